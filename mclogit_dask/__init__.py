@@ -1,0 +1,35 @@
+"""Multiclass logistic regression for a thousand classes and more, on Dask."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Public names load on first use, so that the command's --help need not import Numba, Dask or scikit-learn.
+_HOMES = {
+    "HierarchicalClassifier": "estimators.hierarchical",
+    "OvRClassifier": "estimators.ovr",
+    "RegularizationPathCV": "selection.path",
+    "SoftmaxClassifier": "estimators.softmax",
+    "TableEncoder": "estimators.encoder",
+    "calibrate": "selection.calibration",
+    "compare": "selection.comparison",
+    "evaluate": "evaluation.metrics",
+    "load": "persistence",
+    "make_classes": "data.generated",
+    "save": "persistence",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module(f"{__name__}.plots")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plots"]

@@ -1,0 +1,1 @@
+"""Input to row blocks, running tasks, map-reduce, retries and checkpoints."""

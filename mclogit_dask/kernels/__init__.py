@@ -1,0 +1,1 @@
+"""Arithmetic on row blocks and score tiles: NumPy, BLAS and Numba only."""

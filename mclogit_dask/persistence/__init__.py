@@ -1,0 +1,1 @@
+"""Any model to and from the model file."""

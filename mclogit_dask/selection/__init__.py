@@ -1,0 +1,1 @@
+"""Choosing between models: compare, calibrate, the regularisation path."""
