@@ -1,0 +1,222 @@
+"""`TableEncoder`: a pandas or Dask frame to a design matrix."""
+
+from collections.abc import Hashable, Sequence
+from difflib import get_close_matches
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from mclogit_dask.estimators.encoder import frames
+from mclogit_dask.estimators.encoder.kinds import Survey, kind_from_dtype, kind_from_survey
+from mclogit_dask.estimators.encoder.numeric import Moments, NumericPart
+from mclogit_dask.estimators.encoder.terms import Tally, TermPart
+from mclogit_dask.estimators.encoder.tokens import Tokeniser
+
+# Terms counted per feature wanted. Word frequencies fall as 1 / rank, so the most frequent twentieth of a
+# full tally lies above the count under which it may forget a term.
+TALLY_FACTOR = 20
+MIN_TALLY = 1_000_000
+# Below this share of non-zeros, one-hot output is CSR: the threshold of scikit-learn's ColumnTransformer.
+MIN_DENSITY = 0.3
+
+Columns = Hashable | Sequence[Hashable] | None
+Lengths = int | tuple[int, int] | None
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):
+    """Turn a pandas or Dask frame into a float32 design matrix, CSR if it has text or many categories.
+
+    Numbers are standardised, categories are one-hot, text is TF-IDF, lists of numbers are spread over
+    columns as they are, and dates become a trend and yearly, weekly and daily waves. A missing number is
+    the mean, with a flag. Constant columns and identifiers are left out.
+
+    Parameters
+    ----------
+    text, categorical, ignore : column name or list of names
+        Columns to read that way. The others are read by their type and content.
+    word_ngrams : int or (int, int), default=1
+        Phrases of up to this many words, or of lengths in this range. 0 or None leaves words out.
+    char_ngrams : int or (int, int), default=None
+        Also runs of 2 up to this many characters within words, or of lengths in this range.
+    min_df : int, default=1
+        Leave out terms and categories that occur in fewer rows.
+    max_features : int, default=50_000
+        Keep the most frequent categories, words and phrases, or character runs: this many of each per column.
+
+    Attributes
+    ----------
+    kinds_ : dict
+        How each column was read: "numeric", "categorical", "text", "list", "date" or "ignored".
+    """
+
+    def __init__(
+        self,
+        text: Columns = None,
+        categorical: Columns = None,
+        ignore: Columns = None,
+        *,
+        word_ngrams: Lengths = 1,
+        char_ngrams: Lengths = None,
+        min_df: int = 1,
+        max_features: int = 50_000,
+    ) -> None:
+        self.text = text
+        self.categorical = categorical
+        self.ignore = ignore
+        self.word_ngrams = word_ngrams
+        self.char_ngrams = char_ngrams
+        self.min_df = min_df
+        self.max_features = max_features
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn each column's kind, statistics and vocabulary. A Dask frame stays on its workers."""
+        check_scalar(self.min_df, "min_df", Integral, min_val=1)
+        check_scalar(self.max_features, "max_features", Integral, min_val=1)
+        tokenisers = {"text": self._text_tokenisers(), "categorical": [Tokeniser("category")]}
+        frame = _as_frame(X)
+        kinds = _fill_in_kinds(frame, self._named_kinds(frame))
+        parts = [part for part in self._learn_parts(frame, kinds, tokenisers) if part.width]
+        if not parts:
+            raise ValueError(
+                "The table gives no features: it has no rows, or each column is ignored, empty, constant or "
+                "an identifier. Name a column as text or categorical to use it."
+            )
+        used = {part.column for part in parts}
+        self.parts_ = parts
+        self.kinds_ = {column: kind if column in used else "ignored" for column, kind in kinds.items()}
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Encode the columns, which are found by name; others may be present or absent.
+
+        A Dask frame gives a lazy array with one chunk per partition.
+        """
+        check_is_fitted(self)
+        frame = _as_frame(X)
+        _require(frame, [part.column for part in self.parts_])
+        width = sum(part.width for part in self.parts_)
+        has_text = "text" in self.kinds_.values()
+        filled = sum(part.width if isinstance(part, NumericPart) else 1 for part in self.parts_)
+        jobs = [(part.column, part.encode) for part in self.parts_]
+        return frames.encode(frame, jobs, width, is_sparse=has_text or filled < MIN_DENSITY * width)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Names such as `age`, `age is missing`, `city=Oslo`, `title:nurse`, `title~nur` and `pixels[0]`."""
+        check_is_fitted(self)
+        return np.array([name for part in self.parts_ for name in part.feature_names()], object)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        return np.fromiter(self.kinds_, object)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.kinds_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _text_tokenisers(self) -> list[Tokeniser]:
+        tokenisers = []
+        for unit, shortest, setting in [("word", 1, self.word_ngrams), ("char", 2, self.char_ngrams)]:
+            match setting:
+                case None | 0:
+                    pass
+                case Integral() if setting >= shortest:
+                    tokenisers.append(Tokeniser(unit, shortest, int(setting)))
+                case (Integral() as low, Integral() as high) if 1 <= low <= high:
+                    tokenisers.append(Tokeniser(unit, int(low), int(high)))
+                case _:
+                    raise ValueError(
+                        f"{unit}_ngrams must be a length of at least {shortest}, a range such as "
+                        f"({shortest}, 4), or 0 for none; got {setting!r}."
+                    )
+        if not tokenisers:
+            raise ValueError(
+                "word_ngrams and char_ngrams are both off, which leaves no text. Set one of them."
+            )
+        return tokenisers
+
+    def _named_kinds(self, frame: Any) -> dict[Hashable, str]:
+        kinds: dict[Hashable, str] = {}
+        for kind, names in [("text", self.text), ("categorical", self.categorical), ("ignored", self.ignore)]:
+            for name in [] if names is None else names if pd.api.types.is_list_like(names) else [names]:
+                if kinds.setdefault(name, kind) != kind:
+                    raise ValueError(
+                        f"Column {name!r} is named as both {kinds[name]} and {kind}. Choose one."
+                    )
+        _require(frame, list(kinds))
+        return kinds
+
+    def _learn_parts(
+        self, frame: Any, kinds: dict[Hashable, str], tokenisers: dict[str, list[Tokeniser]]
+    ) -> list[NumericPart | TermPart]:
+        """Each column's parts, from one pass, and a second for columns whose terms overflow their tally."""
+        capacity = max(TALLY_FACTOR * self.max_features, MIN_TALLY)
+        jobs: dict[tuple[Hashable, Any], frames.Job] = {}
+        for column, kind in kinds.items():
+            if kind in tokenisers:
+                for tokeniser in tokenisers[kind]:
+                    jobs[column, tokeniser] = column, partial(Tally.of, tokeniser, capacity)
+            elif kind != "ignored":
+                jobs[column, kind] = column, partial(Moments.of, kind)
+        summaries = frames.summarise(frame, jobs)
+        recounts = {
+            key: (column, partial(count, only=summaries[key].terms))
+            for key, (column, count) in jobs.items()
+            if isinstance(summaries[key], Tally) and not summaries[key].exact
+        }
+        summaries |= frames.summarise(frame, recounts)
+        parts: list[NumericPart | TermPart] = []
+        for (column, how), summary in summaries.items():
+            if isinstance(summary, Moments):
+                parts.append(NumericPart.learn(column, how, summary))
+            else:
+                min_df = max(self.min_df, summary.floor + 1 if (column, how) in recounts else 1)
+                parts.append(TermPart.learn(column, how, summary, min_df, self.max_features))
+        return parts
+
+
+def _fill_in_kinds(frame: Any, named: dict[Hashable, str]) -> dict[Hashable, str]:
+    """Every column's kind, with one pass over those that neither a name nor a dtype settles."""
+    kinds = {name: named.get(name) or kind_from_dtype(name, dtype) for name, dtype in frame.dtypes.items()}
+    surveys = frames.summarise(frame, {name: (name, Survey.of) for name, kind in kinds.items() if not kind})
+    settled = {}
+    for name, kind in kinds.items():
+        with frames.blaming(name):
+            settled[name] = kind or kind_from_survey(name, surveys[name])
+    return settled
+
+
+def _as_frame(X: Any) -> Any:
+    if hasattr(X, "to_frame"):
+        X = X.to_frame()
+    if hasattr(X, "to_pandas"):
+        X = X.to_pandas()
+    if isinstance(X, dict | list | np.ndarray):
+        X = pd.DataFrame(X)
+    if not hasattr(X, "dtypes"):
+        given = "a sparse matrix" if sparse.issparse(X) else type(X).__name__
+        raise TypeError(f"TableEncoder takes a pandas or Dask frame, not {given}. A matrix needs no encoder.")
+    if X.columns.has_duplicates:
+        raise ValueError(f"Several columns are named {X.columns[X.columns.duplicated()][0]!r}. Rename them.")
+    return X
+
+
+def _require(frame: Any, columns: list[Hashable]) -> None:
+    for column in columns:
+        if column not in frame.columns:
+            names = {str(name).lower(): name for name in frame.columns}
+            close = get_close_matches(str(column).lower(), names, n=1)
+            hint = f"Did you mean {names[close[0]]!r}?" if close else f"It has {list(frame.columns)!r:.200}."
+            raise ValueError(f"The table has no column {column!r}. {hint}")

@@ -1,0 +1,100 @@
+"""Count each row's terms: categories, words and phrases, or character n-grams.
+
+Text is fast because Arrow splits it at spaces, and scikit-learn's tokeniser sees each distinct piece once.
+Everything after that is arithmetic on the pieces' numbers.
+"""
+
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+
+from mclogit_dask.estimators.encoder.values import as_categories, as_strings, family, large
+
+# A matrix (rows, terms) of counts, and the terms that its columns stand for.
+Counts = tuple[sparse.csr_array, pa.Array]
+
+
+@dataclass(frozen=True)
+class Tokeniser:
+    """Terms are whole values (`unit="category"`), or runs of `shortest` to `longest` "word"s or "char"s."""
+
+    unit: str
+    shortest: int = 1
+    longest: int = 1
+
+    def count(self, values: pa.Array) -> Counts:
+        if self.unit == "category":
+            return _count_categories(values)
+        rows, pieces = _number(pc.utf8_split_whitespace(as_strings(values)))
+        if self.unit == "char":
+            analyser = CountVectorizer(analyzer="char_wb", ngram_range=(self.shortest, self.longest))
+            spelling, terms = _split(pieces, analyser.build_analyzer())
+            return rows @ spelling, terms
+        spelling, words = _split(pieces, CountVectorizer().build_tokenizer())
+        if self.longest == 1:
+            return rows @ spelling, words
+        # Indexing keeps the words in their order, which a product would not.
+        sequence = spelling[rows.indices]
+        return _count_phrases(
+            sequence.indices, sequence.indptr[rows.indptr], words, self.shortest, self.longest
+        )
+
+
+def _count_categories(values: pa.Array) -> Counts:
+    if family(values) not in ("list", "tags"):
+        values = pa.ListArray.from_arrays(np.arange(len(values) + 1, dtype=np.int32), values)
+    rows, distinct = _number(values)
+    categories = as_categories(distinct).dictionary_encode()
+    spelling = _occurrences(
+        categories.indices.to_numpy(), np.arange(len(distinct) + 1), categories.dictionary
+    )
+    return rows @ spelling, categories.dictionary
+
+
+def _count_phrases(
+    codes: np.ndarray, starts: np.ndarray, words: pa.Array, shortest: int, longest: int
+) -> Counts:
+    """Count runs of words, given all rows' words as `codes`, with row i from `starts[i]` on."""
+    row_end = np.repeat(starts[1:], np.diff(starts))
+    positions, phrase_codes, phrases = np.arange(len(codes)), codes, words
+    counts, terms = [], []
+    for length in range(1, longest + 1):
+        if length > 1:
+            # A phrase is a shorter phrase and the next word, packed into one integer.
+            fits = positions + length <= row_end[positions]
+            positions = positions[fits]
+            pairs = phrase_codes[fits].astype(np.int64) * len(words) + codes[positions + length - 1]
+            distinct = pa.array(pairs).dictionary_encode()
+            head, last = np.divmod(distinct.dictionary.to_numpy(), len(words))
+            phrase_codes = distinct.indices.to_numpy()
+            phrases = pc.binary_join_element_wise(phrases.take(head), words.take(last), large(" "))
+        if length >= shortest:
+            counts.append(_occurrences(phrase_codes, np.searchsorted(positions, starts), phrases))
+            terms.append(phrases)
+    matrix = sparse.hstack(counts, format="csr")
+    matrix.sum_duplicates()
+    return matrix, pa.concat_arrays(terms)
+
+
+def _split(pieces: pa.Array, split: Callable[[str], list[str]]) -> Counts:
+    lists = [split(unicodedata.normalize("NFC", piece).lower()) for piece in pieces.to_numpy(False)]
+    return _number(pa.array(lists, pa.list_(pa.large_string())))
+
+
+def _number(lists: pa.Array) -> Counts:
+    """Number the distinct items of `lists`. Each row of the matrix keeps its list's order and repeats."""
+    items = lists.flatten()
+    items = (items if family(items) == "numeric" else as_strings(items)).dictionary_encode("encode")
+    starts = np.cumsum(np.r_[0, pc.list_value_length(lists).fill_null(0).to_numpy()])
+    return _occurrences(items.indices.to_numpy(), starts, items.dictionary), items.dictionary
+
+
+def _occurrences(codes: np.ndarray, starts: np.ndarray, terms: pa.Array) -> sparse.csr_array:
+    ones = np.ones(len(codes), np.float32)
+    return sparse.csr_array((ones, codes, starts.astype(np.int32)), shape=(len(starts) - 1, len(terms)))
