@@ -9,14 +9,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from mclogit_dask.estimators.encoder.values import MISSING_MARKERS, NUMBER, as_categories, family
+from mclogit_dask.estimators.encoder.values import (
+    MISSING_MARKERS,
+    NUMBER,
+    PRINTED_NUMBERS,
+    PRINTED_TAGS,
+    as_categories,
+    family,
+)
 
 SAMPLE_SIZE = 1000
 # "id", "user_id", "Order ID", "userId", and what pandas calls a row number that was saved with the table.
 IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z]I[dD]$")
 ISO_DATE = r"\d{4}-[01]\d-[0-3]\d(?:[ T]\d\d:\d\d.*)?"
 LOCAL_DATE = r"[0-3]?\d[/.-][0-3]?\d[/.-](?:19|20)\d\d(?: .*)?|[0-3]?\d/[0-3]?\d/\d\d(?: .*)?"
-PRINTED_LIST = rf"\[(?:[\s,.]|{NUMBER}(?=[\s,\]])|nan)*+\]"
+FORMATTED_NUMBER = r"[-+]?[$€£]?\d+(?:[,.]\d+)*(?: ?[%€])?"
 
 
 @dataclass(frozen=True)
@@ -82,13 +89,21 @@ def _kind_of_notation(counts: pd.Series) -> str | None:
         return counts[counts.index.str.fullmatch(pattern)].sum() / max(counts.sum(), 1)
 
     # Digits alone are strings because someone made them so: they are codes.
-    is_measurement = share(r"[-+]?\d*\.\d.*") > 0 or marked.any()
+    is_measurement = share(r"[-+].*|\d*\.\d.*") > 0 or marked.any()
     if share("true|false") == 1 or (share(NUMBER) >= 0.9 and is_measurement and share(r"0\d.*") == 0):
         return "numeric"
     if share(ISO_DATE) >= 0.9:
         return "date"
-    if share(PRINTED_LIST) >= 0.9:
+    if share(PRINTED_TAGS) == 1:
+        return "categorical"
+    if share(PRINTED_NUMBERS) == 1:
         return "list"
+    if len(counts) >= 20 and share(FORMATTED_NUMBER) >= 0.9 and share(".*[,$€£%].*") > 0:
+        example = counts.index[counts.index.str.contains("[,$€£%]")][0]
+        raise ValueError(
+            f"it has formatted numbers such as {example!r}. Write them plainly, as in 1234.5; or name the "
+            "column as categorical, or ignore it."
+        )
     if share(LOCAL_DATE) >= 0.9:
         raise ValueError(
             f"in dates such as {counts.index[0]!r} the day and the month cannot be told apart. Write them as "

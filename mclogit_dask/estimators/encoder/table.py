@@ -127,14 +127,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
     def _text_tokenisers(self) -> list[Tokeniser]:
-        tokenisers = []
-        for unit, shortest, setting in [("word", 1, self.word_ngrams), ("char", 2, self.char_ngrams)]:
+        tokenisers: list[Tokeniser] = []
+        for unit, shortest in [("word", 1), ("char", 2)]:
+            setting = getattr(self, f"{unit}_ngrams")
             match setting:
                 case None | 0:
                     pass
-                case Integral() if setting >= shortest:
+                case int() | np.integer() if setting >= shortest:
                     tokenisers.append(Tokeniser(unit, shortest, int(setting)))
-                case (Integral() as low, Integral() as high) if 1 <= low <= high:
+                case (int() | np.integer() as low, int() | np.integer() as high) if 1 <= low <= high:
                     tokenisers.append(Tokeniser(unit, int(low), int(high)))
                 case _:
                     raise ValueError(
@@ -150,7 +151,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def _named_kinds(self, frame: Any) -> dict[Hashable, str]:
         kinds: dict[Hashable, str] = {}
         for kind, names in [("text", self.text), ("categorical", self.categorical), ("ignored", self.ignore)]:
-            for name in [] if names is None else names if pd.api.types.is_list_like(names) else [names]:
+            for name in _as_list(names):
                 if kinds.setdefault(name, kind) != kind:
                     raise ValueError(
                         f"Column {name!r} is named as both {kinds[name]} and {kind}. Choose one."
@@ -171,7 +172,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             elif kind != "ignored":
                 jobs[column, kind] = column, partial(Moments.of, kind)
         summaries = frames.summarise(frame, jobs)
-        recounts = {
+        recounts: dict[Any, frames.Job] = {
             key: (column, partial(count, only=summaries[key].terms))
             for key, (column, count) in jobs.items()
             if isinstance(summaries[key], Tally) and not summaries[key].exact
@@ -196,6 +197,12 @@ def _fill_in_kinds(frame: Any, named: dict[Hashable, str]) -> dict[Hashable, str
         with frames.blaming(name):
             settled[name] = kind or kind_from_survey(name, surveys[name])
     return settled
+
+
+def _as_list(names: Any) -> list[Hashable]:
+    if names is None:
+        return []
+    return list(names) if pd.api.types.is_list_like(names) else [names]
 
 
 def _as_frame(X: Any) -> Any:

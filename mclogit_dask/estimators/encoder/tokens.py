@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from mclogit_dask.estimators.encoder.values import as_categories, as_strings, family, large
+from mclogit_dask.estimators.encoder.values import as_strings, as_tags, family, large
 
 # A matrix (rows, terms) of counts, and the terms that its columns stand for.
 Counts = tuple[sparse.csr_array, pa.Array]
@@ -47,14 +47,11 @@ class Tokeniser:
 
 
 def _count_categories(values: pa.Array) -> Counts:
-    if family(values) not in ("list", "tags"):
-        values = pa.ListArray.from_arrays(np.arange(len(values) + 1, dtype=np.int32), values)
-    rows, distinct = _number(values)
-    categories = as_categories(distinct).dictionary_encode()
-    spelling = _occurrences(
-        categories.indices.to_numpy(), np.arange(len(distinct) + 1), categories.dictionary
-    )
-    return rows @ spelling, categories.dictionary
+    # Numbers stay numbers until they are distinct: that is faster, and 1.0 is then written as 1.
+    distinct = (values if family(values) == "numeric" else as_strings(values)).dictionary_encode("encode")
+    spelling, categories = _number(as_tags(distinct.dictionary))
+    spelling.sum_duplicates()
+    return spelling[distinct.indices.to_numpy()], categories
 
 
 def _count_phrases(
@@ -89,10 +86,11 @@ def _split(pieces: pa.Array, split: Callable[[str], list[str]]) -> Counts:
 
 def _number(lists: pa.Array) -> Counts:
     """Number the distinct items of `lists`. Each row of the matrix keeps its list's order and repeats."""
-    items = lists.flatten()
-    items = (items if family(items) == "numeric" else as_strings(items)).dictionary_encode("encode")
+    items = lists.flatten().dictionary_encode()
     starts = np.cumsum(np.r_[0, pc.list_value_length(lists).fill_null(0).to_numpy()])
-    return _occurrences(items.indices.to_numpy(), starts, items.dictionary), items.dictionary
+    return _occurrences(
+        items.indices.to_numpy(False, writable=True), starts, items.dictionary
+    ), items.dictionary
 
 
 def _occurrences(codes: np.ndarray, starts: np.ndarray, terms: pa.Array) -> sparse.csr_array:

@@ -11,7 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+# Lists as a CSV export prints them, and dask.dataframe.from_pandas too.
+PRINTED_NUMBERS = r"\[(?:[-+\d\s,.eE)]|nan|None|np\.\w+\()*\]"
+PRINTED_TAGS = r"""\[(?:['"][\s\S]*['"])?\]"""
+# Joins the items of a list. It counts as white space, so a list of words reads as text.
+SEPARATOR = "\x1f"
 # Only where a number or a date is expected: as a category, "NA" may well be Namibia.
 MISSING_MARKERS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", ".")
 
@@ -28,6 +33,10 @@ def to_arrow(column: pd.Series) -> pa.Array:
         values = values.combine_chunks()
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
+    if isinstance(values.type, pa.FixedShapeTensorType):
+        values = values.storage
+    elif isinstance(values.type, pa.BaseExtensionType):  # periods, intervals, UUIDs
+        values = pa.array(column.astype(object).astype("string"))
     return pa.nulls(len(values), pa.large_string()) if values.null_count == len(values) else values
 
 
@@ -46,11 +55,9 @@ def family(values: pa.Array) -> str:
 
 
 def as_strings(values: pa.Array) -> pa.Array:
-    """Strings, with "" where a value is missing. The items of a list are joined by spaces."""
+    """Strings, with "" where a value is missing."""
     if family(values) in ("list", "tags"):
-        values = pc.binary_join(values.cast(pa.large_list(pa.large_string())), large(" "))
-    elif isinstance(values.type, pa.BaseExtensionType):  # periods, intervals, UUIDs
-        values = pa.array(values.to_pandas().astype("string"))
+        values = pc.binary_join(values.cast(pa.large_list(pa.large_string())), large(SEPARATOR))
     return values.cast(pa.large_string()).fill_null("")
 
 
@@ -66,6 +73,18 @@ def as_categories(values: pa.Array) -> pa.Array:
     strings = pc.replace_substring_regex(strings, r"^(-?\d+)\.0$", r"\1")
     lower = pc.ascii_lower(strings)
     return pc.if_else(pc.is_in(lower, pa.array(["true", "false"])), lower, strings)
+
+
+def as_tags(values: pa.Array) -> pa.Array:
+    """Lists of categories: a value on its own, or the items of a list."""
+    if family(values) not in ("list", "tags"):
+        values = as_categories(values)
+        printed = pc.match_substring_regex(values, f"^{PRINTED_TAGS}$")
+        items = pc.replace_substring_regex(values.filter(printed), r"""^\[['"]?|['"]?\]$""", "")
+        items = pc.replace_substring_regex(items, r"""['"],?\s*['"]""", SEPARATOR)
+        values = pc.replace_with_mask(values, printed, items)
+    lists = pc.split_pattern(as_strings(values), SEPARATOR)
+    return pa.ListArray.from_arrays(lists.offsets, as_categories(lists.values))
 
 
 def as_numbers(values: pa.Array) -> np.ndarray:
@@ -95,11 +114,13 @@ def as_days(values: pa.Array) -> np.ndarray:
 
 def as_vectors(values: pa.Array) -> np.ndarray:
     """Float32 (n, length), NaN where missing. The length is 0 if every list is missing or empty."""
-    if family(values) == "string":  # as printed by a CSV export, or by dask.dataframe.from_pandas
+    if family(values) == "string":
         strings = _without_markers(values)
         _refuse_any(strings, pc.match_substring(strings, "..."), "a whole list of numbers")
-        values = pc.utf8_split_whitespace(pc.utf8_trim(pc.replace_substring(strings, ",", " "), "[] \n"))
-        values = pc.if_else(pc.equal(strings, "[]"), None, values)
+        if pc.any(pc.match_substring(strings, "np.")).as_py():
+            strings = pc.replace_substring_regex(strings, r"np\.\w+\(|\)", "")
+        strings = pc.utf8_trim(pc.replace_substring(strings, ",", " "), "[] \n")
+        values = pc.utf8_split_whitespace(pc.if_else(pc.equal(strings, ""), None, strings))
     elif family(values) not in ("list", "tags"):
         _refuse_any(values, values.is_valid(), "a list of numbers")
     lengths = pc.list_value_length(values).fill_null(0).to_numpy()
