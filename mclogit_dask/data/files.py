@@ -22,8 +22,10 @@ def find_files(url: str) -> tuple[Any, list[str]]:
             for found in filesystem.find(path)
             if not any(part[0] in "._" for part in PurePosixPath(found).relative_to(path).parts)
         ]
-    elif filesystem.exists(path):
+    elif filesystem.isfile(path):
         paths = [path]
+    elif filesystem.exists(path):
+        raise OSError(f"{url} is a pipe or a device, which cannot be read twice. Save it as a file first.")
     else:
         paths = [found for found in filesystem.glob(path) if filesystem.isfile(found)]
     if not paths:
@@ -62,8 +64,8 @@ def _identity(filesystem: Any, path: str) -> str:
 def replacing(url: str | os.PathLike[str], compression: str | None = None) -> Iterator[IO[bytes]]:
     """A binary file that takes the name `url` only once it is complete."""
     filesystem, path = fsspec.url_to_fs(os.fspath(url))
-    if filesystem.isdir(path):
-        raise IsADirectoryError(f"{url} is a folder. Give the name of a file.")
+    if filesystem.exists(path) and not filesystem.isfile(path):
+        raise OSError(f"{url} is a folder or a device. Give the name of a file.")
     folder, _, name = path.rpartition("/")
     draft = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}"
     try:

@@ -1,0 +1,32 @@
+"""Finding columns by the names that people type."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+
+
+def folded(name: str) -> str:
+    """`name` without the differences that a reader of the header would not see or mind."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def find_column(name: str, columns: Sequence[str], source: str) -> str:
+    """The column called `name`, or else the only one that differs from it in letter case or spacing."""
+    if name in columns:
+        return name
+    matches = [column for column in columns if folded(column) == folded(name)]
+    if len(matches) == 1:
+        return matches[0]
+    by_folded_name = {folded(column): column for column in columns}
+    close = matches or [
+        by_folded_name[key] for key in difflib.get_close_matches(folded(name), by_folded_name)
+    ]
+    if close:
+        raise ValueError(f"{source} has no column {name!r}. Did you mean {' or '.join(map(repr, close))}?")
+    listed = ", ".join(repr(column[:40]) for column in columns[:20]) + (", ..." if len(columns) > 20 else "")
+    raise ValueError(f"{source} has no column {name!r}. Its header has {listed}.")
+
+
+def is_unnamed(column: str) -> bool:
+    """Whether this is a column without a name: nearly always row numbers, left by pandas or R."""
+    return column.startswith(("Unnamed: ", "__index_level_"))

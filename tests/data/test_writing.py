@@ -1,0 +1,63 @@
+import csv
+import io
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from mclogit_dask.data.files import refuse_to_overwrite
+from mclogit_dask.data.writing import write_delimited, write_table
+
+
+def as_csv(columns):
+    file = io.BytesIO()
+    write_delimited(iter([pa.table(columns)]), file)
+    return list(csv.reader(io.StringIO(file.getvalue().decode(), newline="")))
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.TSV", "out.csv.gz", "new/out.parquet"])
+def test_parts_are_written_in_order(tmp_path, name):
+    frame = pd.DataFrame({"text": ['a "b", c', "line\nbreak", "é"], "x": [1.5, -2.0, 3.0]})
+    rows = pa.table(frame)
+    write_table(iter([rows[:0], rows[:2], rows[2:]]), str(tmp_path / name))
+    path, separator = tmp_path / name, "\t" if "TSV" in name else ","
+    back = pd.read_parquet(path) if "parquet" in name else pd.read_csv(path, sep=separator)
+    pd.testing.assert_frame_equal(back, frame)
+
+
+@pytest.mark.parametrize("cell", ["=1+1", "+A1", "-1+A1", "@SUM(A1)", " =1", "\t1", "-2-3"])
+def test_a_formula_stays_text(cell):
+    columns = {cell: [cell], "category": pa.array([cell]).dictionary_encode()}
+    assert as_csv(columns) == [[f"'{cell}", "category"], [f"'{cell}"] * 2]
+
+
+@pytest.mark.parametrize("cell", ["-1", "+1", "-1,5", "-1.5e-3", "007", "a=b", "-"])
+def test_numbers_and_plain_text_are_left_alone(cell):
+    assert as_csv({"a": [cell]}) == [["a"], [cell]]
+
+
+def test_lists_are_written_as_json():
+    assert as_csv({"a": [["x", "é"], None], "b": [1, 2]})[1:] == [['["x", "é"]', "1"], ["", "2"]]
+
+
+def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
+    def parts():
+        yield pa.table({"a": [1]})
+        raise KeyboardInterrupt
+
+    (tmp_path / "out.csv").write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        write_table(parts(), str(tmp_path / "out.csv"))
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_an_input_is_never_the_output(tmp_path):
+    source = tmp_path / "in.csv"
+    source.write_text("a\n")
+    (tmp_path / "link").symlink_to(source)
+    for url in [source, tmp_path / "*.csv", tmp_path, tmp_path / "link", f"file://{source}"]:
+        with pytest.raises(ValueError, match="also an input"):
+            refuse_to_overwrite(f"{tmp_path}/./in.csv", str(url))
+    with pytest.raises(ValueError, match="inside the input folder"):
+        refuse_to_overwrite(str(tmp_path / "out.csv"), str(tmp_path))
+    refuse_to_overwrite(str(tmp_path / "out.csv"), str(source), None)
