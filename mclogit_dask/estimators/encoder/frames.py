@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mclogit_dask.estimators.encoder.values import to_arrow
+from mclogit_dask.estimators.encoder.values import family, to_arrow
 
-# Temporaries are a small multiple of a block's widest column.
+# A block's temporaries are a small multiple of its widest column, and its output has one cell per column.
 BLOCK_BYTES = 2**24
+BLOCK_CELLS = 2**24
 BLOCK_ROWS = 250_000
 FAN_IN = 4
 
@@ -52,11 +53,11 @@ def _summarise_partitions(frame: Any, jobs: Sequence[Job]) -> list[Any]:
 def encode(frame: Any, jobs: Sequence[Job], width: int, is_sparse: bool) -> Any:
     """The jobs' features side by side: a matrix, or a lazy array with one chunk per partition."""
     if isinstance(frame, pd.DataFrame):
-        return _encode(frame, jobs, is_sparse)
+        return _encode(frame, jobs, width, is_sparse)
     import dask.array as da
     from dask import delayed
 
-    shared = delayed(partial(_encode, jobs=jobs, is_sparse=is_sparse), traverse=False)
+    shared = delayed(partial(_encode, jobs=jobs, width=width, is_sparse=is_sparse), traverse=False)
     meta = sparse.csr_array((0, 0), dtype=np.float32) if is_sparse else np.empty((0, 0), np.float32)
     # Optimising fuses partitions according to the columns kept, and labels would no longer line up.
     chunks = [delayed(operator.call)(shared, part) for part in frame.to_delayed(optimize_graph=False)]
@@ -75,21 +76,24 @@ def _add(columns: Sequence[Hashable], *results: list[Any]) -> list[Any]:
     return sums
 
 
-def _encode(frame: pd.DataFrame, jobs: Sequence[Job], is_sparse: bool) -> Any:
+def _encode(frame: pd.DataFrame, jobs: Sequence[Job], width: int, is_sparse: bool) -> Any:
     if is_sparse:
         blocks = [sparse.hstack(list(map(sparse.csr_array, parts)), "csr") for parts in _run(frame, jobs)]
         return sparse.vstack(blocks, "csr")
-    blocks = [
-        np.hstack([part.toarray() if sparse.issparse(part) else part for part in parts])
-        for parts in _run(frame, jobs)
-    ]
-    return np.vstack(blocks)
+    features, start = np.empty((len(frame), width), np.float32), 0
+    for parts in _run(frame, jobs):
+        stop = start + parts[0].shape[0]
+        np.concatenate(
+            [part.toarray() if sparse.issparse(part) else part for part in parts], 1, features[start:stop]
+        )
+        start = stop
+    return features
 
 
 def _run(frame: pd.DataFrame, jobs: Sequence[Job]) -> Iterator[list[Any]]:
     """The jobs' results, block by block. A frame without rows is one empty block."""
     columns = {name: frame[name] for name, _ in jobs}
-    n_rows = min(_block_rows(column) for column in columns.values())
+    n_rows = min(BLOCK_CELLS // len(columns), *map(_block_rows, columns.values()))
     for start in range(0, max(len(frame), 1), n_rows):
         results = []
         for name, function in jobs:
@@ -103,4 +107,6 @@ def _block_rows(column: pd.Series) -> int:
         return BLOCK_ROWS
     with blaming(column.name):
         sample = to_arrow(column.iloc[:: len(column) // 100])
-    return int(np.clip(BLOCK_BYTES * len(sample) // max(sample.nbytes, 1), 1, BLOCK_ROWS))
+        # Pixels of one byte each are summed as float64.
+        size = max(sample.nbytes, 8 * len(sample.flatten()) if family(sample) == "list" else 1)
+    return int(np.clip(BLOCK_BYTES * len(sample) // size, 1, BLOCK_ROWS))
