@@ -1,0 +1,145 @@
+"""Training rows as blocks, wherever they live, with the totals that strategies plan by."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..kernels.threads import Threads
+from .basis import Basis
+from .block import Block, join_blocks
+from .executor import Executor, Maker, Recipe, Shards
+from .local import HeldShards
+from .memory import available_memory
+from .summary import Summary
+
+# Up to this size the rows are also kept as one block here, so that a curvature sample need only name them.
+WHOLE_BYTES = 128e6
+
+
+@dataclass
+class Totals:
+    """Rows without weight are not counted."""
+
+    count: int
+    weight: float
+    class_counts: np.ndarray
+    class_weights: np.ndarray
+
+    def __iadd__(self, other: "Totals") -> "Totals":
+        return Totals(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+def count_classes(blocks: list[Block], n_classes: int) -> Totals:
+    totals = Totals(0, 0.0, np.zeros(n_classes), np.zeros(n_classes))
+    for block in blocks:
+        weights = block.weights if block.starts is None else block.weights.repeat(np.diff(block.starts))
+        labels, weights = block.labels[block.labels >= 0], weights[block.labels >= 0]
+        by_class = (np.bincount(labels, values, n_classes) for values in (weights > 0, weights))
+        totals += Totals(np.count_nonzero(block.weights), block.weights.sum(dtype=float), *by_class)
+    return totals
+
+
+@dataclass
+class Source:
+    """Blocks as an objective reads them."""
+
+    blocks: Shards
+    threads: Threads  # of the process that runs the solver
+    n_rows: int
+    stored: int  # values in X
+    sparse: bool
+    whole: Block | None  # all the rows, if they are at hand
+
+    @staticmethod
+    def held(blocks: list[Block], threads: Threads, width: int = 1) -> "Source":
+        whole = blocks[0] if len(blocks) == 1 and blocks[0].first_row == 0 else None
+        n_rows, stored = sum(map(len, blocks)), sum(block.X.stored for block in blocks)
+        count = threads.worth(stored * max(width, 4) / 4)
+        shards = HeldShards(whole.split(count) if whole and count > 1 else blocks, threads)
+        return Source(shards, threads, n_rows, stored, not hasattr(blocks[0].X, "values"), whole)
+
+
+@dataclass
+class Dataset:
+    executor: Executor
+    blocks: Shards  # in row order; here if the input was, and then sent to a cluster only when needed
+    basis: Basis
+    totals: Totals
+    dtype: np.dtype
+    n_rows: int
+    stored: int
+    nbytes: int
+    sparse: bool
+    in_row_order: bool = True  # whether each block's `first_row` is its position among these rows
+    _shared: dict[str, Any] = field(default_factory=dict, init=False)
+
+    @staticmethod
+    def of(executor: Executor, blocks: Shards, basis: Basis, summary: Summary, dtype: np.dtype, nbytes: int) -> "Dataset":
+        if isinstance(blocks, HeldShards) and nbytes <= WHOLE_BYTES:
+            blocks = HeldShards([join_blocks(blocks.items)], executor.threads)
+        totals = Totals(summary.count, summary.weight, summary.class_counts, summary.class_weights)
+        stored = sum(summary.stored.values()) + summary.n_rows * basis.intercept
+        return Dataset(executor, blocks, basis, totals, dtype, summary.n_rows, stored, nbytes, summary.sparse)
+
+    @property
+    def room(self) -> float:
+        """The bytes of these rows that one task may depend on."""
+        return min(available_memory() / 8, self.nbytes / 2) if self.blocks.streamed else self.executor.room
+
+    @property
+    def fits_in_a_task(self) -> bool:
+        return self.nbytes <= self.room
+
+    def selection(self, function: Maker, shared: Any, share: float) -> "Dataset":
+        """About this `share` of the rows, chosen from each block by `function([block], shared, None)`."""
+        blocks = self.blocks.derive(function, shared, [Recipe([i]) for i in range(len(self.blocks))])
+        n_rows, stored, nbytes = (max(1, round(share * size)) for size in (self.n_rows, self.stored, self.nbytes))
+        return replace(self, blocks=blocks, n_rows=n_rows, stored=stored, nbytes=nbytes, in_row_order=False)
+
+    def transformed(self, function: Maker, shared: Any, own: list[Any] | None = None) -> "Dataset":
+        """The same rows with other weights or labels: `function([block], shared, own[i])` for each block."""
+        recipes = [Recipe([i], own and own[i]) for i in range(len(self.blocks))]
+        blocks = self.blocks.derive(function, shared, recipes)
+        return replace(self, blocks=blocks, totals=blocks.reduce(count_classes, len(self.totals.class_counts)))
+
+    def weighted_by_class(self, factors: np.ndarray) -> "Dataset":
+        return self if (factors == 1).all() else self.transformed(_weigh_classes, factors.astype(self.dtype))
+
+    def for_map_reduce(self, sampled_share: float) -> Source:
+        """The blocks spread over all threads or workers, for an objective that samples this share of rows."""
+        executor, blocks, whole = self.executor, self.blocks, None
+        if isinstance(blocks, HeldShards):
+            whole = blocks.items[0] if len(blocks) == 1 else None
+            work = self.stored * len(self.totals.class_counts) / 4
+            count = executor.slots if executor.remote else executor.threads.worth(work)
+            items = whole.split(count) if whole else blocks.items
+            blocks = self._once("spread", lambda: executor.hold(items))
+        elif self.nbytes <= WHOLE_BYTES and sampled_share > 0.2 and self.in_row_order and not blocks.streamed:
+            # Fetching small data once moves less than its samples would over the rounds.
+            whole = self._once("whole", lambda: join_blocks(self.blocks.gather()))
+        return Source(blocks, executor.threads, self.n_rows, self.stored, self.sparse, whole)
+
+    def for_tasks(self) -> Shards:
+        """The blocks for tasks that read them all."""
+        blocks = self.blocks
+        if isinstance(blocks, HeldShards):
+            return self._once("sent", lambda: self.executor.hold(blocks.items))
+        if self.nbytes <= min(WHOLE_BYTES, self.executor.room / 2) and len(blocks) > 1:
+            return self._once("joined", lambda: blocks.derive(_join, None, [Recipe(range(len(blocks)))]))
+        return blocks
+
+    def _once(self, name: str, make: Callable[[], Any]) -> Any:
+        if name not in self._shared:
+            self._shared[name] = make()
+        return self._shared[name]
+
+
+def _weigh_classes(blocks: list[Block], factors: np.ndarray, _: None) -> Block:
+    (block,) = blocks
+    return replace(block, weights=block.weights * factors[block.labels])
+
+
+def _join(blocks: list[Block], *_: None) -> Block:
+    return join_blocks(blocks)

@@ -1,0 +1,86 @@
+"""Where work runs: the contract that this process's cores and a cluster both fulfil."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from ..kernels.threads import Threads
+
+Summer = Callable[[list[Any], Any], Any]  # (items, shared argument) -> partial sum
+Maker = Callable[[list[Any], Any, Any], Any]  # (items, shared argument, own argument) -> result
+
+
+@dataclass
+class Ledger:
+    """What a fit has cost so far. Bytes are the payloads that cross between processes."""
+
+    tasks: int = 0
+    rounds: int = 0
+    bytes_moved: int = 0
+    phases: dict[str, float] = field(default_factory=dict)
+
+    def spend(self, phase: str, seconds: float) -> None:
+        self.phases[phase] = self.phases.get(phase, 0.0) + seconds
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Items that a Dask graph makes."""
+
+    tasks: dict[Any, Any]
+    keys: list[Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One new item: `function([items[i] for i in inputs], shared, own)`."""
+
+    inputs: Sequence[int]
+    own: Any = None
+
+
+class Shards(Protocol):
+    """A list of items, in memory, on workers or read again on demand. Functions must not change an item."""
+
+    @property
+    def streamed(self) -> bool:
+        """Whether the items are too large to keep, and are made again for every use."""
+
+    def __len__(self) -> int: ...
+
+    def reduce(self, function: Summer, shared: Any, at_most: int | None = None) -> Any:
+        """Sum, by `+=`, `function(some items, shared)` over all items, with `at_most` sums in one process."""
+
+    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> "Shards":
+        """New items, which live where these do."""
+
+    def gather(self) -> list[Any]: ...
+
+    def release(self) -> None: ...
+
+
+class Executor(Protocol):
+    threads: Threads  # this process's
+    ledger: Ledger
+    remote: bool
+
+    @property
+    def slots(self) -> int:
+        """How many tasks can run at once."""
+
+    @property
+    def room(self) -> float:
+        """The bytes of data that one task may depend on."""
+
+    @property
+    def scratch(self) -> float:
+        """The bytes of working memory that one task may use."""
+
+    def hold(self, items: list[Any]) -> Shards: ...
+
+    def read(self, graph: Graph, keep: bool) -> Shards: ...
+
+    def run(
+        self, function: Maker, shards: Shards, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
+    ) -> None:
+        """One independent task `function(all items, shared, job)` per job. Results are delivered one at a time."""

@@ -1,0 +1,115 @@
+"""Dask collections as graphs of parts, with the rows of X, y and the weights lined up."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from math import isnan
+from typing import Any
+from uuid import uuid4
+
+import dask
+import numpy as np
+import scipy.sparse as sp
+from dask.core import flatten
+from dask.task_spec import DataNode, Task, TaskRef
+
+from .executor import Graph
+from .parts import LengthError, read_part
+
+# Every chunk costs the scheduler a few milliseconds, so smaller ones are merged as soon as they are made.
+SMALLEST_CHUNK_BYTES = 2e6
+
+
+def is_lazy(data: Any) -> bool:
+    return dask.is_dask_collection(data)
+
+
+def is_frame(data: Any) -> bool:
+    return hasattr(data, "divisions")
+
+
+def in_row_chunks(data: Any) -> Any:
+    """A Dask array with whole rows in each chunk; a frame as it is."""
+    if is_frame(data) or data.ndim == 1 or data.numblocks[1] == 1:
+        return data
+    return data.rechunk({1: -1})
+
+
+def part_graphs(X: Any, y: Any, sample_weight: Any) -> Iterator[Graph]:
+    """Ways to cut the input into parts, cheapest first. The last is right, or raises `LengthError`."""
+    if X.ndim != 2:
+        raise ValueError(f"Expected a 2D array as X, but it has {X.ndim} dimensions. Reshape your data.")
+    X, columns = in_row_chunks(X), [y, sample_weight]
+    lengths = _known_lengths(X)
+    if lengths and len(lengths) > 1 and X.nbytes / len(lengths) < SMALLEST_CHUNK_BYTES / 4 and all(map(_has_length, columns)):
+        X = X.rechunk({0: _merged(lengths, SMALLEST_CHUNK_BYTES * len(X) / X.nbytes)})
+        lengths = _known_lengths(X)
+    if not (lengths and all(map(_has_length, columns))):
+        if all(_is_constant(c) or (is_lazy(c) and _count(in_row_chunks(c)) == _count(X)) for c in columns):
+            yield _graph(X, [c if _is_constant(c) else in_row_chunks(c) for c in columns], None)
+        columns = list(dask.compute(*columns, traverse=False))
+        lengths = lengths or dask.compute(*(dask.delayed(_length)(chunk) for chunk in _delayed(X)))
+    for name, column in zip(("y", "sample_weight"), columns, strict=True):
+        if not _is_constant(column) and _length(column) != sum(lengths):
+            raise LengthError(
+                f"Found inconsistent numbers of samples: X has {sum(lengths)} rows but {name} has {_length(column)}. "
+                "Pass one value per row."
+            )
+    yield _graph(X, [in_row_chunks(c).rechunk({0: tuple(lengths)}) if is_lazy(c) else c for c in columns], lengths)
+
+
+def _graph(X: Any, columns: list[Any], lengths: Any) -> Graph:
+    tasks: dict[Any, Any] = {}
+
+    def chunks(data: Any) -> list[Any]:
+        if _is_constant(data):
+            return [data] * _count(X)
+        if not is_lazy(data):
+            rows = data.tocsr() if sp.issparse(data) else getattr(data, "iloc", data)
+            return [DataNode(None, rows[start:stop]) for start, stop in pairwise(np.cumsum([0, *lengths]))]
+        if is_frame(data):
+            partitions = _delayed(data)
+            tasks.update(partitions[0].dask)
+            return [TaskRef(partition.key) for partition in partitions]
+        tasks.update(data.__dask_graph__())
+        return [TaskRef(key) for key in flatten(data.__dask_keys__())]
+
+    name = f"mclogit-read-{uuid4().hex}"
+    parts = {
+        (name, i): Task((name, i), read_part, i, *pieces)
+        for i, pieces in enumerate(zip(*map(chunks, [X, *columns]), strict=True))
+    }
+    return Graph(tasks | parts, list(parts))
+
+
+def _delayed(data: Any) -> list[Any]:
+    # Optimising would merge a frame's partitions by the columns it keeps, so differently for X and y.
+    return list(np.ravel(data.to_delayed(optimize_graph=False))) if not is_frame(data) else data.to_delayed(optimize_graph=False)
+
+
+def _is_constant(data: Any) -> bool:
+    return data is None or np.isscalar(data)
+
+
+def _count(data: Any) -> int:
+    return len(_delayed(data)) if is_frame(data) else data.numblocks[0]
+
+
+def _length(data: Any) -> int:
+    return data.shape[0] if hasattr(data, "shape") else len(data)
+
+
+def _has_length(data: Any) -> bool:
+    return not is_lazy(data) or _known_lengths(data) is not None
+
+
+def _known_lengths(data: Any) -> tuple[int, ...] | None:
+    return None if is_frame(data) or any(map(isnan, data.chunks[0])) else data.chunks[0]
+
+
+def _merged(lengths: tuple[int, ...], rows: float) -> tuple[int, ...]:
+    merged = [0]
+    for length in lengths:
+        if merged[-1] >= rows:
+            merged.append(0)
+        merged[-1] += length
+    return tuple(merged)

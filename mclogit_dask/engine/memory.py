@@ -1,0 +1,49 @@
+"""How much memory there is, and refusing what cannot fit before allocating it."""
+
+from dataclasses import is_dataclass
+from typing import Any
+
+import psutil
+from dask.sizeof import sizeof
+
+# Below this nothing is checked, which spares most fits the third of a second that importing distributed takes.
+ALWAYS_FITS = 1e9
+
+
+def measure(thing: Any) -> int:
+    """The bytes of the arrays in `thing`, looking inside dataclasses, lists and tuples."""
+    if hasattr(thing, "nbytes"):
+        return int(thing.nbytes)
+    if is_dataclass(thing):
+        return measure(list(vars(thing).values()))
+    return sum(map(measure, thing)) if isinstance(thing, list | tuple) else sizeof(thing)
+
+
+class Measured:
+    """For dataclasses that tasks return. Dask spills and places data by its size, and cannot see inside."""
+
+    def __sizeof__(self) -> int:
+        return measure(self)
+
+
+def available_memory() -> float:
+    """Bytes that this process can still take, within its container's or job's limit too."""
+    from distributed.system import memory_limit
+
+    return min(psutil.virtual_memory().available, memory_limit() - psutil.Process().memory_info().rss)
+
+
+def gigabytes(size: float) -> str:
+    return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e9:.2g} GB"
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A fit that was refused because it would not fit in memory."""
+
+
+def require_memory(needed: float, what: str, cure: str, limit: float | None = None) -> None:
+    """Refuse unless `needed` bytes are within `limit`, by default this process's free memory."""
+    if needed > ALWAYS_FITS and needed > (limit := available_memory() if limit is None else limit):
+        raise TooLargeError(
+            f"{what}. Fitting would take about {gigabytes(needed)} of memory, and {gigabytes(limit)} is available. {cure}"
+        )

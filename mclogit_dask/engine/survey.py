@@ -1,0 +1,134 @@
+"""From the user's input to a data set of blocks."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..kernels.hashing import row_draws
+from ..kernels.threads import slices
+from .basis import Basis, DenseBasis, SparseBasis, sum_products
+from .block import Block, join_blocks
+from .dataset import Dataset
+from .executor import Executor, Recipe, Shards, Summer
+from .fingerprint import fingerprint
+from .lazy import is_lazy, part_graphs
+from .local import HeldShards
+from .parts import LengthError, Part, column_names, not_finite, read_part
+from .summary import Summary, summarise
+
+BLOCK_BYTES = 32e6  # small enough to spill and move, large enough to dwarf a task's overhead
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a solver wants its rows."""
+
+    dtype: np.dtype
+    intercept: bool
+    whiten: bool
+
+
+def read_and_sum(
+    executor: Executor, X: Any, y: Any, sample_weight: Any, function: Summer, shared: Any, keep: bool = True
+) -> tuple[Shards, Any]:
+    """Any input as validated parts, and the sum of `function(some parts, shared)` over them.
+
+    Input that is in memory stays in this process. Without `keep`, the parts are not meant to be used again.
+    """
+    if y is None:
+        raise ValueError("This call requires y to be passed, but the target y is None.")
+    if not is_lazy(X):
+        whole = read_part(0, X, *(c.compute() if is_lazy(c) else c for c in (y, sample_weight)), allow_empty=False)
+        cuts = slices(len(whole), executor.threads.worth(whole.X.size))
+        parts: Shards = HeldShards([whole.rows(rows, number) for number, rows in enumerate(cuts)], executor.threads)
+        return parts, parts.reduce(function, shared)
+    for graph in part_graphs(X, y, sample_weight):
+        parts = executor.read(graph, keep)
+        try:
+            return parts, parts.reduce(function, shared)
+        except LengthError as error:
+            parts.release()
+            failure = error
+    raise failure
+
+
+class Survey:
+    """The input after one validating pass. Several fits can share it, and the blocks that it makes."""
+
+    def __init__(self, executor: Executor, X: Any, y: Any, sample_weight: Any = None) -> None:
+        self.executor, self.feature_names = executor, column_names(X)
+        self.parts, self.summary = read_and_sum(executor, X, y, sample_weight, summarise, None)
+        self._datasets: dict[Layout, Dataset] = {}
+        summary = self.summary
+        if not summary.n_rows:
+            raise ValueError("X has 0 samples. Pass at least one row of each of two classes.")
+        if len(bad := np.flatnonzero(~np.isfinite(summary.scatter + summary.mean))):
+            raise not_finite(bad[0], self.feature_names)
+        if not summary.count:
+            raise ValueError("Every sample weight is zero. Give weight to rows of at least two classes.")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Identifies the rows, labels and weights, in their order, however they are chunked."""
+        return fingerprint(self.parts, self.summary)
+
+    def dataset(self, layout: Layout) -> Dataset:
+        if layout not in self._datasets:
+            self._datasets[layout] = self._make_dataset(layout)
+        return self._datasets[layout]
+
+    def release(self) -> None:
+        """Let go of the raw rows; no new layout can be made afterwards."""
+        self.parts.release()
+
+    def _make_dataset(self, layout: Layout) -> Dataset:
+        summary, executor = self.summary, self.executor
+        basis: Basis
+        if summary.sparse:
+            basis = SparseBasis.of(summary, layout.intercept)
+        else:
+            basis = DenseBasis.standardising(summary, layout.intercept)
+            if layout.whiten:
+                basis = basis.whitening(self.parts.reduce(sum_products, basis) / summary.count, summary.count)
+        value_bytes = layout.dtype.itemsize + 4 * summary.sparse
+        sizes = {i: value_bytes * (summary.stored[i] + 5 * length) for i, length in summary.lengths.items()}
+        nbytes = sum(sizes.values())
+        slots = executor.slots if executor.remote else executor.threads.worth(nbytes / 4)
+        recipes = _cut_blocks(summary.lengths, sizes, slots * int(nbytes / (slots * BLOCK_BYTES) + 1))
+        blocks = self.parts.derive(_make_block, (basis, layout.dtype, summary.classes), recipes)
+        return Dataset.of(executor, blocks, basis, summary, layout.dtype, nbytes)
+
+
+def _cut_blocks(lengths: dict[int, int], sizes: dict[int, int], count: int) -> list[Recipe]:
+    """Merge small parts and cut large ones into about `count` blocks of consecutive rows."""
+    target, recipes, first_row = sum(sizes.values()) / count, [], 0
+    inputs: list[int] = []
+    cuts: list[slice] = []
+    filled = 0.0
+    for number in sorted(lengths):
+        for rows in slices(lengths[number], round(sizes[number] / target)) if lengths[number] else ():
+            inputs.append(number)
+            cuts.append(rows)
+            filled += sizes[number] * (rows.stop - rows.start) / lengths[number]
+            if filled >= 0.6 * target:
+                recipes.append(Recipe(inputs, (first_row, cuts)))
+                first_row += sum(cut.stop - cut.start for cut in cuts)
+                inputs, cuts, filled = [], [], 0.0
+    return recipes + [Recipe(inputs, (first_row, cuts))] * bool(inputs)
+
+
+def _make_block(parts: list[Part], shared: tuple[Basis, np.dtype, np.ndarray], own: tuple[int, list[slice]]) -> Block:
+    (basis, dtype, classes), (first_row, cuts) = shared, own
+    pieces = []
+    for whole, rows in zip(parts, cuts, strict=True):
+        part = whole.rows(rows)
+        X, norms = basis.rewrite(part.X, dtype)
+        labels = np.searchsorted(classes, part.classes).astype(np.int32)[part.labels]
+        leverage = (0.5 + 0.5 * norms / basis.metric.sum()).astype(dtype)
+        pieces.append(Block(X, labels, part.starts, part.row_weights().astype(dtype), leverage, np.empty(len(part), dtype)))
+    block = join_blocks(pieces)
+    block.first_row = first_row
+    row_draws(first_row, 0, block.draws)
+    return block

@@ -1,0 +1,181 @@
+"""One-vs-rest: an independent binary model per class."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+
+from ..engine.dataset import Dataset
+from ..engine.parts import Part
+from ..engine.survey import Survey
+from ..kernels.losses import LOGISTIC, SMOOTHED_HINGE, SQUARED_HINGE
+from ..kernels.ranking import log_sigmoid, log_softmax
+from ..kernels.rows import Rows
+from ..kernels.threads import tiles
+from ..strategies.outcome import Monitor, Outcome
+from ..strategies.per_class import Options, fit_per_class, require_room
+from ..strategies.settings import Settings, newton_flops
+from .base import FlatClassifier, LinearClassifier, is_number, is_whole, one_of
+from .prediction import TILE_VALUES, Scorer, then
+
+_KINDS = {"logistic": LOGISTIC, "squared_hinge": SQUARED_HINGE, "hinge": SMOOTHED_HINGE}
+# The hinge leaves its support vectors on the margin only to within the fit's precision.
+MARGIN_SLACK = {"hinge": 1e-3}
+
+
+class OvRClassifier(FlatClassifier):
+    """One binary problem per class, each solved inside an independent task. y may be a 0/1 matrix of labels.
+
+    Parameters
+    ----------
+    C, l1_ratio, fit_intercept, class_weight, warm_start, random_state, tol, max_iter, n_jobs, verbose, checkpoint
+        As in `SoftmaxClassifier`; `tol` holds for each class.
+    loss : "logistic", "squared_hinge" or "hinge"
+        Only the logistic loss gives probabilities.
+    classes_per_task : "auto" or int
+        1 runs one task per class. "auto" packs classes so that one read of X serves many. The model is the same.
+    negative_ratio : float, optional
+        Keep every positive and about this many negatives per positive, and correct for the changed prior.
+    tie_break : "prior", "first" or "random"
+        Equal scores go to the class with more training weight, to the first, or by a seeded hash of the row.
+    prune : float
+        Drop weights smaller than this as each task ends; `coef_` is then CSR.
+    """
+
+    _rules = {
+        **LinearClassifier._rules,
+        "loss": one_of(*_KINDS),
+        "classes_per_task": (lambda value: value >= 1 if is_whole(value) else one_of("auto")[0](value), '"auto" or a whole number of at least 1'),
+        "negative_ratio": (lambda value: value is None or (is_number(value) and value > 0), "None or a positive number"),
+        "tie_break": one_of("prior", "first", "random"),
+        "prune": (lambda value: is_number(value) and value >= 0, "a number of at least 0"),
+    }
+    _binary_scale = 1.0
+    loss: str
+    classes_per_task: int | str
+    negative_ratio: float | None
+    tie_break: str
+    prune: float
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        l1_ratio: float = 0.0,
+        loss: str = "logistic",
+        classes_per_task: int | str = "auto",
+        negative_ratio: float | None = None,
+        tie_break: str = "prior",
+        prune: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        random_state: Any = 0,
+        tol: float = 1e-4,
+        max_iter: int = 100,
+        n_jobs: int | None = -1,
+        verbose: bool = False,
+        checkpoint: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    @available_if(lambda self: self._has_probabilities())
+    def predict_proba(self, X: Any, normalize: bool = True) -> Any:
+        """Each class's sigmoid, divided by their sum unless `normalize=False` or the model is multi-label."""
+        return self._map(X, "_proba" if normalize else "_sigmoids", per_class=True)
+
+    def support(self, X: Any, y: Any) -> sp.csr_array:
+        """A boolean matrix (rows, classes) that marks the rows on or inside each class's margin."""
+        pieces = sorted(self._sum_over_parts(_mark_support, X, y), key=lambda piece: piece[0])
+        return sp.vstack([marks for _, marks in pieces], format="csr")
+
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn estimator with the same predictions, but its own rule for exact ties."""
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.multiclass import OneVsRestClassifier
+        from sklearn.preprocessing import LabelBinarizer
+        from sklearn.svm import LinearSVC
+
+        self._require_fit()
+
+        def binary() -> Any:
+            if self.loss == "logistic":
+                return LogisticRegression(C=self.C, fit_intercept=self.fit_intercept)
+            return LinearSVC(C=self.C, loss=self.loss, fit_intercept=self.fit_intercept)
+
+        n_rows = len(self.intercept_)
+        if n_rows == 1 or not (self._has_probabilities() or self._multilabel):
+            return self._stock(binary())
+        stock = OneVsRestClassifier(binary())
+        stock.estimators_ = [self._stock(binary(), row, np.array([0, 1])) for row in tiles(n_rows, 1)]
+        stock.label_binarizer_ = LabelBinarizer().fit(np.eye(2, n_rows, dtype=int) if self._multilabel else self.classes_)
+        stock.classes_, stock.n_features_in_ = self.classes_.copy(), self.n_features_in_
+        return stock
+
+    @property
+    def _multilabel(self) -> bool:
+        return getattr(self, "multilabel_", False)
+
+    def _options(self) -> Options:
+        size = None if isinstance(self.classes_per_task, str) else int(self.classes_per_task)
+        return Options(_KINDS[self.loss], size, self.negative_ratio, self.prune)
+
+    def _check_size(self, survey: Survey) -> None:
+        require_room(survey.summary, self._options())
+
+    def _newton_flops(self, survey: Survey) -> float:
+        K, p = len(survey.summary.classes), survey.summary.n_features
+        return (K if K > 2 else 1) * newton_flops(survey.summary.count, p + 1)
+
+    def _solve(
+        self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
+    ) -> tuple[Outcome, list[Any]]:
+        summary = survey.summary
+        outcome = fit_per_class(dataset, settings, self._options(), summary.multilabel, dtype, monitor, self._previous(survey))
+        self.multilabel_, self.seed_ = summary.multilabel, settings.seed
+        return outcome, summary.classes.tolist()
+
+    def _has_probabilities(self) -> bool:
+        return self.loss == "logistic"
+
+    def _to_log_proba(self, scores: np.ndarray) -> None:
+        log_sigmoid(scores)
+        if not self._multilabel:
+            log_softmax(scores)  # in log space, since every sigmoid may underflow
+
+    def _tie_breakers(self, tile: Rows) -> tuple[np.ndarray, np.ndarray]:
+        priority, salts = super()._tie_breakers(tile)
+        if self.tie_break == "prior":
+            return priority, salts
+        return 0 * priority, tile.hashes(getattr(self, "seed_", 0)) if self.tie_break == "random" else salts
+
+    def _sigmoids(self, dtype: np.dtype) -> Scorer:
+        return then(then(self._scorer(dtype), log_sigmoid), lambda values: np.exp(values, out=values))
+
+    def _labels(self, dtype: np.dtype) -> Callable[[Rows], np.ndarray]:
+        if not self._multilabel:
+            return super()._labels(dtype)
+        score = self._scorer(dtype)
+        return lambda tile: (score(tile) > 0).astype(int)
+
+    def _decisions(self, dtype: np.dtype) -> Scorer:
+        return self._scorer(dtype) if len(self.intercept_) > 1 else super()._decisions(dtype)
+
+
+def _mark_support(parts: list[Part], model: OvRClassifier) -> list[tuple[tuple[int, int], sp.csr_array]]:
+    pieces = []
+    for whole in parts:
+        for rows in tiles(len(whole), 20 * TILE_VALUES // len(model.classes_) + 1):
+            part = whole.rows(rows)
+            scores = model._map_matrix("_scorer", (), part.X)
+            margins = np.where(part.indicators(model.classes_), scores, -scores)
+            pieces.append(((whole.number, rows.start), sp.csr_array(margins <= 1 + MARGIN_SLACK.get(model.loss, 0))))
+    return pieces

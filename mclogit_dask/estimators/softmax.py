@@ -1,0 +1,133 @@
+"""Multinomial logistic regression."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..engine.dataset import Dataset
+from ..engine.survey import Survey
+from ..strategies.inference import MOST_FREE_PARAMETERS, standard_errors
+from ..strategies.joint import fit_joint, require_room
+from ..strategies.outcome import Monitor, Outcome
+from ..strategies.settings import Settings, newton_flops
+from .base import FlatClassifier, LinearClassifier, one_of
+
+
+class SoftmaxClassifier(FlatClassifier):
+    """One joint softmax over all classes, fitted by map-reduce over row chunks.
+
+    Parameters
+    ----------
+    C, l1_ratio, fit_intercept, class_weight, warm_start, random_state
+        As in scikit-learn's `LogisticRegression`. `C=numpy.inf` means no penalty.
+    solver : "auto", "newton" or "newton-cg"
+        "newton" forms the exact Hessian, which has (classes × features)² entries. "auto" chooses by cost.
+    reference_class : label, optional
+        Report `coef_` and `intercept_` relative to this class. Predictions do not depend on it.
+    tol : float
+        The relative distance from the minimum objective at which the fit stops.
+    max_iter, n_jobs, verbose, checkpoint
+        The most iterations; threads without a `Client`; a progress bar; a folder to resume from.
+    """
+
+    _rules = {**LinearClassifier._rules, "solver": one_of("auto", "newton", "newton-cg")}
+    _binary_scale = 0.5
+    solver: str
+    reference_class: Any
+
+    def __init__(
+        self,
+        C: float = 1.0,
+        *,
+        l1_ratio: float = 0.0,
+        solver: str = "auto",
+        reference_class: Any = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        warm_start: bool = False,
+        random_state: Any = 0,
+        tol: float = 1e-4,
+        max_iter: int = 100,
+        n_jobs: int | None = -1,
+        verbose: bool = False,
+        checkpoint: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def summary(self) -> pd.DataFrame:
+        """Coefficients relative to the reference class, with Wald tests and 95% intervals.
+
+        It needs a fit with `C=numpy.inf`. The reference is named in the frame's `attrs` and its column header.
+        """
+        from scipy.stats import norm
+
+        self._require_fit()
+        errors = getattr(self, "std_err_", "the model was not fitted on data")
+        if isinstance(errors, str):
+            raise ValueError(f"There are no standard errors: {errors}.")
+        labels, reference = self.classes_.tolist(), self.reference_class_
+        coef = np.column_stack([self.coef_, self.intercept_]).astype(float)
+        coef = np.vstack([0 * coef, coef]) if len(coef) == 1 else coef
+        coef -= coef[labels.index(reference)]
+        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
+        classes, terms = np.nonzero(errors > 0)
+        estimate, error = coef[classes, terms], errors[classes, terms]
+        table = pd.DataFrame({"class": self.classes_[classes], "term": np.array([*names, "intercept"], object)[terms]})
+        table = table.assign(coef=estimate, std_err=error, z=estimate / error, p_value=2 * norm.sf(abs(estimate / error)))
+        table = table.assign(ci_low=estimate - norm.ppf(0.975) * error, ci_high=estimate + norm.ppf(0.975) * error)
+        table.attrs["reference_class"], table.columns.name = reference, f"against {reference!r}"
+        return table
+
+    def to_sklearn(self) -> Any:
+        """A fitted scikit-learn `LogisticRegression` with the same predictions."""
+        from sklearn.linear_model import LogisticRegression
+
+        self._require_fit()
+        stock = self._stock(LogisticRegression(C=self.C, fit_intercept=self.fit_intercept))
+        if stock.coef_.shape[0] == len(self.classes_) == 2:
+            stock.coef_, stock.intercept_ = stock.coef_[1:] - stock.coef_[:1], np.diff(stock.intercept_)
+        return stock
+
+    def _check_size(self, survey: Survey) -> None:
+        if self.reference_class is not None and self.reference_class not in survey.summary.classes.tolist():
+            raise ValueError(
+                f"reference_class={self.reference_class!r} is not a label of y. "
+                f"Choose one of {survey.summary.classes[:10].tolist()}."
+            )
+        require_room(survey.summary, self.solver, survey.executor)
+
+    def _newton_flops(self, survey: Survey) -> float:
+        K, p = len(survey.summary.classes), survey.summary.n_features
+        return newton_flops(survey.summary.count, (K if K > 2 else 1) * (p + 1))
+
+    def _why_no_errors(self, survey: Survey) -> str:
+        free = (len(survey.summary.classes) - 1) * (survey.summary.n_features + self.fit_intercept)
+        if self.C < np.inf:
+            return f"the penalty of C={self.C} biases the coefficients. Fit with C=numpy.inf"
+        if free > MOST_FREE_PARAMETERS:
+            return f"the Hessian of {free:,} free parameters is too large. Use at most {MOST_FREE_PARAMETERS:,}"
+        return ""
+
+    def _settings(self, survey: Survey) -> Settings:
+        settings = super()._settings(survey)
+        return settings if self._why_no_errors(survey) else replace(settings, precise=True)
+
+    def _solve(
+        self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
+    ) -> tuple[Outcome, list[Any]]:
+        labels, live = survey.summary.classes.tolist(), dataset.totals.class_weights > 0
+        reference = int(live.argmax()) if self.reference_class is None else labels.index(self.reference_class)
+        if not live[reference]:
+            raise ValueError(f"reference_class={self.reference_class!r} has no rows with weight. Choose another class.")
+        obstacle = self._why_no_errors(survey)
+        dtype = dtype if obstacle else np.dtype(np.float64)
+        outcome = fit_joint(dataset, settings, self.solver, dtype, monitor, self._previous(survey), not obstacle)
+        if self.reference_class is not None and len(outcome.coef) > 1:
+            outcome.coef -= outcome.coef[reference].copy()
+            outcome.intercept = outcome.intercept - outcome.intercept[reference]
+        self.reference_class_ = labels[reference]
+        # Either the errors (classes, features + 1), zero where nothing is estimated, or why there are none.
+        self.std_err_ = obstacle or standard_errors(outcome, dataset.basis, live, reference)
+        return outcome, labels

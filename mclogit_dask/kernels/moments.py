@@ -1,0 +1,82 @@
+"""Column statistics, and rewriting rows in the solver's coordinates."""
+
+import numpy as np
+
+from .jit import kernel
+
+
+@kernel
+def dense_moments(X: np.ndarray, counted: np.ndarray, sums: np.ndarray, squares: np.ndarray, shift: np.ndarray) -> None:
+    """Add up (x - shift) and its square. Rows that are not `counted` add only their NaN or infinity."""
+    for row in range(len(X)):
+        for j in range(X.shape[1]):
+            value = (X[row, j] - shift[j]) * counted[row]
+            sums[j] += value
+            squares[j] += value * value
+
+
+@kernel
+def csr_moments(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    counted: np.ndarray,
+    sums: np.ndarray,
+    squares: np.ndarray,
+) -> None:
+    for row in range(len(counted)):
+        for at in range(indptr[row], indptr[row + 1]):
+            value = np.float64(data[at]) * counted[row]
+            sums[indices[at]] += value
+            squares[indices[at]] += value * value
+
+
+@kernel
+def rescale(X: np.ndarray, mean: np.ndarray, scale: np.ndarray, out: np.ndarray, norms: np.ndarray) -> None:
+    """out = (X - mean) * scale, then ones in a spare last column; `norms` gets each row's squared length."""
+    for row in range(len(X)):
+        norm = 0.0
+        for j in range(X.shape[1]):
+            out[row, j] = value = (X[row, j] - mean[j]) * scale[j]
+            norm += value * value
+        if out.shape[1] > X.shape[1]:
+            out[row, X.shape[1]] = 1
+            norm += 1
+        norms[row] = norm
+
+
+@kernel
+def csr_rewrite(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    renumbered: np.ndarray,
+    full: np.ndarray,
+    offsets: np.ndarray,
+    out: tuple[np.ndarray, np.ndarray, np.ndarray],
+    norms: np.ndarray,
+) -> None:
+    """Renumber columns, and give every row the columns `full`, as `offsets` plus the row's own value.
+
+    `renumbered[j]` is -1 to drop column j, and -2 - i if it becomes `full[i]`.
+    """
+    new_indptr, new_indices, new_data = out
+    values, n = np.empty(len(full)), 0
+    new_indptr[0] = 0
+    for row in range(len(norms)):
+        norm = 0.0
+        for i in range(len(full)):
+            values[i] = offsets[i]
+        for at in range(indptr[row], indptr[row + 1]):
+            column = renumbered[indices[at]]
+            if column >= 0:
+                new_indices[n], new_data[n] = column, data[at]
+                norm += data[at] * data[at]
+                n += 1
+            elif column < -1:
+                values[-2 - column] += data[at]
+        for i in range(len(full)):
+            new_indices[n], new_data[n] = full[i], values[i]
+            norm += values[i] * values[i]
+            n += 1
+        new_indptr[row + 1], norms[row] = n, norm

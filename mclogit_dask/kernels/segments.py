@@ -1,0 +1,66 @@
+"""Vector arithmetic by segments: column c owns `offsets[c]:offsets[c + 1]` of a flat vector."""
+
+import numpy as np
+
+from .jit import kernel
+from .matmul import add_scaled, dot
+from .simd import lanes, load, store, zeros
+
+
+@kernel
+def dots(a: np.ndarray, b: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    sums = np.empty(len(offsets) - 1)
+    for column in range(len(sums)):
+        sums[column] = dot(a, offsets[column], b, offsets[column], offsets[column + 1] - offsets[column])
+    return sums
+
+
+@kernel
+def add_multiples(a: np.ndarray, scales: np.ndarray, b: np.ndarray, offsets: np.ndarray) -> None:
+    """a += scales * b"""
+    for column in range(len(scales)):
+        add_scaled(a, offsets[column], scales[column], b, offsets[column], offsets[column + 1] - offsets[column])
+
+
+@kernel
+def scale_and_add(a: np.ndarray, scales: np.ndarray, b: np.ndarray, offsets: np.ndarray) -> None:
+    """a = scales * a + b"""
+    zero = zeros(a, 1)
+    for column in range(len(scales)):
+        stop = offsets[column + 1]
+        for at in range(offsets[column], stop, lanes(zero)):
+            store(a, at, stop - at, load(a, at, stop - at, zero) * scales[column] + load(b, at, stop - at, zero))
+
+
+@kernel
+def gather(first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    """Copy the listed features of each column of `matrix` (d, width), from column `first` on."""
+    for column in range(len(offsets) - 1):
+        for entry in range(np.uintp(offsets[column]), np.uintp(offsets[column + 1])):
+            out[entry] = matrix[np.uint32(features[entry]), np.uintp(first + column)]
+
+
+@kernel
+def scatter(first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.ndarray, values: np.ndarray) -> None:
+    for column in range(len(offsets) - 1):
+        for entry in range(np.uintp(offsets[column]), np.uintp(offsets[column + 1])):
+            matrix[np.uint32(features[entry]), np.uintp(first + column)] = values[entry]
+
+
+@kernel
+def add_shifts(
+    first: int,
+    features: np.ndarray,
+    offsets: np.ndarray,
+    ridge: np.ndarray,
+    metric: np.ndarray,
+    damping: np.ndarray,
+    shifts: np.ndarray,
+    diagonal: np.ndarray,
+) -> None:
+    """Set each entry's shift to ridge + damping * metric, and add it to the diagonal."""
+    for column in range(len(offsets) - 1):
+        for entry in range(np.uintp(offsets[column]), np.uintp(offsets[column + 1])):
+            feature = np.uint32(features[entry])
+            shifts[entry] = ridge[feature] + damping[first + column] * metric[feature]
+            diagonal[entry] += shifts[entry]

@@ -1,0 +1,151 @@
+"""One-vs-rest: independent binary problems, a group of classes per task."""
+
+import math
+import os
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..engine.block import Block
+from ..engine.dataset import WHOLE_BYTES, Dataset, Source, Totals
+from ..engine.memory import Measured, gigabytes, require_memory
+from ..engine.summary import Summary
+from ..kernels.hashing import draw_rows
+from ..kernels.losses import LOGISTIC
+from ..kernels.threads import Threads, tiles
+from .objective import Task
+from .outcome import ABSENT, Monitor, Outcome
+from .pieces import Assembly, Brief, Piece, Previous, solve_group, solve_stacked, take_columns
+from .settings import Settings
+
+# Classes that share one read of X: whole vectors, and few enough for their weights to stay in cache.
+DENSE_GROUP, SPARSE_GROUP, SAMPLED_GROUP, MAP_REDUCE_GROUP = int(os.environ.get("DG", 64)), int(os.environ.get("SG", 32)), 16, 256
+WEIGHT_COPIES = 6  # that a solver holds at once
+
+
+@dataclass(frozen=True)
+class Options:
+    kind: int
+    classes_per_task: int | None
+    negative_ratio: float | None
+    prune: float
+
+
+@dataclass(frozen=True)
+class _Shared(Measured):
+    brief: Brief
+    totals: Totals
+    kind: int
+    rates: np.ndarray | None  # the share of each class's negatives that is kept
+
+
+def require_room(summary: Summary, options: Options) -> None:
+    K, p = len(summary.classes), summary.n_features
+    size = (1 if options.prune or K == 2 else K) * p * summary.dtype.itemsize
+    what = f"One-vs-rest with {K} classes and {p} features has {gigabytes(K * p * summary.dtype.itemsize)} of weights"
+    require_memory(1.2 * size + 20 * 8 * p, what, "Use fewer features, or prune= to keep only the large weights.")
+
+
+def fit_per_class(
+    dataset: Dataset, settings: Settings, options: Options, multilabel: bool, dtype: np.dtype, monitor: Monitor, previous: Previous
+) -> Outcome:
+    """One problem per class; two exclusive classes make one problem, which is the second's."""
+    totals, executor = dataset.totals, dataset.executor
+    K = len(totals.class_counts)
+    first = int(K == 2 and not multilabel)
+    assembly = Assembly((K - first, len(dataset.basis.mean)), K - first, dtype, options.prune > 0, monitor, "classes")
+    if settings.fit_intercept or not multilabel:
+        # With nothing on one side the intercept would run to infinity.
+        never, always = totals.class_weights[first:] == 0, totals.class_counts[first:] == totals.count
+        assembly.intercept[never], assembly.intercept[always] = ABSENT, -ABSENT
+        assembly.done |= never | always
+    # Classes of similar frequency need similar numbers of iterations.
+    waiting = np.flatnonzero(~assembly.done)
+    waiting = waiting[np.argsort(-totals.class_counts[first:][waiting], kind="stable")]
+
+    rates = None
+    if options.negative_ratio:
+        rates = np.minimum(1, options.negative_ratio * totals.class_counts / np.maximum(totals.count - totals.class_counts, 1))
+        rates[rates == 0] = 1
+    size = options.classes_per_task or _group_size(dataset, len(waiting), rates is not None)
+    idle = math.ceil(len(waiting) / size) < executor.slots and not options.classes_per_task
+    by_map_reduce = not dataset.fits_in_a_task or (executor.remote and idle and dataset.nbytes > WHOLE_BYTES)
+    if by_map_reduce and rates is None:
+        size = max(size, min(MAP_REDUCE_GROUP, _affordable_group(dataset) // 2))
+    groups = [waiting[group] for group in tiles(len(waiting), size)]
+    threads = 1 if executor.remote else max(1, executor.slots // max(len(groups), 1))
+    shared = _Shared(Brief(settings, dataset.basis, dataset.dtype, dtype, options.prune, threads), totals, options.kind, rates)
+    jobs = [(group + first, take_columns(previous, group)) for group in groups]
+
+    def deliver(piece: Piece) -> None:
+        assembly.add(replace(piece, columns=piece.columns - first, problems=piece.problems - first))
+
+    if by_map_reduce:
+        for job in jobs:
+            deliver(_fit_by_map_reduce(dataset, shared, job))
+    elif jobs:
+        executor.run(_fit_in_task, dataset.for_tasks(), shared, jobs, deliver)
+    return assembly.finish("map-reduce" if by_map_reduce else "tasks", executor.threads)
+
+
+def _group_size(dataset: Dataset, n_classes: int, sampled: bool) -> int:
+    size = SAMPLED_GROUP if sampled else SPARSE_GROUP if dataset.sparse else DENSE_GROUP
+    fair_share = 16 * math.ceil(n_classes / (16 * dataset.executor.slots))
+    return max(1, min(size, fair_share, _affordable_group(dataset)))
+
+
+def _affordable_group(dataset: Dataset) -> int:
+    return int(dataset.executor.scratch / (WEIGHT_COPIES * dataset.basis.size * dataset.dtype.itemsize + 1))
+
+
+def _fit_in_task(blocks: list[Block], shared: _Shared, job: tuple[np.ndarray, Previous]) -> Piece:
+    classes, previous = job
+    task, shift = _task(shared, classes)
+    previous = previous and (previous[0], previous[1] - shift)
+    if shared.rates is None:
+        with Threads(shared.brief.threads) as threads:
+            source = Source.held(blocks, threads, len(classes))
+            return solve_group(source, shared.brief, task, classes, previous)
+    sampled = [_sample_negatives([block], (shared, classes)) for block in blocks]
+    piece = solve_stacked(sampled, shared.brief, task, classes, previous)
+    return replace(piece, intercept=piece.intercept + shift)
+
+
+def _fit_by_map_reduce(dataset: Dataset, shared: _Shared, job: tuple[np.ndarray, Previous]) -> Piece:
+    classes, previous = job
+    task, shift = _task(shared, classes)
+    if shared.rates is not None:
+        share = (shared.totals.class_counts[classes] / dataset.n_rows + shared.rates[classes]).sum()
+        dataset = dataset.selection(_sample_negatives, (shared, classes), share)
+    previous = previous and (previous[0], previous[1] - shift)
+    piece = solve_group(dataset.for_map_reduce(0), shared.brief, task, classes, previous)
+    return replace(piece, intercept=piece.intercept + shift)
+
+
+def _task(shared: _Shared, classes: np.ndarray) -> tuple[Task, np.ndarray | float]:
+    """The binary problems of `classes`, and what their intercepts need added to undo any subsampling."""
+    task = Task(classes, np.ones(len(classes), int), shared.totals, shared.kind)
+    if shared.rates is None or not _corrects_intercept(shared):
+        return task, 0.0
+    return replace(task, against=task.sides[1] * shared.rates[classes]), np.log(shared.rates[classes])
+
+
+def _corrects_intercept(shared: _Shared) -> bool:
+    """A margin has no log-odds to shift, so there the kept negatives stand in for the others by weight."""
+    return shared.kind == LOGISTIC and shared.brief.settings.fit_intercept
+
+
+def _sample_negatives(blocks: list[Block], chosen: tuple[_Shared, np.ndarray], _: None = None) -> Block:
+    """Each class's positives and its own draw of negatives, stacked."""
+    (block,), (shared, classes) = blocks, chosen
+    assert shared.rates is not None
+    positives, counts = block.rows_of(classes, len(shared.rates))
+    rows, labels = [positives], [classes.repeat(counts)]
+    for k, own in zip(classes, np.split(positives, counts.cumsum()[:-1]), strict=True):
+        drawn = draw_rows(block.first_row, len(block), shared.brief.settings.seed, k, shared.rates[k])
+        rows.append(drawn[own.searchsorted(drawn) == own.searchsorted(drawn, "right")])
+        labels.append(np.full(len(rows[-1]), ~k))
+    stacked = block.stacked(np.concatenate(rows), np.concatenate(labels))
+    if not _corrects_intercept(shared):
+        stacked.weights[len(positives) :] /= shared.rates[~stacked.labels[len(positives) :]]
+    return stacked

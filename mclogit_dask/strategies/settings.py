@@ -1,0 +1,58 @@
+"""The user's objective and tolerances, in the solver's terms.
+
+Every strategy minimises, over weights W and intercepts b,
+
+    sum_i weight_i * loss(y_i, W x_i + b) + (1 / C) * ((1 - l1_ratio) / 2 * |W|_2^2 + l1_ratio * |W|_1)
+
+which has scikit-learn's minimiser for the same C and l1_ratio.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.basis import Basis
+from ..engine.summary import Summary
+from ..engine.survey import Layout
+from ..solvers.contract import Penalty, Stop
+
+SMALL_FLOPS = 2e9  # an exact Newton iteration below this makes a fit small, and small fits are solved fully
+FULL_PRECISION = 1e-20  # as a relative gap, which leaves the coefficients about ten digits
+FLOAT32_TOL = 1e-6
+
+
+@dataclass(frozen=True)
+class Settings:
+    C: float
+    l1_ratio: float
+    fit_intercept: bool
+    tol: float
+    max_iter: int
+    seed: int
+    precise: bool = False  # go on past `tol` to full precision
+
+    @property
+    def stop(self) -> Stop:
+        tol = max(self.tol, FULL_PRECISION)
+        return Stop(tol, FULL_PRECISION if self.precise else tol, self.max_iter)
+
+    def penalty(self, basis: Basis, dtype: np.dtype) -> Penalty:
+        ridge, lasso = basis.unit**2 * (1 - self.l1_ratio) / self.C, basis.unit * self.l1_ratio / self.C
+        return Penalty(*(np.minimum(values, 1e30).astype(dtype) for values in (ridge, lasso, basis.metric)))
+
+    def layout(self, summary: Summary) -> Layout:
+        single = summary.dtype == np.float32 and self.tol >= FLOAT32_TOL and not self.precise
+        n, p, n_classes = summary.n_rows, summary.n_features, len(summary.classes)
+        # Nanoseconds, roughly. Whitening is allowed the time of ten passes; it would mix up an L1 penalty.
+        whitening, one_pass = 0.027 * n * p * p + 0.15 * p**3, 0.017 * n * p * max(n_classes, 8)
+        whiten = not summary.sparse and not (self.l1_ratio and self.C < np.inf) and whitening < 10 * one_pass + 2e7
+        return Layout(np.dtype(np.float32 if single else np.float64), self.fit_intercept, whiten)
+
+    def model_dtype(self, summary: Summary, basis: Basis) -> np.dtype:
+        single = summary.dtype == np.float32 and self.tol >= FLOAT32_TOL and not basis.fragile
+        return np.dtype(np.float32 if single else np.float64)
+
+
+def newton_flops(n_rows: float, n_weights: float) -> float:
+    """The cost of forming and solving one problem's exact Hessian."""
+    return float(n_rows) * float(n_weights) ** 2 + float(n_weights) ** 3 / 3

@@ -1,0 +1,123 @@
+"""A tree of labels, reduced to the decisions that need a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+
+@dataclass
+class Tree:
+    """Decision d chooses among edges `bounds[d]:bounds[d + 1]`; decision 0 is the first, and parents come first.
+
+    A node with one child decides nothing. A node that is itself a label has an edge to that label.
+    """
+
+    nodes: np.ndarray  # the names of all nodes with rows, parents first
+    parents: np.ndarray  # per node; -1 for a top node
+    node_edges: np.ndarray  # the last edge on the way to each node; -1 if it is certain
+    class_nodes: np.ndarray  # per class; -1 if it has no weight
+    class_edges: np.ndarray  # likewise
+    bounds: np.ndarray
+    targets: np.ndarray  # per edge: the next decision, or ~class
+    ends: np.ndarray  # per edge: the deepest node that it makes certain
+    start: int  # the deepest node that is certain from the outset, or -1
+
+    def edge_parents(self) -> np.ndarray:
+        """The edge that leads to each edge's decision, or -1."""
+        leading = np.full(len(self.bounds) - 1, -1)
+        leading[self.targets[self.targets >= 0]] = np.flatnonzero(self.targets >= 0)
+        return leading.repeat(np.diff(self.bounds))
+
+    def memberships(self) -> tuple[np.ndarray, np.ndarray]:
+        """(edges, classes): every edge, in order, with each class beneath it."""
+        parents, edges, classes = self.edge_parents(), [], []
+        below = np.flatnonzero(self.class_edges >= 0)
+        above = self.class_edges[below]
+        while len(below):
+            edges.append(above)
+            classes.append(below)
+            below, above = below[parents[above] >= 0], parents[above][parents[above] >= 0]
+        order = np.argsort(np.concatenate(edges), kind="stable")
+        return np.concatenate(edges)[order], np.concatenate(classes)[order]
+
+    def decision_nodes(self) -> np.ndarray:
+        """The node at which each decision is made; -1 for a choice among top nodes."""
+        leading = self.edge_parents()[self.bounds[:-1]]
+        return np.where(leading >= 0, self.ends[leading], self.start)
+
+
+def parents_from_paths(labels: list[Any], separator: str) -> dict[Any, Any]:
+    """Nodes are named by their whole path, so one name may occur under two parents."""
+    parents: dict[Any, Any] = {}
+    for label in labels:
+        if not isinstance(label, str):
+            raise ValueError(f"With separator={separator!r} labels must be text, but one is {label!r}. Pass hierarchy= instead.")
+        names = label.split(separator)
+        prefixes = [separator.join(names[: depth + 1]) for depth in range(len(names))]
+        parents.update({child: parent for parent, child in pairwise([None, *prefixes])})
+    return parents
+
+
+def build_tree(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarray) -> Tree:
+    """The tree over `labels`, from {child: parent}. A top node has no entry, or the parent None."""
+    children = _children(parents, labels, has_rows)
+    class_of = {label: k for k, label in enumerate(labels) if has_rows[k]}
+    names, node_parents, node_edges, bounds = [], [], [], [0]
+    targets, ends = {}, {-1: -1}
+    class_nodes, class_edges = np.full((2, len(labels)), -1)
+    stack = [(None, -1, -1)]  # (name, parent node, last edge); None is the root above the top nodes
+    while stack:
+        name, node, edge = stack.pop()
+        if name is not None:
+            names.append(name)
+            node_parents.append(node)
+            node_edges.append(edge)
+            node = ends[edge] = len(names) - 1
+        below, own = children.get(name, []), class_of.get(name)
+        edges = [edge]
+        if (choices := len(below) + (own is not None)) > 1:
+            targets[edge] = len(bounds) - 1
+            edges = list(range(bounds[-1], bounds[-1] + choices))
+            bounds.append(edges[-1] + 1)
+        if own is not None:
+            class_nodes[own], class_edges[own], targets[edges[0]], ends[edges[0]] = node, edges[0], ~own, node
+        stack.extend(reversed([(child, node, edge) for child, edge in zip(below, edges[own is not None :], strict=False)]))
+    per_edge = (np.array([values[edge] for edge in range(bounds[-1])]) for values in (targets, ends))
+    nodes = np.fromiter(names, object, len(names))
+    return Tree(nodes, np.array(node_parents), np.array(node_edges), class_nodes, class_edges, np.array(bounds), *per_edge, ends[-1])  # type: ignore[call-arg,arg-type]
+
+
+def _children(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarray) -> dict[Any, list[Any]]:
+    """The children with rows beneath them, in the order of their first label."""
+    _refuse_cycles(parents)
+    known = {*parents, *parents.values()}
+    if missing := [label for label in labels if label not in known]:
+        more = f" (and {len(missing) - 1} more)" if len(missing) > 1 else ""
+        raise ValueError(
+            f"The label {missing[0]!r}{more} is missing from the hierarchy. "
+            "Add it with its parent, or with None to make it a top node; names and labels must have the same type."
+        )
+    children: dict[Any, list[Any]] = {}
+    placed = {None}
+    for node in (label for label, counted in zip(labels, has_rows, strict=True) if counted):
+        while node not in placed:
+            placed.add(node)
+            children.setdefault(parents.get(node), []).append(node)
+            node = parents.get(node)
+    return children
+
+
+def _refuse_cycles(parents: Mapping[Any, Any]) -> None:
+    sound = {None}
+    for node in parents:
+        trail: dict[Any, None] = {}
+        while node not in sound:
+            if node in trail:
+                cycle = " -> ".join(map(repr, [*list(trail)[list(trail).index(node) :], node]))
+                raise ValueError(f"The hierarchy has a cycle: {cycle}. A top node has no parent, or the parent None.")
+            trail[node] = None
+            node = parents.get(node)
+        sound.update(trail)

@@ -1,0 +1,8 @@
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier
+
+
+@parametrize_with_checks([SoftmaxClassifier(), OvRClassifier(), HierarchicalClassifier()])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
