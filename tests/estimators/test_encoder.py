@@ -13,6 +13,7 @@ from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mclogit_dask import TableEncoder
 from mclogit_dask.estimators.encoder import frames
@@ -68,6 +69,7 @@ def features(encoder, frame):
         ("c", pd.date_range("2024-01-01", periods=N, tz="Asia/Tokyo"), "date"),
         ("c", cycle(datetime.date(2024, 1, 1), datetime.date(1500, 5, 5), None), "date"),
         ("c", cycle("2024-01-31", "2024-02-01T10:00:00Z", "NA"), "date"),
+        ("c", cycle("2024/01/31", "01-FEB-2024"), "date"),
         ("c", [f"N{i}-A" for i in range(N)], "ignored"),
         ("userId", range(N), "ignored"),
         ("Unnamed: 0", range(N), "ignored"),
@@ -124,6 +126,12 @@ def test_blank_and_missing_categories_are_one_and_na_is_not():
     assert list(found.idxmax(axis=1)) == ["c=NA", "c=NA", "c is missing", "c is missing", "c=FR"]
 
 
+def test_an_unseen_spelling_takes_its_category_if_there_is_only_one():
+    encoder = TableEncoder().fit(column(["Red", "mb", "MB"]))
+    found = features(encoder, column(["RED", "\uff52ed", "mb", "Mb"]))
+    assert found.to_dict("list") == {"c=MB": [0, 0, 0, 0], "c=Red": [1, 1, 0, 0], "c=mb": [0, 0, 1, 0]}
+
+
 def test_tags_are_multi_hot():
     frame = column([["a", "b", "a"], None, ["b"]])
     found = features(TableEncoder().fit(frame), frame)
@@ -149,6 +157,8 @@ def test_tags_are_multi_hot():
             [
                 pd.to_datetime(["2024-01-01", "2024-03-05"]),
                 ["2024-01-01", "2024-03-05 01:00+01:00"],
+                ["2024/1/1", "2024/03/05"],
+                ["1 Jan 2024", "March 5, 2024 0:00"],
                 [datetime.date(2024, 1, 1), datetime.date(2024, 3, 5)],
                 pd.to_datetime(["2024-01-01", "2024-03-05"], utc=True).tz_convert("Asia/Tokyo").as_unit("ns"),
             ],
@@ -192,8 +202,14 @@ def test_columns_are_found_by_name_and_the_input_is_left_alone():
     pd.testing.assert_frame_equal(frame, before)
     for other in [frame[["b", "a"]].assign(extra=1), pa.Table.from_pandas(frame), frame.to_dict("records")]:
         assert_array_equal(encoder.transform(other), expected)
-    with pytest.raises(ValueError, match=r"no column 'a'.*'A'"):
-        encoder.transform(frame.rename(columns={"a": "A"}))
+    assert_array_equal(encoder.transform(frame.rename(columns={"a": "A "})), expected)
+    with pytest.raises(ValueError, match="no column 'a'"):
+        encoder.transform(frame[["b"]])
+
+
+@parametrize_with_checks([TableEncoder()])
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
 
 
 def test_it_is_a_scikit_learn_transformer():

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
 
-from mclogit_dask import TableEncoder
+from mclogit_dask import OvRClassifier, TableEncoder
 
 N = 120
 
@@ -71,6 +72,19 @@ def test_chunks_line_up_with_the_labels_of_a_filtered_frame(client, parquet_fram
     X = TableEncoder(text="title").fit_transform(lazy[["title"]])
     chunks, labels = dask.compute(list(X.to_delayed()[:, 0]), lazy["label"].to_delayed(optimize_graph=False))
     assert [chunk.shape[0] for chunk in chunks] == [len(part) for part in labels]
+
+
+def test_a_pipeline_on_workers_is_the_pipeline_in_memory(client, parquet_frame):
+    lazy = parquet_frame[parquet_frame["id"] % 3 > 0]
+    frame = lazy.compute()
+    ours, expected = (make_pipeline(TableEncoder(ignore="label"), OvRClassifier(C=10)) for _ in range(2))
+    ours.fit(lazy, lazy["label"])
+    with dask.config.set(scheduler="threads"):
+        expected.fit(frame, frame["label"])
+    assert ours[-1].fit_report_.bytes_moved > 0
+    assert_allclose(ours.predict_proba(lazy).compute(), expected.predict_proba(frame), atol=1e-4)
+    assert_array_equal(ours.predict(lazy).compute(), frame["label"])
+    assert ours.score(lazy, lazy["label"]) == 1
 
 
 def test_transform_is_lazy_and_dense_without_text():

@@ -41,6 +41,11 @@ def summarise(frame: Any, jobs: dict[Any, Job]) -> dict[Any, Any]:
 def _summarise_partitions(frame: Any, jobs: Sequence[Job]) -> list[Any]:
     from dask import delayed
 
+    from mclogit_dask.engine.cluster_probe import require_package
+    from mclogit_dask.engine.context import ambient_client
+
+    if client := ambient_client():
+        require_package(client, client.nthreads())
     columns = [column for column, _ in jobs]
     shared = delayed(partial(_summarise, jobs=jobs), traverse=False)
     sums = [delayed(operator.call)(shared, part) for part in frame[list(dict.fromkeys(columns))].to_delayed()]

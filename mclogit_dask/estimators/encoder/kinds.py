@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from mclogit_dask.data.cells import MISSING_MARKERS
 from mclogit_dask.estimators.encoder.values import (
-    MISSING_MARKERS,
     NUMBER,
     PRINTED_NUMBERS,
     PRINTED_TAGS,
+    WORDED_DATE,
+    YEAR_FIRST_DATE,
     as_categories,
     family,
 )
@@ -21,7 +23,6 @@ from mclogit_dask.estimators.encoder.values import (
 SAMPLE_SIZE = 1000
 # "id", "user_id", "Order ID", "userId", and what pandas calls a row number that was saved with the table.
 IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id|^index|^unnamed: 0)$|[a-z]I[dD]$")
-ISO_DATE = r"\d{4}-[01]\d-[0-3]\d(?:[ T]\d\d:\d\d.*)?"
 LOCAL_DATE = r"[0-3]?\d[/.-][0-3]?\d[/.-](?:19|20)\d\d(?: .*)?|[0-3]?\d/[0-3]?\d/\d\d(?: .*)?"
 FORMATTED_NUMBER = r"[-+]?[$€£]?\d+(?:[,.]\d+)*(?: ?[%€])?"
 
@@ -92,7 +93,7 @@ def _kind_of_notation(counts: pd.Series) -> str | None:
     is_measurement = share(r"[-+].*|\d*\.\d.*") > 0 or marked.any()
     if share("true|false") == 1 or (share(NUMBER) >= 0.9 and is_measurement and share(r"0\d.*") == 0):
         return "numeric"
-    if share(ISO_DATE) >= 0.9:
+    if share(YEAR_FIRST_DATE) + share(WORDED_DATE) >= 0.9:
         return "date"
     if share(PRINTED_TAGS) == 1:
         return "categorical"

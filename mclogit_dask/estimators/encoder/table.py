@@ -1,18 +1,17 @@
 """`TableEncoder`: a pandas or Dask frame to a design matrix."""
 
 from collections.abc import Hashable, Sequence
-from difflib import get_close_matches
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import Tags, check_array, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from mclogit_dask.data.columns import find_column
 from mclogit_dask.estimators.encoder import frames
 from mclogit_dask.estimators.encoder.kinds import Survey, kind_from_dtype, kind_from_survey
 from mclogit_dask.estimators.encoder.numeric import Moments, NumericPart
@@ -85,8 +84,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         parts = [part for part in self._learn_parts(frame, kinds, tokenisers) if part.width]
         if not parts:
             raise ValueError(
-                "The table gives no features: it has no rows, or each column is ignored, empty, constant or "
-                "an identifier. Name a column as text or categorical to use it."
+                "The table gives no features: it has at most one sample, or each column is ignored, empty, "
+                "constant or an identifier. Name a column as text or categorical to use it."
             )
         used = {part.column for part in parts}
         self.parts_ = parts
@@ -99,12 +98,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         A Dask frame gives a lazy array with one chunk per partition.
         """
         check_is_fitted(self)
-        frame = _as_frame(X)
-        _require(frame, [part.column for part in self.parts_])
+        frame = _as_frame(X, self.n_features_in_)
         width = sum(part.width for part in self.parts_)
         has_text = "text" in self.kinds_.values()
         filled = sum(part.width if isinstance(part, NumericPart) else 1 for part in self.parts_)
-        jobs = [(part.column, part.encode) for part in self.parts_]
+        jobs = [(_find(frame, part.column), part.encode) for part in self.parts_]
         return frames.encode(frame, jobs, width, is_sparse=has_text or filled < MIN_DENSITY * width)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -152,11 +150,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         kinds: dict[Hashable, str] = {}
         for kind, names in [("text", self.text), ("categorical", self.categorical), ("ignored", self.ignore)]:
             for name in _as_list(names):
-                if kinds.setdefault(name, kind) != kind:
+                if kinds.setdefault(name := _find(frame, name), kind) != kind:
                     raise ValueError(
                         f"Column {name!r} is named as both {kinds[name]} and {kind}. Choose one."
                     )
-        _require(frame, list(kinds))
         return kinds
 
     def _learn_parts(
@@ -205,25 +202,31 @@ def _as_list(names: Any) -> list[Hashable]:
     return list(names) if pd.api.types.is_list_like(names) else [names]
 
 
-def _as_frame(X: Any) -> Any:
+def _as_frame(X: Any, width: int | None = None) -> Any:
+    """A pandas or Dask frame. An array has no names to go by, so it must have `width` columns."""
     if hasattr(X, "to_frame"):
         X = X.to_frame()
     if hasattr(X, "to_pandas"):
         X = X.to_pandas()
-    if isinstance(X, dict | list | np.ndarray):
+    if type(X) is dict or (isinstance(X, list) and X and isinstance(X[0], dict)):
         X = pd.DataFrame(X)
     if not hasattr(X, "dtypes"):
-        given = "a sparse matrix" if sparse.issparse(X) else type(X).__name__
-        raise TypeError(f"TableEncoder takes a pandas or Dask frame, not {given}. A matrix needs no encoder.")
+        if hasattr(X, "dask"):
+            raise TypeError(
+                "TableEncoder takes a Dask frame, not an array. Give that to the classifier as it is."
+            )
+        X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False))
+        if width not in (None, X.shape[1]):
+            raise ValueError(
+                f"X has {X.shape[1]} features, but TableEncoder is expecting {width} features as input."
+            )
     if X.columns.has_duplicates:
         raise ValueError(f"Several columns are named {X.columns[X.columns.duplicated()][0]!r}. Rename them.")
     return X
 
 
-def _require(frame: Any, columns: list[Hashable]) -> None:
-    for column in columns:
-        if column not in frame.columns:
-            names = {str(name).lower(): name for name in frame.columns}
-            close = get_close_matches(str(column).lower(), names, n=1)
-            hint = f"Did you mean {names[close[0]]!r}?" if close else f"It has {list(frame.columns)!r:.200}."
-            raise ValueError(f"The table has no column {column!r}. {hint}")
+def _find(frame: Any, name: Hashable) -> Hashable:
+    if name in frame.columns:
+        return name
+    columns = {str(column): column for column in frame.columns}
+    return columns[find_column(str(name), list(columns), "The table")]

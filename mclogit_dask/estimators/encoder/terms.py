@@ -101,10 +101,8 @@ class TermPart:
         counts, terms = self.tokeniser.count(values)
         vocabulary = pa.array(self.vocabulary, pa.large_string())
         places = pc.index_in(terms, vocabulary)
-        if self.idf is None and places.null_count and family(values) == "numeric":
-            # A reader that took "007" for a number has lost the zeros.
-            unpadded = pc.replace_substring_regex(vocabulary, r"^0+(\d)", r"\1")
-            places = pc.coalesce(places, pc.index_in(terms, unpadded))
+        if self.idf is None and places.null_count:
+            places = pc.coalesce(places, _find_loosely(terms, vocabulary, family(values) == "numeric"))
         known = places.is_valid().to_numpy(zero_copy_only=False)
         columns = places.drop_null().to_numpy()
         weights = np.ones(len(columns), np.float32) if self.idf is None else self.idf[columns]
@@ -116,3 +114,15 @@ class TermPart:
         else:
             inplace_csr_row_normalize_l2(features)
         return features
+
+
+def _find_loosely(values: pa.Array, categories: pa.Array, were_numbers: bool) -> pa.Array:
+    """For each value, the place of the only category that it is another spelling of, or null."""
+    values, categories = (
+        pc.utf8_lower(pc.utf8_normalize(strings, "NFKD")) for strings in (values, categories)
+    )
+    if were_numbers:  # a reader that took "007" for a number has lost the zeros
+        categories = pc.replace_substring_regex(categories, r"^0+(\d)", r"\1")
+    spellings, counts = categories.value_counts().flatten()
+    unambiguous = pc.is_in(values, spellings.filter(pc.equal(counts, 1)))
+    return pc.if_else(unambiguous, pc.index_in(values, categories), None)

@@ -61,7 +61,7 @@ def _count_phrases(
     row_end = np.repeat(starts[1:], np.diff(starts))
     positions, phrase_codes, phrases = np.arange(len(codes)), codes, words
     counts, terms = [], []
-    for length in range(1, longest + 1):
+    for length in range(1, min(longest, max(shortest, np.diff(starts).max(initial=0))) + 1):
         if length > 1:
             # A phrase is a shorter phrase and the next word, packed into one integer.
             fits = positions + length <= row_end[positions]

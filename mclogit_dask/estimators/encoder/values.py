@@ -11,14 +11,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mclogit_dask.data.cells import MISSING_MARKERS, is_list
+
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 # Lists as a CSV export prints them, and dask.dataframe.from_pandas too.
 PRINTED_NUMBERS = r"\[(?:[-+\d\s,.eE)]|nan|None|np\.\w+\()*\]"
 PRINTED_TAGS = r"""\[(?:['"][\s\S]*['"])?\]"""
 # Joins the items of a list. It counts as white space, so a list of words reads as text.
 SEPARATOR = "\x1f"
-# Only where a number or a date is expected: as a category, "NA" may well be Namibia.
-MISSING_MARKERS = ("", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", ".")
+# Dates that can be read in one way only: 2024-12-31 and 2024/12/31; 31 Dec 2024 and December 31, 2024.
+_TIME = r"(?:,?[ T]\d\d?:\d\d.*)?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}\.?"
+YEAR_FIRST_DATE = rf"\d{{4}}[-/][01]?\d[-/][0-3]?\d{_TIME}"
+WORDED_DATE = rf"(?:[0-3]?\d[- ]{_MONTH}|{_MONTH} [0-3]?\d),?[- ]\d{{4}}{_TIME}"
 
 
 def to_arrow(column: pd.Series) -> pa.Array:
@@ -43,7 +48,7 @@ def to_arrow(column: pd.Series) -> pa.Array:
 def family(values: pa.Array) -> str:
     """What the values' type alone says: "string", "numeric", "date", "list" (of numbers) or "tags"."""
     types, dtype = pa.types, values.type
-    if types.is_list(dtype) or types.is_large_list(dtype) or types.is_fixed_size_list(dtype):
+    if is_list(dtype):
         return "list" if family(values.flatten()) == "numeric" else "tags"
     if types.is_timestamp(dtype) or types.is_date(dtype):
         return "date"
@@ -105,10 +110,14 @@ def as_days(values: pa.Array) -> np.ndarray:
     if family(values) == "date":
         moments = values.to_numpy(zero_copy_only=False)
     else:
-        strings = _without_markers(values)
-        parsed = pd.to_datetime(strings.to_pandas(), format="ISO8601", utc=True, errors="coerce")
+        distinct = _without_markers(values).dictionary_encode("encode")
+        strings = distinct.dictionary
+        dates = pc.if_else(
+            pc.match_substring_regex(strings, f"^(?:{YEAR_FIRST_DATE}|{WORDED_DATE})$"), strings, None
+        )
+        parsed = pd.to_datetime(dates.to_pandas(), format="mixed", utc=True, errors="coerce")
         _refuse_any(strings, pa.array(parsed.isna()), "a date such as 2024-12-31")
-        moments = parsed.dt.tz_localize(None).to_numpy()
+        moments = parsed.dt.tz_localize(None).to_numpy()[distinct.indices.to_numpy()]
     return (moments.astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 
 
