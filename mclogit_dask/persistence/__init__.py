@@ -1,6 +1,7 @@
 """Any model to and from the model file.
 
-`archive` is the file, `values` turns objects into JSON and arrays, and `classes` lists what it may build.
+`archive` is the file, `values` turns objects into JSON and arrays, `classes` lists what it may build,
+and `checks` makes sure that what was built is safe to predict with.
 """
 
 import os

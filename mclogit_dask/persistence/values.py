@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from mclogit_dask.persistence.checks import check_weights, checked_sparse
 from mclogit_dask.persistence.classes import class_named, name_of
 
 # Labels and settings that are stored as text: name -> (class, to text, from text). Subclasses come first.
@@ -30,7 +31,7 @@ TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
 }
 COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-CSR = {"csr_array": sparse.csr_array, "csr_matrix": sparse.csr_matrix}
+SPARSE = {name: getattr(sparse, name) for name in ("csr_array", "csr_matrix", "csc_array", "csc_matrix")}
 # Folders on the training machine are no part of a model, and their URLs may hold passwords.
 UNSTORED = ("checkpoint", "memory")
 
@@ -61,7 +62,7 @@ class Writer:
         name = type(value).__name__
         if name in COLLECTIONS:
             return {"type": name, "items": self.describe(list(value))}
-        if name in CSR:
+        if name in SPARSE:
             arrays = self.describe([value.data, value.indices, value.indptr])
             return {"type": name, "shape": list(map(int, value.shape)), "arrays": arrays}
         if isinstance(value, pd.Interval):
@@ -138,9 +139,9 @@ class Reader:
                 return COLLECTIONS[name](items)
             case _ if name in TEXTUAL:
                 return TEXTUAL[name][2](description["text"])
-            case _ if name in CSR:
-                return _checked(
-                    CSR[name](tuple(self.build(description["arrays"])), tuple(description["shape"]))
+            case _ if name in SPARSE:
+                return checked_sparse(
+                    SPARSE[name](tuple(self.build(description["arrays"])), tuple(description["shape"]))
                 )
         return self._instance(description)
 
@@ -152,15 +153,9 @@ class Reader:
             if not _is_fitted_attribute(key):
                 raise ValueError(f"{key!r} is not a fitted attribute")
             vars(obj)[key] = self.build(value)
+        if "coef_" in vars(obj):
+            check_weights(obj)
         return obj
-
-
-def _checked(matrix: Any) -> Any:
-    """Compiled code trusts a sparse matrix's indices."""
-    matrix.check_format(full_check=True)
-    if (np.diff(matrix.indptr) < 0).any():  # SciPy skips this for a matrix without entries
-        raise ValueError("a sparse matrix has rows of negative length")
-    return matrix
 
 
 def _is_fitted_attribute(name: str) -> bool:
