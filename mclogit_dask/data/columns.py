@@ -19,7 +19,7 @@ def find_column(name: str, columns: Sequence[str], source: str) -> str:
         return matches[0]
     by_folded_name = {folded(column): column for column in columns}
     close = matches or [
-        by_folded_name[key] for key in difflib.get_close_matches(folded(name), by_folded_name)
+        by_folded_name[key] for key in difflib.get_close_matches(folded(name), by_folded_name, n=1)
     ]
     if close:
         raise ValueError(f"{source} has no column {name!r}. Did you mean {' or '.join(map(repr, close))}?")

@@ -60,19 +60,32 @@ def _identity(filesystem: Any, path: str) -> str:
     return filesystem.unstrip_protocol(path)
 
 
+def check_writable(url: str) -> None:
+    """Raise now if `url` could not be written later."""
+    with _draft(url) as (filesystem, draft, _):
+        filesystem.touch(draft)
+
+
 @contextmanager
 def replacing(url: str | os.PathLike[str], compression: str | None = None) -> Iterator[IO[bytes]]:
     """A binary file that takes the name `url` only once it is complete."""
-    filesystem, path = fsspec.url_to_fs(os.fspath(url))
+    with _draft(os.fspath(url)) as (filesystem, draft, path):
+        with fsspec.core.OpenFile(filesystem, draft, "wb", compression=compression) as file:
+            yield file
+        filesystem.mv(draft, path)
+
+
+@contextmanager
+def _draft(url: str) -> Iterator[tuple[Any, str, str]]:
+    """The file system, a hidden name beside `url` that is cleared afterwards, and the path of `url`."""
+    filesystem, path = fsspec.url_to_fs(url)
     if filesystem.exists(path) and not filesystem.isfile(path):
         raise OSError(f"{url} is a folder or a device. Give the name of a file.")
     folder, _, name = path.rpartition("/")
     draft = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}"
     try:
         filesystem.makedirs(folder or "/", exist_ok=True)
-        with fsspec.core.OpenFile(filesystem, draft, "wb", compression=compression) as file:
-            yield file
-        filesystem.mv(draft, path)
+        yield filesystem, draft, path
     finally:
         if filesystem.exists(draft):
             filesystem.rm_file(draft)

@@ -1,0 +1,45 @@
+"""The cluster that the options ask for, if any."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+
+@contextmanager
+def connect(options: SimpleNamespace) -> Iterator[Any]:
+    """The ambient `Client` for the block, or `None` to run in this process."""
+    if options.workers and options.scheduler:
+        raise click.UsageError("Give --workers to start a cluster or --scheduler to join one, not both.")
+    secure = options.tls_ca_file or options.tls_cert or options.tls_key
+    if secure and not (options.tls_ca_file and options.tls_cert and options.scheduler):
+        raise click.UsageError("TLS needs --scheduler, --tls-ca-file and --tls-cert together.")
+    if not (options.workers or options.scheduler):
+        yield None
+        return
+    from distributed import Client, LocalCluster, Security
+
+    address, security = options.scheduler, None
+    if secure:
+        security = Security(
+            require_encryption=True,
+            tls_ca_file=options.tls_ca_file,
+            tls_client_cert=options.tls_cert,
+            tls_client_key=options.tls_key,
+        )
+        address = address if "://" in address else f"tls://{address}"
+    elif str(address).startswith("tls://") and not Security().get_connection_args("client")["ssl_context"]:
+        raise click.UsageError(f"{address} uses TLS. Give --tls-ca-file, --tls-cert and --tls-key.")
+    with ExitStack() as stack:
+        if options.workers:
+            cluster = LocalCluster(
+                n_workers=options.workers,
+                host="127.0.0.1",
+                dashboard_address=None,
+                silence_logs=logging.CRITICAL,
+            )
+            address = stack.enter_context(cluster)
+        yield stack.enter_context(Client(address, security=security))

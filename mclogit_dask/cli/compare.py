@@ -1,0 +1,55 @@
+"""`mclogit-dask compare`"""
+
+from contextlib import ExitStack
+from types import SimpleNamespace
+from typing import Any
+
+from mclogit_dask.cli import figures, terminal
+from mclogit_dask.cli.cluster import connect
+from mclogit_dask.cli.examples import Examples, read_examples
+from mclogit_dask.cli.options import given
+from mclogit_dask.cli.settings import SHARED, make_classifier
+from mclogit_dask.selection.comparison import compare, default_models
+
+HOLDOUT = 0.2
+
+
+def run(options: SimpleNamespace) -> None:
+    figures.check(options.plot)
+    if not (options.test or options.holdout):
+        options.holdout = HOLDOUT
+    with ExitStack() as cleanup:
+        cleanup.enter_context(connect(options))
+        examples = read_examples(options, cleanup)
+        assert examples.test is not None
+        with terminal.stage("Comparing", spinner=False) as comparing:
+            table = compare(
+                examples.X,
+                examples.y,
+                *examples.test,
+                _models(options, examples),
+                sample_weight=examples.weights,
+                verbose=terminal.is_interactive(),
+                **given(options, ("n_jobs",)),
+            )
+            comparing.done = f"Compared {len(table)} strategies"
+    if options.as_json:
+        terminal.show_json(table.to_dict("index"))
+    else:
+        # One column per strategy: there are too many metrics to go across a screen.
+        columns = table.dropna(axis=1, how="all").to_dict("list")
+        terminal.show_table([(name, *values) for name, values in columns.items()], ["", *table.index])
+    if options.plot:
+        figures.draw_comparison(table, options.plot)
+
+
+def _models(options: SimpleNamespace, examples: Examples) -> dict[str, Any]:
+    multilabel = examples.model.label_names is not None
+    searches = default_models(multilabel, **given(options, SHARED))
+    if not multilabel:
+        searches["hierarchical"].estimator = make_classifier("hierarchical", options, examples).set_params(
+            verbose=False
+        )
+    if options.C == "auto":
+        return {name: search.set_params(**given(options, ("cv",))) for name, search in searches.items()}
+    return {name: search.estimator.set_params(C=options.C) for name, search in searches.items()}

@@ -1,0 +1,36 @@
+"""`mclogit-dask evaluate`"""
+
+from contextlib import ExitStack
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+import mclogit_dask
+from mclogit_dask.cli import figures, terminal
+from mclogit_dask.cli.cluster import connect
+from mclogit_dask.cli.examples import label_column, read_test
+from mclogit_dask.cli.saved import Model, open_table
+
+
+def run(options: SimpleNamespace) -> None:
+    figures.check(options.plot, options.model)
+    model = Model.load(options.model)
+    model.label_separator = options.multi_label or model.label_separator
+    label = options.label or model.label
+    if options.plot and (model.label_names or not hasattr(model.classifier, "predict_proba")):
+        raise click.UsageError("--plot needs a model with probabilities and one label per row.")
+    with ExitStack() as cleanup:
+        cleanup.enter_context(connect(options))
+        with terminal.stage("Evaluating"):
+            table = cleanup.enter_context(open_table(options.data, options, [label, *model.kinds]))
+            labels = model.labels(label_column(table, label))
+            X, y = read_test(model, table, model.features(table), labels, options)
+            metrics = mclogit_dask.evaluate(model.classifier, X, y)
+        (terminal.show_json if options.as_json else show_metrics)(metrics)
+        if options.plot:
+            figures.draw_confidence(model.classifier, X, y, options.plot)
+
+
+def show_metrics(metrics: dict[str, Any]) -> None:
+    terminal.show_table(metrics.items())

@@ -1,0 +1,74 @@
+"""`mclogit-dask fit`"""
+
+import warnings
+from contextlib import ExitStack
+from types import SimpleNamespace
+from typing import Any
+
+import click
+
+import mclogit_dask
+from mclogit_dask.cli import figures, terminal
+from mclogit_dask.cli.cluster import connect
+from mclogit_dask.cli.evaluate import show_metrics
+from mclogit_dask.cli.examples import Examples, read_examples
+from mclogit_dask.cli.options import given
+from mclogit_dask.cli.settings import asked_strategy, make_classifier
+from mclogit_dask.data.columns import folded
+from mclogit_dask.data.files import check_writable, refuse_to_overwrite
+
+
+def run(options: SimpleNamespace) -> None:
+    strategy = asked_strategy(options)
+    if options.calibrate and not (options.test or options.holdout):
+        raise click.UsageError("--calibrate needs rows that were not trained on. Add --holdout or --test.")
+    refuse_to_overwrite(options.output, options.data, options.test, options.hierarchy)
+    check_writable(options.output)
+    figures.check(options.plot, options.output)
+    with ExitStack() as cleanup:
+        cleanup.enter_context(connect(options))
+        examples = read_examples(options, cleanup)
+        model = examples.model
+        if model.label_names is not None and strategy not in (None, "ovr"):
+            raise click.UsageError(
+                f"The rows have lists of labels, which --strategy {strategy} cannot learn."
+            )
+        strategy = strategy or ("softmax" if model.label_names is None else "ovr")
+        fitted = _fit(strategy, options, examples)
+        model.classifier = getattr(fitted, "best_estimator_", fitted)
+        _warn_of_twins(model.label_names or model.classifier.classes_.tolist())
+        if options.calibrate and examples.test:
+            model.classifier = mclogit_dask.calibrate(model.classifier, *examples.test)
+        with terminal.stage("Saving") as saving:
+            model.save(options.output)
+            saving.done = f"Saved {options.output}"
+        if examples.test:
+            with terminal.stage("Evaluating"):
+                metrics = mclogit_dask.evaluate(model.classifier, *examples.test)
+            show_metrics(metrics)
+    if options.plot:
+        figures.draw_fit(fitted, options.plot)
+
+
+def _fit(strategy: str, options: SimpleNamespace, examples: Examples) -> Any:
+    estimator = make_classifier(strategy, options, examples)
+    if options.C == "auto":
+        terminal.note("Cross-validating C. To skip this next time, give the result as --C.")
+        estimator = mclogit_dask.RegularizationPathCV(estimator, **given(options, ("cv",)))
+    with terminal.stage("Fitting", spinner=False) as fitting:
+        estimator.fit(examples.X, examples.y, examples.weights)
+        best = getattr(estimator, "best_estimator_", estimator)
+        size = f"{examples.n_rows:,} rows and {len(best.classes_):,} classes"
+        fitting.done = f"Fitted {strategy} with C = {best.C:g} to {size}"
+    return estimator
+
+
+def _warn_of_twins(labels: list[Any]) -> None:
+    spellings: dict[str, list[str]] = {}
+    for label in labels:
+        if isinstance(label, str):
+            spellings.setdefault(folded(label).removesuffix("."), []).append(label)
+    if twins := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
+        warnings.warn(
+            f"These labels look alike but are separate classes: {terminal.shown(twins)}", stacklevel=1
+        )

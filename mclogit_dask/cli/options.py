@@ -1,0 +1,173 @@
+"""Groups of options that several commands share. An option that is not given is `None` or empty."""
+
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import click
+from click import Choice, FloatRange, IntRange
+
+
+class Option(click.Option):
+    section = "Options"
+
+    def get_help_extra(self, context: click.Context) -> Any:
+        """Ranges such as [x>=1] clutter the help, and the error for a value outside them states them."""
+        return {key: value for key, value in super().get_help_extra(context).items() if key != "range"}
+
+
+option = partial(click.option, cls=Option)
+
+
+def group(title: str, *options: Callable[..., Any]) -> Callable[..., Any]:
+    """One decorator for several options, which `--help` lists under `title`."""
+
+    def decorate(command: Any) -> Any:
+        for add in reversed(options):
+            command = add(command)
+            command.__click_params__[-1].section = title
+        return command
+
+    return decorate
+
+
+def given(options: SimpleNamespace, names: tuple[str, ...]) -> dict[str, Any]:
+    """Those of `names` that the user set, so that the library's defaults hold for the rest."""
+    return {name: value for name in names if (value := getattr(options, name, None)) is not None}
+
+
+def _strength(context: click.Context, parameter: click.Parameter, value: str) -> float | str:
+    try:
+        if value == "auto" or float(value) > 0:
+            return value if value == "auto" else float(value)
+    except ValueError:
+        pass
+    raise click.BadParameter(f"{value!r} is not a positive number, inf or auto.")
+
+
+def _character(context: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+    value = "\t" if value in ("tab", r"\t") else value
+    if value is not None and len(value) != 1:
+        raise click.BadParameter(f"{value!r} is not one character, or the word tab.")
+    return value
+
+
+def _columns(name: str, purpose: str) -> Callable[..., Any]:
+    return option(name, multiple=True, metavar="COLUMNS", help=purpose)
+
+
+LABEL = option("--label", metavar="COLUMN", help="The column of classes.")
+JSON = option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
+
+FEATURES = group(
+    "Columns",
+    LABEL,
+    _columns("--text", "Read these, separated by commas, as text."),
+    _columns("--categorical", "Read these as categories."),
+    _columns("--ignore", "Leave these out."),
+    option("--weight", metavar="COLUMN", help="The column of row weights."),
+    option(
+        "--multi-label", metavar="SEPARATOR", help="A label cell lists several labels, separated by this."
+    ),
+    option(
+        "--word-ngrams", type=IntRange(0), metavar="N", help="Use phrases of up to N words.  [default: 1]"
+    ),
+    option("--char-ngrams", type=IntRange(0), metavar="N", help="Also use runs of up to N characters."),
+    option("--min-df", type=IntRange(1), metavar="N", help="Leave out terms found in fewer than N rows."),
+    option("--max-features", type=IntRange(1), metavar="N", help="Keep a column's N most frequent terms."),
+)
+
+TESTING = group(
+    "Testing",
+    option("--test", metavar="FILE", help="Measure on the rows of this file."),
+    option(
+        "--holdout",
+        type=FloatRange(0, 1, min_open=True, max_open=True),
+        metavar="SHARE",
+        help="Measure on this share of the rows, such as 0.2, and train on the rest.",
+    ),
+)
+
+OBJECTIVE = group(
+    "Model",
+    option(
+        "--C",
+        "-C",
+        "C",
+        default="auto",
+        show_default=True,
+        callback=_strength,
+        metavar="NUMBER|auto",
+        help="The larger, the weaker the penalty. auto cross-validates it.",
+    ),
+    option("--cv", type=IntRange(2), metavar="N", help="Folds for --C auto.  [default: 3]"),
+    option("--l1-ratio", type=FloatRange(0, 1), metavar="SHARE", help="The share of L1 in the penalty."),
+    option("--class-weight", type=Choice(["balanced"]), help="Give each class the same total weight."),
+    option("--no-intercept", "fit_intercept", flag_value=False, default=None, help="Fit no intercepts."),
+    option(
+        "--tol", type=FloatRange(0), metavar="NUMBER", help="Stop this near the minimum.  [default: 1e-4]"
+    ),
+    option("--max-iter", type=IntRange(1), metavar="N", help="Stop after N iterations.  [default: 100]"),
+    option(
+        "--seed", "random_state", type=IntRange(0), default=0, metavar="N", help="Seeds all random choices."
+    ),
+)
+
+SOFTMAX = group(
+    "Softmax",
+    option("--solver", type=Choice(["auto", "newton", "newton-cg"]), help="How Newton steps are found."),
+    option("--reference-class", metavar="LABEL", help="Report coefficients relative to this class."),
+)
+
+OVR = group(
+    "One-vs-rest",
+    option("--loss", type=Choice(["logistic", "squared_hinge", "hinge"]), help="[default: logistic]"),
+    option("--prune", type=FloatRange(0), metavar="SIZE", help="Drop weights under this size."),
+    option("--negative-ratio", type=FloatRange(0), metavar="R", help="Keep about R negatives per positive."),
+    option("--tie-break", type=Choice(["prior", "first", "random"]), help="Which tied class wins."),
+    option("--classes-per-task", type=IntRange(1), metavar="N", help="Solve N classes in each task."),
+)
+
+TREE = group(
+    "Hierarchy",
+    option("--hierarchy", metavar="FILE", help="A table with the columns child and parent."),
+    option("--path", metavar="COLUMN", help="The column of each label's ancestors, from the top."),
+    option("--separator", metavar="TEXT", help="Separates the steps in --path, or else in the labels."),
+    option("--branching", type=IntRange(2), metavar="N", help="Children per node of a learned tree."),
+)
+
+FILES = group(
+    "Files",
+    option("--format", type=Choice(["csv", "parquet", "svmlight"]), help="[default: by name and content]"),
+    option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of text files."),
+    option(
+        "--delimiter", callback=_character, metavar="CHARACTER", help="Between cells.  [default: detected]"
+    ),
+    option("--decimal", type=Choice([".", ","]), help="The decimal mark.  [default: detected]"),
+)
+
+
+def _certificate(name: str, purpose: str) -> Callable[..., Any]:
+    return option(name, type=click.Path(exists=True, dir_okay=False), help=purpose)
+
+
+CLUSTER = group(
+    "Where to run",
+    option("--workers", type=IntRange(1), metavar="N", help="Start N worker processes on this machine."),
+    option("--scheduler", metavar="URL", help="Use the Dask cluster at this address."),
+    _certificate("--tls-ca-file", "The cluster's certificate authority."),
+    _certificate("--tls-cert", "This client's certificate."),
+    _certificate("--tls-key", "Its key, unless it is in the certificate's file."),
+)
+
+SCRATCH = group(
+    "Where to run",
+    option("--scratch", metavar="FOLDER", help="Where a large text file is kept as Parquet for the workers."),
+)
+
+FITTING = group(
+    "Where to run",
+    option("--threads", "n_jobs", type=IntRange(1), metavar="N", help="Fit on N cores.  [default: all]"),
+    option("--checkpoint", metavar="FOLDER", help="Keep progress here, and resume from it."),
+)

@@ -1,0 +1,150 @@
+"""`mclogit-dask predict`: rows stream through the model, so memory does not grow with the file."""
+
+import sys
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+import click
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from mclogit_dask.cli import terminal
+from mclogit_dask.cli.cluster import connect
+from mclogit_dask.cli.features import Columns, Pairs
+from mclogit_dask.cli.saved import Model, open_table
+from mclogit_dask.data import svmlight
+from mclogit_dask.data.files import refuse_to_overwrite
+from mclogit_dask.data.tables import Part
+from mclogit_dask.data.writing import check_output_name, write_delimited, write_table
+
+PREVIEW_ROWS = 20
+# The most rows × classes values to hold at once.
+TILE_VALUES = 2**22
+
+
+def run(options: SimpleNamespace) -> None:
+    if options.output:
+        check_output_name(options.output)
+        refuse_to_overwrite(options.output, options.data, options.model)
+    model = Model.load(options.model)
+    if options.min_confidence is not None and not hasattr(model.classifier, "predict_proba"):
+        raise click.UsageError("--min-confidence needs probabilities. Fit a hinge model with --calibrate.")
+    with open_table(options.data, options, list(model.kinds)) as table, connect(options) as client:
+        predictor = Predictor(
+            model, model.features(table), options.top_k, options.min_confidence, options.prefix
+        )
+        parts = _on_cluster(client, predictor, table.stream()) if client else map(predictor, table.stream())
+        if options.output:
+            with terminal.stage("Predicting") as stage:
+                write_table(_counted(parts, stage, options.output), options.output)
+        elif terminal.shows_results():
+            _preview(parts)
+        else:
+            write_delimited(parts, sys.stdout.buffer)
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: Model
+    features: Columns | Pairs
+    top_k: int | None
+    min_confidence: float | None
+    prefix: str
+
+    def __call__(self, part: Part) -> pa.Table:
+        """The part's own columns, then the new ones."""
+        X = self.model.encode(self.features(part))
+        if not X.shape[0]:  # estimators refuse no rows, but the output still needs its columns
+            X = sp.csr_array((1, X.shape[1]))
+        as_sets = self.model.label_names is not None and not self.top_k
+        rows = part.rows.select([svmlight.LABEL]) if isinstance(self.features, Pairs) else part.rows
+        for name, column in (self._label_sets(X) if as_sets else self._ranked(X)).items():
+            if self.prefix + name in rows.column_names:
+                raise ValueError(
+                    f"{part.source} has a column {self.prefix + name!r} already. Add --prefix new_"
+                )
+            rows = rows.append_column(self.prefix + name, column[: len(rows)])
+        return rows
+
+    def _ranked(self, X: Any) -> dict[str, pa.Array]:
+        classifier, names = self.model.classifier, self.model.label_names
+        labels, values = classifier.predict_top_k(X, self.top_k or 1)
+        labels = labels if names is None else np.array(names, object)[labels]
+        kind = pa.array(names or classifier.classes_.tolist()).type
+        measure = "probability" if hasattr(classifier, "predict_proba") else "score"
+        columns = {}
+        for rank in range(labels.shape[1]):
+            suffix = f"_{rank + 1}" if rank else ""
+            unsure = None if self.min_confidence is None else values[:, rank] < self.min_confidence
+            columns["prediction" + suffix] = pa.array(labels[:, rank], kind, mask=unsure)
+            columns[measure + suffix] = pa.array(values[:, rank], pa.float32())
+        if self.min_confidence is not None and hasattr(classifier, "predict_node_proba"):
+            columns |= self._confident_nodes(X)
+        return columns
+
+    def _confident_nodes(self, X: Any) -> dict[str, pa.Array]:
+        classifier = self.model.classifier
+        places = {node: place for place, node in enumerate(classifier.nodes_)}
+        nodes, values = [], []
+        for tile in _tiles(X, len(places)):
+            chosen = classifier.predict(tile, min_confidence=self.min_confidence)
+            for node, row in zip(chosen, classifier.predict_node_proba(tile), strict=True):
+                nodes.append(None if node is None else str(node))
+                values.append(None if node is None else row[places[node]])
+        return {"prediction": pa.array(nodes, pa.string()), "probability": pa.array(values, pa.float32())}
+
+    def _label_sets(self, X: Any) -> dict[str, pa.Array]:
+        """Every label that is more probable than not, or than `min_confidence`; the most probable first."""
+        classifier, names = self.model.classifier, pa.array(self.model.label_names)
+        if hasattr(classifier, "predict_proba"):
+            measure, method = "probability", classifier.predict_proba
+            threshold = 0.5 if self.min_confidence is None else self.min_confidence
+        else:
+            measure, method, threshold = "score", classifier.decision_function, 0.0
+        labels, values = [], []
+        for tile in map(method, _tiles(X, len(names))):
+            rows, places = np.nonzero(tile > threshold)
+            places = places[np.lexsort((-tile[rows, places], rows))]
+            offsets = np.searchsorted(rows, np.arange(len(tile) + 1)).astype(np.int32)
+            labels.append(pa.ListArray.from_arrays(offsets, names.take(places)))
+            values.append(pa.ListArray.from_arrays(offsets, tile[rows, places].astype(np.float32)))
+        return {"prediction": pa.concat_arrays(labels), measure: pa.concat_arrays(values)}
+
+
+def _tiles(X: Any, width: int) -> Iterator[Any]:
+    step = max(1, TILE_VALUES // width)
+    return (X[start : start + step] for start in range(0, X.shape[0], step))
+
+
+def _on_cluster(client: Any, predictor: Predictor, parts: Iterator[Part]) -> Iterator[pa.Table]:
+    """Results in order, with only a few parts on their way at a time."""
+    shared = client.scatter(predictor, hash=False)
+    window = 2 * max(1, sum(client.nthreads().values()))
+    pending: deque[Any] = deque()
+    for part in parts:
+        pending.append(
+            client.submit(Predictor.__call__, shared, client.scatter(part, hash=False), pure=False)
+        )
+        if len(pending) >= window:
+            yield pending.popleft().result()
+    yield from (future.result() for future in pending)
+
+
+def _counted(parts: Iterator[pa.Table], stage: terminal.Stage, output: str) -> Iterator[pa.Table]:
+    n_rows = 0
+    for rows in parts:
+        n_rows += len(rows)
+        stage.update(f"Predicted {n_rows:,} rows")
+        stage.done = f"Wrote {n_rows:,} rows to {output}"
+        yield rows
+
+
+def _preview(parts: Iterator[pa.Table]) -> None:
+    rows = next(parts)
+    terminal.show_table([list(row.values()) for row in rows[:PREVIEW_ROWS].to_pylist()], rows.column_names)
+    if len(rows) > PREVIEW_ROWS or next(parts, None):
+        terminal.note("These are the first rows. For all of them, add -o FILE or a pipe.")

@@ -1,0 +1,59 @@
+"""Options as estimators."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import click
+import pyarrow as pa
+
+import mclogit_dask
+from mclogit_dask.cli import terminal
+from mclogit_dask.cli.examples import Examples
+from mclogit_dask.cli.labels import OneLabel
+from mclogit_dask.cli.options import given
+
+STRATEGIES = {
+    "softmax": "SoftmaxClassifier",
+    "ovr": "OvRClassifier",
+    "hierarchical": "HierarchicalClassifier",
+}
+SHARED = (
+    "l1_ratio",
+    "class_weight",
+    "fit_intercept",
+    "tol",
+    "max_iter",
+    "random_state",
+    "n_jobs",
+    "checkpoint",
+)
+OWN = {
+    "softmax": ("solver", "reference_class"),
+    "ovr": ("loss", "prune", "negative_ratio", "tie_break", "classes_per_task", "multi_label"),
+    "hierarchical": ("hierarchy", "path", "separator", "branching"),
+}
+
+
+def asked_strategy(options: SimpleNamespace) -> str | None:
+    """The strategy that the options name or imply."""
+    strategy, reason = options.strategy, f"--strategy {options.strategy}"
+    for owner, names in OWN.items():
+        for name in given(options, names):
+            flag = "--" + name.replace("_", "-")
+            if strategy not in (None, owner):
+                raise click.UsageError(f"{flag} is for --strategy {owner}, so it cannot go with {reason}.")
+            strategy, reason = owner, flag
+    return strategy
+
+
+def make_classifier(strategy: str, options: SimpleNamespace, examples: Examples) -> Any:
+    settings = given(options, SHARED + OWN[strategy])
+    for name in ("multi_label", "path"):  # these have shaped `examples` already
+        settings.pop(name, None)
+    if strategy == "hierarchical" and examples.tree is not None:
+        settings |= {"hierarchy": examples.tree, "separator": None}
+    if "reference_class" in settings and isinstance(examples.labels, OneLabel):
+        settings["reference_class"] = pa.scalar(options.reference_class).cast(examples.labels.kind).as_py()
+    if options.C != "auto":
+        settings["C"] = options.C
+    return getattr(mclogit_dask, STRATEGIES[strategy])(verbose=terminal.is_interactive(), **settings)
