@@ -143,13 +143,7 @@ class LinearClassifier(Predictor):
         began, summary, ledger = began or time.perf_counter(), survey.summary, survey.executor.ledger
         before = replace(ledger, phases={}) if not last_use else type(ledger)()
         ledger.phases = {}
-        if summary.multilabel and not self.__sklearn_tags__().classifier_tags.multi_label:
-            raise ValueError(
-                f"y should be a 1d array of labels, but it has {len(summary.classes)} columns. "
-                "For several labels per row, use OvRClassifier."
-            )
-        self._check_classes(summary.classes, summary.class_weights, summary.multilabel)
-        self._check_size(survey)
+        self._check_survey(survey)
         settings = self._settings(survey)
         name = self._checkpoint_name(survey) if self.checkpoint is not None else ""
         dataset = reweigh(survey.dataset(settings.layout(summary)))
@@ -180,6 +174,16 @@ class LinearClassifier(Predictor):
         if not self.converged_:
             self._warn(problems, statuses)
         return self
+
+    def _check_survey(self, survey: Survey) -> None:
+        summary = survey.summary
+        if summary.multilabel and not self.__sklearn_tags__().classifier_tags.multi_label:
+            raise ValueError(
+                f"y should be a 1d array of labels, but it has {len(summary.classes)} columns. "
+                "For several labels per row, use OvRClassifier."
+            )
+        self._check_classes(summary.classes, summary.class_weights, summary.multilabel)
+        self._check_size(survey)
 
     def _check_size(self, survey: Survey) -> None:
         """Refuse a model that cannot fit in memory."""

@@ -178,6 +178,10 @@ class HierarchicalClassifier(LinearClassifier):
 
         return best
 
+    def _rank(self, tile: Rows, scores: np.ndarray, k: int) -> np.ndarray:
+        # The search rounds differently from `scores`, and near-ties must fall as they do in `predict`.
+        return self._best(scores.dtype, k)(tile)[0]
+
     def _labels(self, dtype: np.dtype) -> Callable[[Rows], np.ndarray]:
         best = self._best(dtype, 1)
         return lambda tile: self.classes_[best(tile)[0][:, 0]]

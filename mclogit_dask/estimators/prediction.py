@@ -148,20 +148,29 @@ class Predictor(ClassifierMixin, BaseEstimator):
         function = partial(model._map_matrix, method, arguments, dtype=dtype)
         return map_rows(function, X, function(np.empty((0, self.n_features_in_), dtype)), self.classes_ if per_class else columns)
 
-    def _map_matrix(self, method: str, arguments: tuple[Any, ...], X: Any, dtype: np.dtype | None = None) -> np.ndarray:
-        X = as_matrix(X)
+    def _tiling(self, X: Any, dtype: np.dtype) -> tuple[list[slice], Callable[[slice], Rows]]:
+        """Runs of a matrix's rows whose scores stay in cache, and the function that makes a tile of one."""
         self._check_width(X.shape[1])
-        n, dtype = X.shape[0], dtype or self._dtype(X)
-        function, per_row = getattr(self, method)(dtype, *arguments), X.size / max(n, 1)
         take = as_rows(X, dtype).__getitem__ if sp.issparse(X) else lambda rows: as_rows(X[rows], dtype)
 
-        def compute(rows: slice) -> np.ndarray:
+        def checked(rows: slice) -> Rows:
             tile = take(rows)
             if (column := tile.first_non_finite_column()) is not None:
                 raise not_finite(column, self._names)
-            return function(tile)
+            return tile
 
-        first, *others = tiles(n, max(96, int(TILE_VALUES / (per_row + len(self.classes_))))) or [slice(0, 0)]
+        per_row = X.size / max(X.shape[0], 1) + len(self.classes_)
+        return tiles(X.shape[0], max(96, int(TILE_VALUES / per_row))), checked
+
+    def _map_matrix(self, method: str, arguments: tuple[Any, ...], X: Any, dtype: np.dtype | None = None) -> np.ndarray:
+        X = as_matrix(X)
+        n, dtype = X.shape[0], dtype or self._dtype(X)
+        (runs, take), function = self._tiling(X, dtype), getattr(self, method)(dtype, *arguments)
+
+        def compute(rows: slice) -> np.ndarray:
+            return function(take(rows))
+
+        first, *others = runs or [slice(0, 0)]
         if not others:
             return compute(first)
         head = compute(first)
