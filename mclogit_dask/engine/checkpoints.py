@@ -2,7 +2,8 @@
 
 import io
 import time
-import zipfile
+import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -12,10 +13,13 @@ from uuid import uuid4
 import fsspec
 import numpy as np
 
+from .. import __version__
+
 Arrays = dict[str, Any]
 
-# Where saving is slow, some chances to save the latest state are passed up, to keep it to this share of the time.
+# Where saving is costly, chances to save the latest state are passed up, to keep it to this share of the time.
 TIME_SHARE = 0.05
+CHECK_BYTES = 4
 
 
 class Checkpoint:
@@ -23,11 +27,11 @@ class Checkpoint:
 
     def __init__(self, folder: Any = None, name: str = "") -> None:
         self.enabled = folder is not None
-        self._writes: list[Future[None]] = []
-        self._next_chance = 0.0
+        self._writes: deque[Future[None]] = deque()
+        self._began, self._spent = time.monotonic(), 0.0
         if self.enabled:
             self._files, root = fsspec.core.url_to_fs(str(folder))
-            self._folder = f"{root.rstrip('/')}/{name}"
+            self._folder = f"{root.rstrip('/')}/{name}-{__version__}"
             self._files.makedirs(self._folder, exist_ok=True)
             self._writer = ThreadPoolExecutor(1, "mclogit-checkpoint")
 
@@ -38,39 +42,51 @@ class Checkpoint:
         if self.enabled:
             self._writer.shutdown(cancel_futures=failure is None)
             if failure is None:
-                with suppress(FileNotFoundError):  # an identical fit finished first
+                with suppress(OSError):  # an identical fit has removed the folder, or is still writing to it
                     self._files.rm(self._folder, recursive=True)
 
     def load(self, prefix: str) -> Iterator[Arrays]:
-        """Every readable part whose name starts with `prefix`."""
-        for path in sorted(self._files.ls(self._folder, detail=False)) if self.enabled else ():
-            name = path.rsplit("/", 1)[-1]
-            if name.startswith(prefix) and name.endswith(".npz"):
-                try:
-                    yield dict(np.load(io.BytesIO(self._files.cat_file(path)), allow_pickle=False))
-                except (zipfile.BadZipFile, ValueError, EOFError, OSError):
-                    continue  # a torn part is simply done again
+        """Every intact part whose name starts with `prefix`. The work of a torn one is simply done again."""
+        for path in self._files.find(self._folder) if self.enabled else ():
+            if path.rpartition("/")[2].startswith(prefix) and (body := self._read(path)):
+                yield dict(np.load(io.BytesIO(body), allow_pickle=False))
 
     def add(self, prefix: str, arrays: Callable[[], Arrays]) -> None:
         """Save a finished piece of the fit."""
         if self.enabled:
-            self._queue(f"{prefix}-{uuid4().hex}", arrays())
+            self._queue(f"{prefix}-{uuid4().hex}", arrays)
 
     def update(self, name: str, arrays: Callable[[], Arrays]) -> None:
         """Replace a part with a later state."""
-        if self.enabled and time.monotonic() >= self._next_chance and all(write.done() for write in self._writes):
-            self._queue(name, arrays())
+        affordable = self._spent <= TIME_SHARE * (time.monotonic() - self._began)
+        if self.enabled and affordable and all(write.done() for write in self._writes):
+            self._queue(name, arrays)
 
-    def _queue(self, name: str, arrays: Arrays) -> None:
+    def _queue(self, name: str, arrays: Callable[[], Arrays]) -> None:
         while self._writes and self._writes[0].done():
-            self._writes.pop(0).result()  # a checkpoint that cannot be written must not pass unnoticed
-        self._writes.append(self._writer.submit(self._write, name, arrays))
+            self._writes.popleft().result()  # a checkpoint that cannot be written must not pass unnoticed
+        began, state = time.thread_time(), arrays()
+        self._spent += time.thread_time() - began
+        self._writes.append(self._writer.submit(self._write, name, state))
 
     def _write(self, name: str, arrays: Arrays) -> None:
-        began, temporary = time.thread_time(), f"{self._folder}/{uuid4().hex}.partial"
-        self._files.makedirs(self._folder, exist_ok=True)
-        with suppress(FileNotFoundError):
-            with self._files.open(temporary, "wb") as file:
-                np.savez(file, **arrays)
+        began, temporary, body = time.thread_time(), f"{self._folder}/.{uuid4().hex}", io.BytesIO()
+        np.savez(body, **arrays)
+        body.write(_check(body.getbuffer()))
+        with suppress(FileNotFoundError):  # an identical fit has just finished
+            self._files.makedirs(self._folder, exist_ok=True)
+            self._files.pipe_file(temporary, body.getvalue())
             self._files.mv(temporary, f"{self._folder}/{name}.npz")
-        self._next_chance = time.monotonic() + (time.thread_time() - began) / TIME_SHARE
+        self._spent += time.thread_time() - began
+
+    def _read(self, path: str) -> bytes | None:
+        try:
+            content = self._files.cat_file(path)
+        except FileNotFoundError:
+            return None
+        body = content[:-CHECK_BYTES]
+        return body if _check(body) == content[-CHECK_BYTES:] else None
+
+
+def _check(body: bytes | memoryview) -> bytes:
+    return zlib.crc32(body).to_bytes(CHECK_BYTES)

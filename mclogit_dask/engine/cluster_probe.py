@@ -21,11 +21,12 @@ def require_package(client: Any, workers: Iterable[str]) -> None:
     checked = _checked.setdefault(client, set())
     if not (new := [worker for worker in workers if worker not in checked]):
         return
-    found = {f"worker {at}": answer for at, answer in client.run(version, workers=new, on_error="ignore").items()}
+    answers = client.run(version, workers=new, on_error="ignore")  # a silent worker is asked again next time
+    found = {f"worker {address}": answer for address, answer in answers.items()}
     found[f"scheduler {client.scheduler.address}"] = client.run_on_scheduler(version)
     if wrong := [f"{machine} has {answer}" for machine, answer in found.items() if answer != __version__]:
         raise RuntimeError(
             f"Every machine needs mclogit-dask {__version__}, but {'; '.join(wrong)}. "
             "Install that version there and restart them."
         )
-    checked.update(new)
+    checked.update(answers)

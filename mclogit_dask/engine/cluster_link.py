@@ -1,0 +1,209 @@
+"""Talking to a Dask cluster: sending data and graphs, waiting with an end, and outlasting lost workers."""
+
+import asyncio
+import concurrent.futures
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import dask.config
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import DataNode, Task, TaskRef
+from dask.utils import parse_timedelta
+from distributed import Client, Future, KilledWorker, LocalCluster
+
+from .cluster_probe import require_package
+from .executor import Ledger
+from .memory import measure
+
+T = TypeVar("T")
+
+MOST_ATTEMPTS = 6
+LARGEST_LITERAL = 4e6  # bytes; more than this is scattered rather than put in a graph
+LOOK_UP_EVERY = 1.0  # seconds of waiting
+
+
+class Lost(ConnectionError):
+    """A step failed through no fault of its own, and may be tried again."""
+
+
+class Plan:
+    """A small graph whose keys no other fit or round shares."""
+
+    def __init__(self) -> None:
+        self.token = uuid4().hex
+        self.tasks: dict[Any, Task] = {}
+        self.places: dict[Any, list[str]] = {}
+        self.priorities: dict[Any, int] = {}
+
+    def add(
+        self, name: str, function: Callable[..., Any], *arguments: Any, near: str | None = None
+    ) -> TaskRef:
+        key = self._key(name)
+        self.tasks[key] = Task(key, function, *arguments)
+        if near:
+            self.places[key] = [near]
+        return TaskRef(key)
+
+    def queue(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
+        """A task that waits its turn for any free worker. Dask would send others to where their inputs are."""
+        key = self._key(name)
+        self.priorities[key] = -len(self.tasks)
+        self.tasks[key] = Task(key, function, *arguments, _data_producer=True)
+        return TaskRef(key)
+
+    def graph(self) -> HighLevelGraph:
+        # A place is only a wish: a task pinned to a worker would wait for ever once that worker is gone.
+        wishes = {"workers": self.places.get, "allow_other_workers": True, "priority": self.priorities.get}
+        return HighLevelGraph({self.token: MaterializedLayer(self.tasks, wishes)}, {self.token: set()})
+
+    def _key(self, name: str) -> tuple[str, int]:
+        return f"mclogit-{name}-{self.token}", len(self.tasks)
+
+
+class Link:
+    """One fit's use of a client. Its methods raise `Lost` for a lost worker, and a task's own error as it is."""
+
+    def __init__(self, client: Client) -> None:
+        self.client, self.ledger = client, Ledger()
+        self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
+        # Going past the scheduler halves the copying, but only local workers are sure to be reachable.
+        self._direct = isinstance(client.cluster, LocalCluster) or None
+
+    def close(self) -> None:
+        """Release all our keys. Cancelling them instead would spread to whatever depends on them."""
+        if not all(future.done() for future in self._futures):
+            # The scheduler ignores a release that overtakes its graph. It takes graphs in order, and
+            # answers at once one that has a missing input, so that answer means that it knows all our keys.
+            with suppress(ConnectionError, TimeoutError):
+                plan = Plan()
+                last = plan.add("end", same, TaskRef(f"mclogit-nothing-{plan.token}"))
+                self.start(plan, [last])[0].exception(timeout=30)
+        for future in list(self._futures) if self.client.status == "running" else ():
+            future.release()
+
+    def persevere(self, attempt: Callable[[], T], recover: Callable[[], None] = lambda: None) -> T:
+        """Repeat `attempt` while it fails because a worker was lost."""
+        for failures in range(MOST_ATTEMPTS):
+            try:
+                if failures:
+                    time.sleep(0.1 * failures)  # for the scheduler's news to arrive
+                    self.workers()
+                    recover()
+                return attempt()
+            except Lost as error:
+                last = error
+        raise RuntimeError(
+            f"Workers were lost {MOST_ATTEMPTS} times on the same step. Their logs say why; "
+            "if they ran out of memory, give them more, or use smaller chunks."
+        ) from last
+
+    def workers(self) -> dict[str, int]:
+        """Each worker's threads, once there is a worker."""
+        patience = parse_timedelta(dask.config.get("mclogit.worker-wait", "5 minutes"))
+        deadline = time.monotonic() + patience
+        while time.monotonic() <= deadline:
+            with self._talking():
+                if workers := self.client.nthreads():
+                    require_package(self.client, workers)
+                    return workers
+            time.sleep(0.1)
+        raise RuntimeError(
+            f"The cluster has had no workers for {patience:.0f} s. Start some, or wait longer with "
+            "dask.config.set({'mclogit.worker-wait': '1 hour'})."
+        )
+
+    def holders(self, futures: list[Future]) -> list[list[str]]:
+        with self._talking():
+            holders = self.client.who_has(futures)
+            return [holders[future.key] for future in futures]
+
+    def sizes(self, futures: list[Future]) -> list[int]:
+        with self._talking():
+            sizes = self.client.nbytes([future.key for future in futures], summary=False)
+            return [sizes[future.key] for future in futures]
+
+    def scatter(self, value: Any, worker: str | None = None) -> Future:
+        key = f"mclogit-data-{uuid4().hex}"
+        with self._talking():
+            future = self.client.scatter({key: value}, workers=worker and [worker], direct=self._direct)[key]
+        self._futures.add(future)
+        self.ledger.bytes_moved += measure(value)
+        return future
+
+    def send(self, values: list[Any]) -> list[Any]:
+        """Task arguments that stand for `values`."""
+        if (size := measure(values)) > LARGEST_LITERAL:
+            return [self.scatter(value) for value in values]
+        self.ledger.bytes_moved += size
+        return [DataNode(None, value) for value in values]
+
+    def start(self, plan: Plan, wanted: list[TaskRef]) -> list[Future]:
+        return self.compute(plan.graph(), [task.key for task in wanted]) if wanted else []
+
+    def compute(self, graph: Any, keys: list[Any]) -> list[Future]:
+        with self._talking():
+            futures = self.client.get(graph, keys, sync=False)
+        self._futures.update(futures)
+        return futures
+
+    def finished(self, futures: list[Future]) -> list[Future]:
+        """Those that are done, after a short wait for the first."""
+        try:
+            futures[0].exception(timeout=LOOK_UP_EVERY)
+        except TimeoutError:
+            self.workers()
+        return [future for future in futures if future.done()]
+
+    def wait(self, futures: list[Future]) -> None:
+        for future in futures:
+            while not future.done():
+                self.finished([future])
+            _raise_failure(future)
+
+    def gather(self, futures: list[Future]) -> list[Any]:
+        self.wait(futures)
+        with self._talking():
+            gathering = self.client.gather(futures, direct=self._direct, asynchronous=True)
+            # Not the blocking call, which would wait for ever if the last worker were lost just now.
+            pending = asyncio.run_coroutine_threadsafe(gathering, self.client.loop.asyncio_loop)
+            while not concurrent.futures.wait([pending], LOOK_UP_EVERY).done:
+                self.workers()
+            results = pending.result()
+        self.ledger.bytes_moved += measure(results)
+        return results
+
+    @contextmanager
+    def _talking(self) -> Iterator[None]:
+        if self.client.status != "running":
+            raise ConnectionError(
+                "The connection to the scheduler is closed. Connect a new Client and fit again; "
+                "a fit with checkpoint= resumes where it stopped."
+            )
+        try:
+            yield
+        except (
+            OSError,
+            KeyError,
+            CancelledError,
+            KilledWorker,
+        ) as error:  # KeyError: a key or worker is gone
+            raise Lost(f"Part of the cluster did not answer: {error!r}") from error
+
+
+def _raise_failure(future: Future) -> None:
+    if future.cancelled():
+        raise Lost(f"An input of {future.key} is gone.")
+    if future.status == "error":
+        try:
+            future.result()
+        except KilledWorker as error:
+            raise Lost(str(error)) from error
+
+
+def same(value: T) -> T:
+    return value
