@@ -1,9 +1,11 @@
-"""The only classes that a model file can name.
+"""The only classes that a model file can name, and what it keeps of them.
 
 The names are part of the file format. When a class moves, change its address here and keep its name.
 """
 
+from numbers import Integral
 from pkgutil import resolve_name
+from typing import Any
 
 from mclogit_dask.persistence.archive import ModelFileError
 
@@ -12,6 +14,8 @@ ADDRESSES = {
     "softmax": "mclogit_dask.estimators.softmax:SoftmaxClassifier",
     "ovr": "mclogit_dask.estimators.ovr:OvRClassifier",
     "hierarchical": "mclogit_dask.estimators.hierarchical:HierarchicalClassifier",
+    "calibrated": "mclogit_dask.selection.calibration:CalibratedClassifier",
+    "regularization_path": "mclogit_dask.selection.path:RegularizationPathCV",
     "tree": "mclogit_dask.strategies.taxonomy:Tree",
     "fit_report": "mclogit_dask.estimators.base:FitReport",
     "moment": "mclogit_dask.strategies.outcome:Moment",
@@ -35,3 +39,14 @@ def class_named(name: str) -> type:
             "upgrade mclogit-dask."
         )
     return resolve_name(ADDRESSES[name])
+
+
+def stored_parameters(estimator: Any) -> dict[str, Any]:
+    parameters = estimator.get_params(deep=False)
+    if "steps" in parameters:  # a pipeline's other parameters are scikit-learn's to change
+        return {"steps": parameters["steps"]}
+    # A checkpoint's URL may hold a password, and a splitter is code.
+    parameters.pop("checkpoint", None)
+    if not isinstance(parameters.get("cv", 0), Integral):
+        del parameters["cv"]
+    return parameters

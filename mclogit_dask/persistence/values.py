@@ -16,7 +16,7 @@ import pandas as pd
 from scipy import sparse
 
 from mclogit_dask.persistence.checks import check_weights, checked_sparse
-from mclogit_dask.persistence.classes import class_named, name_of
+from mclogit_dask.persistence.classes import class_named, name_of, stored_parameters
 
 # Labels and settings that are stored as text: name -> (class, to text, from text). Subclasses come first.
 TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -32,8 +32,6 @@ TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 }
 COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 SPARSE = {name: getattr(sparse, name) for name in ("csr_array", "csr_matrix", "csc_array", "csc_matrix")}
-# Folders on the training machine are no part of a model, and their URLs may hold passwords.
-UNSTORED = ("checkpoint", "memory")
 
 
 class Writer:
@@ -77,7 +75,7 @@ class Writer:
     def _array(self, array: np.ndarray) -> dict[str, Any]:
         if array.dtype.hasobject:
             return {"type": "objects", "shape": list(array.shape), "items": self.describe(list(array.flat))}
-        # A path and its best estimator, for one, share their arrays.
+        # A calibrated model, for one, shares arrays with the model inside it.
         number = self._numbers.setdefault(id(array), len(self.arrays))
         if number == len(self.arrays):
             self.arrays.append(array)
@@ -92,18 +90,13 @@ class Writer:
                 "Replace that object, or use pickle."
             )
         if dataclasses.is_dataclass(obj):
-            arguments, attributes = (
-                {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)},
-                {},
-            )
+            arguments = {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)}
         else:
-            arguments = obj.get_params(deep=False)
-            attributes = {key: value for key, value in vars(obj).items() if _is_fitted_attribute(key)}
+            arguments = stored_parameters(obj)
+        attributes = {key: value for key, value in vars(obj).items() if _is_fitted_attribute(key)}
         return {
             "type": name,
-            "arguments": {
-                key: self.describe(value) for key, value in arguments.items() if key not in UNSTORED
-            },
+            "arguments": {key: self.describe(value) for key, value in arguments.items()},
             "attributes": {key: self.describe(value) for key, value in attributes.items()},
         }
 

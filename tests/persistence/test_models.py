@@ -12,13 +12,16 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 
 from mclogit_dask import (
     HierarchicalClassifier,
     OvRClassifier,
+    RegularizationPathCV,
     SoftmaxClassifier,
     TableEncoder,
+    calibrate,
     load,
     make_classes,
     save,
@@ -85,6 +88,8 @@ def assert_survives(reloaded):
         (HierarchicalClassifier(hierarchy={0: "g", 1: "g", 2: ("h", 1), 3: 2}), CSR, y),
         (HierarchicalClassifier(branching=2), X, y),
         (HierarchicalClassifier(), X, y > 1),
+        (RegularizationPathCV(SoftmaxClassifier(), Cs=3), FRAME, PATHS),
+        (RegularizationPathCV(OvRClassifier(), Cs=np.array([0.1, 1]), cv=2), CSR, y),
     ],
 )
 def test_classifiers(assert_survives, model, rows, labels):
@@ -108,6 +113,18 @@ def test_classifiers(assert_survives, model, rows, labels):
 def test_label_types_in_classes_weights_and_reference(assert_survives, names):
     model = SoftmaxClassifier(class_weight={names[0]: 2, names[3]: 0.5}, reference_class=names[1])
     assert_survives(model.fit(X, names[y]), X)
+
+
+@pytest.mark.parametrize(
+    "model", [OvRClassifier(loss="squared_hinge"), HierarchicalClassifier(separator="/")]
+)
+def test_calibrated_models(assert_survives, model):
+    assert_survives(calibrate(clone(model).fit(FRAME[:50], PATHS[:50]), FRAME[50:], PATHS[50:]), FRAME)
+
+
+def test_a_path_is_stored_without_its_splitter(reloaded):
+    path = RegularizationPathCV(SoftmaxClassifier(), Cs=[0.1, 1], cv=KFold(2)).fit(X, y)
+    assert_same(reloaded(path), path.set_params(cv=3))
 
 
 def test_the_summary_survives(reloaded):
