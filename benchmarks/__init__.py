@@ -1,0 +1,1 @@
+"""Benchmarks of mclogit-dask beside its peers. `python -m benchmarks --help` lists the commands."""

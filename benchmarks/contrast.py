@@ -1,0 +1,47 @@
+"""How each strategy scales with classes, rows and workers. The demo is a small preset of the same sweep."""
+
+from benchmarks.harness import Run
+
+FEATURES = 100
+ROWS = 20_000
+STRATEGIES = {
+    "OvR, a task per class": ("ours.fit", {"loss": "logistic", "classes_per_task": 1}),
+    "OvR, packed": ("ours.fit", {"loss": "logistic"}),
+    "softmax, Newton-CG": ("ours.fit", {"solver": "newton-cg"}),
+    "softmax, exact Newton": ("ours.fit", {"solver": "newton"}),
+    "hierarchy": ("ours.learned_tree", {}),
+}
+PER_CLASS, PACKED, NEWTON_CG, EXACT, TREE = STRATEGIES
+
+
+def point(sweep, strategy, rows, classes, workers):
+    job, options = STRATEGIES[strategy]
+    options = options | {"interface": "made on workers"}
+    cap = 60
+    if strategy == EXACT and classes > 30:
+        # One iteration shows what a Hessian and its solve cost. At K = 300 even that takes minutes.
+        options["max_iter"], cap = 1, cap if classes <= 100 else 5
+    value = {"classes": classes, "rows": rows, "workers": workers}[sweep]
+    workload = f"generated-{rows}x{FEATURES}x{classes}"
+    return Run(f"contrast/{sweep}/{value}/{strategy}", "ours", workload, job, options, cap, workers)
+
+
+def sweeps(workers, resizable):
+    """`workers` is the size of the cluster. One that cannot be resized adds a single point to that sweep."""
+    for classes in [10, 30, 100, 300, 1000, 3000]:
+        for strategy in STRATEGIES:
+            if not (strategy == EXACT and classes > 1000):
+                yield point("classes", strategy, ROWS, classes, workers)
+    for rows in [50_000, 500_000, 5_000_000]:
+        for strategy in [PACKED, NEWTON_CG]:
+            yield point("rows", strategy, rows, 30, workers)
+    smaller = [2**power for power in range((workers - 1).bit_length())] if resizable else []
+    for size in [workers, *smaller]:
+        for strategy in [PACKED, NEWTON_CG]:
+            yield point("workers", strategy, ROWS, 1000, size)
+
+
+def demo(workers, rows):
+    for classes in [10, 100, 1000]:
+        for strategy in [NEWTON_CG, PER_CLASS, PACKED] + ([EXACT] if classes != 100 else []):
+            yield point("classes", strategy, rows, classes, workers)

@@ -1,0 +1,195 @@
+"""Carry out runs, each in a fresh process with an explicit environment, and keep their results."""
+
+import json
+import os
+import pickle
+import platform
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+SUITES = ["main", "contrast", "parallel", "strategies", "sparsity", "everything", "minimum"]
+# No thread limits: a LocalCluster leaves its own in this process's environment, and they would slow a peer.
+INHERITED = ["PATH", "HOME", "LANG", "JAVA_HOME", "NUMBA_CACHE_DIR", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]
+LIBRARIES = ["numpy", "scipy", "numba", "dask", "scikit-learn"]
+JOB_LIBRARIES = {
+    "peers.liblinear": "liblinear-multicore",
+    "peers.hiclass": "hiclass",
+    "peers.spark": "pyspark",
+    "peers.dask_ml": "dask-ml",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """One side of one case: `job(workload, clock, **options)`, the job named as module.function."""
+
+    case: str
+    side: str
+    workload: str
+    job: str
+    options: dict = field(default_factory=dict)
+    cap: float = 60  # seconds under the clock
+    workers: int = 0  # worker processes; 0 means no cluster
+    cores: int = 0  # 0 means all
+
+    @property
+    def suite(self):
+        return self.case.split("/")[0]
+
+
+class Results:
+    """A folder with one JSON file per suite: its machine, and a record for each run."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        paths = {name: folder / f"{name}.json" for name in SUITES}
+        self.suites = {name: json.loads(path.read_text()) for name, path in paths.items() if path.exists()}
+
+    def records(self, case=""):
+        """The records of a case and of the cases beneath it."""
+        every = (record for suite in self.suites.values() for record in suite["runs"].values())
+        return [record for record in every if not case or is_within(record["run"]["case"], case)]
+
+    def get(self, case, side="ours"):
+        return self.suites.get(case.split("/")[0], {}).get("runs", {}).get(f"{case} {side}", {})
+
+    def has(self, run):
+        record = self.get(run.case, run.side)
+        return record.get("run") == as_json(run) and "error" not in record
+
+    def add(self, run, figures, machine):
+        suite = self.suites.setdefault(run.suite, {"machine": machine, "runs": {}})
+        suite["runs"][f"{run.case} {run.side}"] = {"run": as_json(run), **figures}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / f"{run.suite}.draft"
+        draft.write_text(json.dumps(suite, indent=1, sort_keys=True) + "\n")
+        draft.replace(draft.with_suffix(".json"))
+
+
+def is_within(case, group):
+    return f"{case}/".startswith(f"{group.rstrip('/')}/")
+
+
+def as_json(run):
+    """Strict JSON has no infinity, so C = inf is kept as text."""
+    return json.loads(json.dumps(asdict(run)), parse_constant=str)
+
+
+def describe_machine():
+    import numpy  # noqa: F401  (loads the BLAS that threadpoolctl describes)
+    from threadpoolctl import threadpool_info
+
+    cpuinfo = Path("/proc/cpuinfo")
+    fields = dict(re.findall(r"(.+?)\s*: (.+)", cpuinfo.read_text())) if cpuinfo.exists() else {}
+    family = f", family {fields['cpu family']}" if "cpu family" in fields else ""
+    blas = {
+        f"{pool['internal_api']} {pool.get('architecture', '')}"
+        for pool in threadpool_info()
+        if pool["user_api"] == "blas"
+    }
+    return {
+        "processor": fields.get("model name", platform.machine()) + family,
+        "cores": psutil.cpu_count(),
+        "memory_gb": round(psutil.virtual_memory().total / 2**30),
+        "blas": ", ".join(sorted(blas)),
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}},
+    }
+
+
+class Harness:
+    """Measures runs. Those that need workers share one cluster, which keeps its start-up out of the total."""
+
+    def __init__(self, data, cache, scheduler=None):
+        self.data, self.cache, self.scheduler = data, cache, scheduler
+        self.workers, self.cluster = 0, None
+
+    def obstacle(self, run):
+        """Why this run cannot be made here, if it cannot."""
+        from benchmarks.workloads import source
+
+        table = source(run.workload, self.data)
+        if table and not table.exists():
+            return f"{table} is missing; name the data folder with --data"
+        try:
+            version(JOB_LIBRARIES.get(run.job, "numpy"))
+        except PackageNotFoundError as error:
+            return f"{error.name} is missing; install the bench extra"
+        return None
+
+    def measure(self, run):
+        from benchmarks.workloads import prepare
+
+        prepare(run.workload, self.data, self.cache)
+        figures = self._launch(run)
+        if figures.get("compiles"):  # the warm-up missed a kernel, which is in the cache now
+            figures = self._launch(run)
+        if "seconds" not in figures or figures.get("capped"):
+            self._resize(0)  # its tasks may still be running
+        if library := JOB_LIBRARIES.get(run.job):
+            figures["library"] = f"{library} {version(library)}"
+        return figures
+
+    def close(self):
+        self._resize(0)
+
+    def _resize(self, workers):
+        if workers == self.workers or self.scheduler:
+            return
+        if self.cluster:
+            self.cluster.close()
+        self.workers, self.cluster = workers, local_cluster(workers) if workers else None
+
+    def _launch(self, run):
+        self._resize(run.workers)
+        address = (self.scheduler or self.cluster.scheduler_address) if run.workers else None
+        with tempfile.TemporaryDirectory() as scratch:
+            answer, log = Path(scratch, "answer.json"), Path(scratch, "log")
+            environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
+            environment |= {
+                name: value for name, value in os.environ.items() if name.startswith("DASK_DISTRIBUTED__COMM")
+            }
+            environment |= {"PYTHONPATH": str(ROOT), "TMPDIR": scratch, "JOBLIB_TEMP_FOLDER": scratch}
+            pin = ["taskset", "--cpu-list", _first_cores(run.cores)] if run.cores else []
+            with log.open("w") as output:
+                process = subprocess.Popen(
+                    [*pin, sys.executable, "-m", "benchmarks.measure", answer],
+                    stdin=subprocess.PIPE,
+                    stdout=output,
+                    stderr=output,
+                    cwd=scratch,
+                    env=environment,
+                    start_new_session=True,
+                )
+            try:
+                process.communicate(pickle.dumps((run, self.data.resolve(), self.cache.resolve(), address)))
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)  # with it, any pool or JVM that it started
+            if process.returncode == -signal.SIGALRM:
+                return {"seconds": run.cap, "capped": True}
+            if process.returncode:
+                print(log.read_text()[-3000:], file=sys.stderr)
+                return {"error": f"exit status {process.returncode}"}
+            return json.loads(answer.read_text())
+
+
+def _first_cores(count):
+    return ",".join(map(str, sorted(os.sched_getaffinity(0))[:count]))
+
+
+def local_cluster(workers):
+    from distributed import LocalCluster
+
+    return LocalCluster(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50
+    )

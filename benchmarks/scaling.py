@@ -1,0 +1,151 @@
+"""The contrast's tables and figure."""
+
+from itertools import pairwise
+
+from benchmarks.contrast import EXACT, NEWTON_CG, PACKED, PER_CLASS, STRATEGIES, TREE
+from benchmarks.verdicts import exponent, finished, ratio, verdict
+from benchmarks.wording import MISSING, columns, duration, megabytes, number
+
+# Below this many classes the fixed cost of a round hides how the work grows.
+FIT_FROM = 100
+
+
+def series(results, sweep, strategy):
+    """A strategy's records along one sweep, by size."""
+    found = [
+        record for record in results.records(f"contrast/{sweep}") if record["run"]["case"].endswith(strategy)
+    ]
+    return dict(sorted((int(record["run"]["case"].split("/")[2]), record) for record in found))
+
+
+def is_partial(record):
+    return "max_iter" in record["run"]["options"]
+
+
+def measured(results, strategy, figure, least=0):
+    """Class counts, and a figure of the finished fit at each."""
+    fits = {
+        k: record
+        for k, record in series(results, "classes", strategy).items()
+        if k >= least and finished(record)
+    }
+    return list(fits), [figure(record) for record in fits.values()]
+
+
+def seconds(record):
+    return record["seconds"]
+
+
+def per_pass(phase):
+    return lambda record: record["phases"].get(phase, 0) / record["passes"]
+
+
+def per_solve(record):
+    return record["phases"]["solve"] / record["iterations"]
+
+
+def per_round(record):
+    return record["bytes_moved"] / record["rounds"]
+
+
+def sweep_table(results, sweep):
+    for strategy in STRATEGIES:
+        for size, record in series(results, sweep, strategy).items():
+            row = {"strategy": strategy, sweep: f"{size:,}", **columns(record)}
+            if finished(record) and is_partial(record):
+                row |= {"time": f"{row['time']}, one iteration", "accuracy": MISSING, "log loss": MISSING}
+            elif not record.get("converged", True):
+                row["time"] += ", not converged"
+            yield row | {
+                "rounds": number(record.get("rounds")),
+                "peak memory": megabytes(record.get("peak_bytes") if finished(record) else None),
+                "objective": number(record.get("objective", record.get("own_objective")), "{:,.0f}"),
+            }
+
+
+def exponents(results):
+    for strategy, what, figure, least, theory in [
+        (PER_CLASS, "time", seconds, FIT_FROM, "1"),
+        (PACKED, "time", seconds, FIT_FROM, "1"),
+        (NEWTON_CG, "time", seconds, FIT_FROM, "1"),
+        (TREE, "time", seconds, FIT_FROM, "under 1"),
+        (EXACT, "time of a Hessian", per_pass("hessian"), 0, "2"),
+        (EXACT, "time of a solve", per_solve, 0, "3"),
+        (NEWTON_CG, "bytes per round", per_round, FIT_FROM, "1"),
+    ]:
+        sizes, values = measured(results, strategy, figure, least)
+        show = megabytes if figure is per_round else duration
+        yield {
+            "strategy": strategy,
+            "quantity": what,
+            "from K": f"{sizes[0]:,}: {show(values[0])}" if sizes else MISSING,
+            "to K": f"{sizes[-1]:,}: {show(values[-1])}" if sizes else MISSING,
+            "fitted exponent": number(exponent(sizes, values), "{:.2f}"),
+            "theory": theory,
+        }
+
+
+def tenfold(results):
+    for sweep in ["classes", "rows"]:
+        for strategy in [PER_CLASS, PACKED, NEWTON_CG, TREE]:
+            records = series(results, sweep, strategy)
+            sizes = [size for size in records if max(records) / size in (1, 10, 100) and size >= FIT_FROM]
+            for small, large in pairwise(sizes):
+                cost = ratio(records[large], records[small])
+                yield {
+                    "strategy": strategy,
+                    "step": f"{small:,} to {large:,} {sweep}",
+                    "time": number(cost, "{:.1f}x"),
+                    "memory added by the fit": " to ".join(
+                        megabytes(records[size].get("added_bytes")) for size in (small, large)
+                    ),
+                    "target": f"11x: {verdict(cost, most=11)}",
+                }
+
+
+def traffic(results):
+    for strategy in [PER_CLASS, PACKED, NEWTON_CG, TREE]:
+        record = series(results, "classes", strategy).get(1000, {})
+        yield {
+            "strategy": strategy,
+            "`bytes_moved`": megabytes(record.get("bytes_moved")),
+            "sent by workers, by their counters": megabytes(record.get("worker_sent_bytes")),
+            "all traffic, by the host's counter": megabytes(record.get("host_sent_bytes")),
+            "`tasks`": number(record.get("tasks")),
+            "tasks, by the workers' counters": number(record.get("worker_tasks")),
+        }
+
+
+def draw(results, path):
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 3.9), layout="constrained")
+    times, newton, moved = figure.subplots(1, 3)
+    colours = dict(zip(STRATEGIES, ["#56B4E9", "#0072B2", "#E69F00", "#D55E00", "#009E73"], strict=True))
+    for strategy, colour in colours.items():
+        for axes, value in [(times, seconds), (moved, lambda record: record["bytes_moved"] / 1e6)]:
+            points = measured(
+                results, strategy, lambda r, value=value: float("nan") if is_partial(r) else value(r)
+            )
+            axes.plot(*points, "o-", color=colour, label=strategy)
+    for name, value, style in [("Hessian", per_pass("hessian"), "o-"), ("solve", per_solve, "s--")]:
+        points = measured(results, EXACT, value)
+        slope = number(exponent(*points), "{:.1f}")
+        newton.plot(*points, style, color=colours[EXACT], label=f"{name}: exponent {slope}")
+    refused = [k for k, record in series(results, "classes", EXACT).items() if "refused" in record]
+    if refused:
+        newton.axvline(refused[0], color="grey", linestyle=":", label=f"refuses at K = {refused[0]:,}")
+    newton.legend(frameon=False, loc="lower right")
+    titles = {
+        times: "Seconds to fit",
+        newton: "Exact Newton: seconds per iteration",
+        moved: "Megabytes moved in a fit",
+    }
+    for axes, title in titles.items():
+        axes.set(xscale="log", yscale="log", xlabel="classes, K", title=title, xlim=(8, 4000))
+        axes.xaxis.set_major_formatter("{x:,g}")
+        axes.yaxis.set_major_formatter("{x:,g}")
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+    figure.legend(handles=times.lines, loc="outside lower center", ncols=len(colours), frameon=False)
+    figure.savefig(path, dpi=130)

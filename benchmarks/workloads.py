@@ -1,0 +1,185 @@
+"""The benchmarks' inputs, by name. Each is made once and then read from a cache outside the repository.
+
+`generated-NxPxK` is `make_classes(N, P, K)`. The others are listed in `REAL` and `SYNTHETIC`.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer, OneHotEncoder, StandardScaler
+
+from mclogit_dask import make_classes
+
+PARTS = ["X", "y", "X_test", "y_test"]
+TEST_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Training and test rows. Labels are 0..K-1 in the order of their names, or a 0/1 matrix."""
+
+    name: str
+    X: np.ndarray | sparse.csr_matrix
+    y: np.ndarray
+    X_test: np.ndarray | sparse.csr_matrix
+    y_test: np.ndarray
+    source: Path | None  # the Parquet file of a real data set
+
+    def paths(self):
+        """For each class, the nodes from the top of its taxonomy down to it."""
+        table = pd.read_parquet(self.source, columns=["label", "path"]).drop_duplicates("label")
+        return [list(path) for path in table.sort_values("label")["path"]]
+
+
+def lsa(width):
+    return make_pipeline(TfidfVectorizer(min_df=2), TruncatedSVD(width, random_state=0), StandardScaler())
+
+
+def embed(texts, model="Xenova/all-MiniLM-L6-v2", batch=256):
+    """Unit-length sentence embeddings: the mean of the model's token vectors."""
+    from huggingface_hub import hf_hub_download
+    from onnxruntime import InferenceSession
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
+    tokenizer.enable_padding()
+    session = InferenceSession(hf_hub_download(model, "onnx/model.onnx"))
+    order = np.argsort([len(text) for text in texts])  # texts of like length need little padding
+    sums = []
+    for start in range(0, len(texts), batch):
+        tokens = tokenizer.encode_batch(list(texts[order[start : start + batch]]))
+        ids, mask = np.array([t.ids for t in tokens]), np.array([t.attention_mask for t in tokens])
+        states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
+        sums.append((states * mask[:, :, None]).sum(axis=1))
+    vectors = np.concatenate(sums)[np.argsort(order)]
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+# The part of a name before the hyphen is the data set's folder.
+REAL = {
+    "onet-tfidf": TfidfVectorizer,
+    "onet-minilm": lambda: FunctionTransformer(embed),
+    "wordnet-tfidf": lambda: TfidfVectorizer(min_df=2),
+    "wordnet-lsa": lambda: lsa(128),
+    "omniglot-pca": lambda: PCA(128, random_state=0),
+    "clinc150-tfidf": TfidfVectorizer,
+    "clinc150-characters": lambda: TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5)),
+    "goemotions-tfidf": lambda: TfidfVectorizer(min_df=2),
+}
+
+
+def real(source, encoder):
+    table = pd.read_parquet(source)
+    values = table["text"].to_numpy() if "text" in table else np.stack(table["pixels"]) / np.float32(255)
+    if "labels" in table:
+        y = MultiLabelBinarizer().fit_transform(table["labels"]).astype(np.int8)
+    else:
+        y = np.unique(table["label"], return_inverse=True)[1]
+    train = (table["split"] == "train").to_numpy()
+    X = encoder.fit_transform(values[train]).astype(np.float32)
+    return X, y[train], encoder.transform(values[~train]).astype(np.float32), y[~train]
+
+
+def generated(n, p, k):
+    X, y = make_classes(n + TEST_ROWS, p, k, chunks=TEST_ROWS)
+    return *make_classes(n, p, k), X[n:].compute(scheduler="sync"), y[n:].compute(scheduler="sync")
+
+
+def float64(n, p, k):
+    X, y, X_test, y_test = generated(n, p, k)
+    return X.astype(np.float64), y, X_test.astype(np.float64), y_test
+
+
+def label_sorted(n, p, k):
+    X, y, *test = generated(n, p, k)
+    order = np.argsort(y, kind="stable")
+    return X[order], y[order], *test
+
+
+def imbalanced(n, p, k):
+    """Class sizes fall as 1 / rank^1.5, down to a single row."""
+    X, y, X_test, y_test = generated(n, p, k)
+    random = np.random.default_rng(0)
+    keep, keep_test = (random.random(len(labels)) < 1 / (1 + labels) for labels in (y, y_test))
+    keep[np.unique(y, return_index=True)[1]] = True
+    return X[keep], y[keep], X_test[keep_test], y_test[keep_test]
+
+
+def one_hot(n, p, k):
+    """A table of p categorical columns with about 50 levels each, some of them rare."""
+    X, y, X_test, y_test = generated(n, p, k)
+    encoder = OneHotEncoder(handle_unknown="ignore", dtype=np.float32)
+    return encoder.fit_transform(np.round(6 * X)), y, encoder.transform(np.round(6 * X_test)), y_test
+
+
+def words(n, p, k):
+    """Rows of 20 words out of p: half from ten that belong to the row's class, half from Zipf's law."""
+    random = np.random.default_rng(0)
+    y = np.arange(n + TEST_ROWS) % k
+    own = random.integers(p, size=(k, 10))[y[:, None], random.integers(10, size=(len(y), 10))]
+    columns = np.hstack([own, (p ** random.random((len(y), 10))).astype(int) - 1]).ravel()
+    values = np.full(len(columns), 20**-0.5, np.float32)
+    X = sparse.csr_matrix((values, (np.arange(len(y)).repeat(20), columns)), shape=(len(y), p))
+    return X[:n], y[:n], X[n:], y[n:]
+
+
+SYNTHETIC = {
+    "generated": generated,
+    "float64": float64,
+    "sorted": label_sorted,
+    "imbalanced": imbalanced,
+    "onehot": one_hot,
+    "words": words,
+}
+FIXED = {"generated": partial(generated, 50_000, 128, 1000), "iris": lambda: load_iris(return_X_y=True) * 2}
+
+
+def shape(name):
+    """Rows, features and classes, as written in the name of a synthetic workload."""
+    return tuple(map(int, re.findall(r"\d+", name.partition("-")[2])))
+
+
+def source(name, data):
+    return Path(data, name.split("-")[0], "data.parquet") if name in REAL else None
+
+
+def prepare(name, data, cache):
+    """Write the workload's arrays to the cache, unless they are there."""
+    if (cache / f"{name}.y_test.npy").exists():
+        return
+    if name in REAL:
+        arrays = real(source(name, data), REAL[name]())
+    else:
+        arrays = FIXED[name]() if name in FIXED else SYNTHETIC[name.split("-")[0]](*shape(name))
+    cache.mkdir(parents=True, exist_ok=True)
+    for part, array in zip(PARTS, arrays, strict=True):
+        if sparse.issparse(array):
+            sparse.save_npz(cache / f"{name}.{part}.npz", array.sorted_indices(), compressed=False)
+        else:
+            np.save(cache / f"{name}.{part}.npy", np.ascontiguousarray(array))
+
+
+def load(name, data, cache, mmap_mode=None):
+    def read(part):
+        dense = cache / f"{name}.{part}.npy"
+        return np.load(dense, mmap_mode) if dense.exists() else sparse.load_npz(dense.with_suffix(".npz"))
+
+    prepare(name, data, cache)
+    return Workload(name, *map(read, PARTS), source(name, data))
+
+
+def sample(data, n_rows=4000, n_classes=64):
+    """A small problem of the same kind, to fit before the clock starts."""
+    if data.y.ndim == 2:
+        return data.X[:n_rows], data.y[:n_rows]
+    rows = np.linspace(0, len(data.y) - 1, min(n_rows, len(data.y)), dtype=int)
+    return data.X[rows], np.unique(data.y[rows] % n_classes, return_inverse=True)[1]
