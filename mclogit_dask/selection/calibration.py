@@ -12,6 +12,7 @@ from ..engine.context import execution
 from ..engine.lazy import is_lazy
 from ..engine.parts import Part
 from ..engine.survey import read_and_sum
+from ..estimators.base import LinearClassifier
 from ..estimators.prediction import Predictor, Scorer
 from ..evaluation.opinions import innermost
 from ..kernels.ranking import log_softmax
@@ -46,6 +47,8 @@ class CalibratedClassifier(Predictor):
 
     def __init__(self, model: Any, n_jobs: int | None = None) -> None:
         self.model, self.n_jobs = model, getattr(model, "n_jobs", None) if n_jobs is None else n_jobs
+
+    save = LinearClassifier.save
 
     def fit(self, X: Any, y: Any) -> Self:
         """Find the temperature with the least log loss. Rows of classes that the model lacks are ignored."""

@@ -7,29 +7,27 @@ columns, so that product, not C, is what stays alike from one data set to the ne
 import numpy as np
 
 from ..engine.summary import Summary
+from ..estimators.base import LinearClassifier
 
 SCORE_VARIANCES = np.array([0.1, 3000])
-HINGE_SHARE = 0.1  # margins end at 1, where log-odds go on growing
+HINGE_SHARE = 0.3  # margins end at 1, where log-odds go on growing
 
 
-def default_grid(summary: Summary, count: int, l1_ratio: float, intercept: bool, hinge: bool) -> np.ndarray:
-    variances = summary.scatter / summary.count + (0 if intercept else summary.mean**2)
+def default_grid(summary: Summary, count: int, model: LinearClassifier) -> np.ndarray:
+    """From where the widest columns begin to count, to where ordinary ones are nearly free."""
+    variances = summary.scatter / summary.count + (0 if model.fit_intercept else summary.mean**2)
     variances = variances[variances > 1e-20 * summary.mean**2]
     variances = variances if len(variances) else np.ones(1)
-    # The grid starts where the widest columns begin to count, and ends where ordinary ones are nearly free.
-    total, ordinary = (
-        variances.sum(),
-        np.minimum(variances, np.quantile(variances, 0.7, method="lower")).sum(),
-    )
-    ridge = SCORE_VARIANCES / [total, ordinary]
-    # The lasso starts a little above the largest gradient that noise alone would give.
+    ordinary = np.minimum(variances, np.quantile(variances, 0.7, method="lower")).sum()
+    ridge = SCORE_VARIANCES / [variances.sum(), ordinary]
+    # The lasso starts at five times the gradient that noise would give the largest class and widest column.
     lasso = np.array([0.2, 300]) / np.sqrt([variances.max() * max(summary.class_counts.max(), 1), ordinary])
-    ends = (
-        ((1 - l1_ratio) * ridge + l1_ratio * lasso)
-        * summary.count
-        / summary.weight
-        * (HINGE_SHARE if hinge else 1)
-    )
-    grid = np.geomspace(*ends, count) if count > 1 else [np.sqrt(ends.prod())]
-    # Three digits can be typed back in, and hide the rounding that depends on chunking.
-    return np.unique([float(f"{C:.3g}") for C in grid])
+    ends = ((1 - model.l1_ratio) * ridge + model.l1_ratio * lasso) * summary.count / summary.weight
+    ends *= 1 if model._has_probabilities() else HINGE_SHARE
+    grid = np.geomspace(ends[0], ends[1], count) if count > 1 else [np.sqrt(ends.prod())]
+    return np.unique([rounded(C) for C in grid])
+
+
+def rounded(C: float) -> float:
+    """Three digits can be typed back in, and hide the rounding that depends on chunking."""
+    return float(f"{C:.3g}")

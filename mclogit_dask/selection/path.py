@@ -1,9 +1,5 @@
 """Choosing C by cross-validation along a warm-started path."""
 
-import copy
-import math
-import os
-import time
 import warnings
 from typing import Any, Self
 
@@ -19,13 +15,11 @@ from ..engine.lazy import is_lazy
 from ..engine.progress import Show, progress_bar
 from ..engine.survey import Survey
 from ..estimators.base import LinearClassifier, is_whole
-from .folds import Fold, make_folds
+from .folds import make_folds
 from .grid import SCORE_VARIANCES, default_grid
+from .walk import LOSSES, Walk
 
-FOLD_TOL = 3e-3
-THETA = 1.0
-CLEARLY_WORSE = 0.005
-LOSSES = ("log_loss", "brier")
+# By whether y is multi-label.
 SCORINGS = {
     False: (*LOSSES, "accuracy", "top5_accuracy", "macro_f1"),
     True: (
@@ -139,93 +133,33 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             self._metric(summary.multilabel),
             model._class_factors(survey, summary.class_weights),
         )
-        seed, hinge = model._settings(survey).seed, not model._has_probabilities()
-        if automatic := is_whole(self.Cs):
-            grid = default_grid(summary, self.Cs, model.l1_ratio, model.fit_intercept, hinge)
-        else:
-            grid = np.unique(np.asarray(self.Cs, float))
-        walkers = [_Walker(model, fold, seed) for fold in make_folds(survey, self.cv, seed, factors)]
-        rows: list[dict[str, Any]] = []
-        losses, sign = np.empty((0, len(walkers))), 1 if metric in LOSSES else -1
-        for C in grid.tolist():
-            show(len(rows) / (len(grid) + 1), f"trying C={C:g}")
-            rows.append(_visit(walkers, C, metric, factors))
-            losses = np.vstack([losses, [sign * rows[-1][f"split{i}_score"] for i in range(len(walkers))]])
+        folds = make_folds(survey, self.cv, seed := model._settings(survey).seed, factors)
+        walk = Walk(model, folds, seed, metric, factors)
+        automatic = is_whole(self.Cs)
+        grid = default_grid(summary, self.Cs, model) if automatic else np.unique(np.asarray(self.Cs, float))
+        for done, C in enumerate(grid.tolist()):
+            show(done / (len(grid) + 1), f"trying C={C:g}")
+            walk.visit(C)
             # Until ordinary columns count, a turn may only mean that a few wide ones are noise.
-            if (
-                automatic
-                and C >= grid[-1] / SCORE_VARIANCES[1]
-                and _has_turned(losses, summary.count, sign < 0)
-            ):
+            if automatic and grid[-1] / SCORE_VARIANCES[1] <= C < grid[-1] and walk.has_turned(summary.count):
+                walk.refine()
                 break
-        del walkers
-        results = {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        best = int(losses.mean(axis=1).argmin())
+        results, best = walk.results(), walk.best
+        del walk, folds  # their weights would double the memory of the last fit
+        C = float(results["C"][best])
         if not results["converged"][max(best - 1, 0) : best + 2].all():
-            message = f"Some folds did not converge near C={grid[best]:g}, so another C may be better. Raise max_iter."
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(
+                f"Some folds did not converge near C={C:g}, so another C may be better. Raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
 
-        show(len(grid) / (len(grid) + 1), f"fitting all rows at C={grid[best]:g}")
-        self.best_estimator_ = model.set_params(C=float(grid[best]))._fit_survey(survey)
-        self.C_, self.Cs_, self.cv_results_, self.scoring_ = model.C, grid, results, metric
-        self.best_score_ = float(results["mean_score"][best])
+        show(len(grid) / (len(grid) + 1), f"fitting all rows at C={C:g}")
+        self.best_estimator_ = model.set_params(C=C)._fit_survey(survey)
+        self.C_, self.best_score_ = C, float(results["mean_score"][best])
+        self.cv_results_, self.scoring_ = results, metric
         self.classes_, self.n_features_in_ = model.classes_, model.n_features_in_
         vars(self).pop("feature_names_in_", None)
         if survey.feature_names is not None:
             self.feature_names_in_ = survey.feature_names
         return self
-
-
-class _Walker:
-    """One fold's model on its way along the path."""
-
-    def __init__(self, template: Any, fold: Fold, seed: int) -> None:
-        self.fold, self.model = fold, clone(template)
-        self.model.set_params(
-            warm_start=True, checkpoint=None, random_state=seed, tol=max(template.tol, FOLD_TOL)
-        )
-        if hasattr(template, "reference_class"):
-            self.model.reference_class = None  # a fold may lack it
-        self.behind: Any = None
-
-    def advance(self, C: float) -> None:
-        model, behind = self.model, self.behind
-        self.behind = copy.copy(model) if hasattr(model, "coef_") else None
-        if (
-            behind is not None
-            and C < np.inf
-            and behind.coef_.shape == model.coef_.shape
-            and not model.l1_ratio
-        ):
-            # Weights grow about linearly in log C.
-            reach = THETA * min(math.log(C / model.C) / math.log(model.C / behind.C), 1.5)
-            model.coef_ = model.coef_ + reach * (model.coef_ - behind.coef_)
-            model.intercept_ = model.intercept_ + reach * (model.intercept_ - behind.intercept_)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            self.fold.fit(model.set_params(C=C))
-
-
-def _visit(walkers: list[_Walker], C: float, metric: str, class_factors: np.ndarray) -> dict[str, Any]:
-    """Move every fold to C. Returns a row of `cv_results_`."""
-    began, scores = time.perf_counter(), []
-    for walker in walkers:
-        walker.advance(C)
-        scores.append(walker.fold.score(walker.model, class_factors)[metric])
-    return {
-        "C": C,
-        "mean_score": np.mean(scores),
-        "std_score": np.std(scores),
-        **{f"split{i}_score": score for i, score in enumerate(scores)},
-        "passes": sum(walker.model.fit_report_.passes for walker in walkers),
-        "seconds": time.perf_counter() - began,
-        "converged": all(walker.model.converged_ for walker in walkers),
-    }
-
-
-def _has_turned(losses: np.ndarray, n_rows: int, counted: bool) -> bool:
-    """Whether the last of `losses` (values of C, folds) is worse than the best in every fold, beyond doubt."""
-    best = losses[losses.mean(axis=1).argmin()]
-    excess, level = losses[-1] - best, abs(best.mean())
-    # A score that counts rows moves in jumps, so it must also fall by its standard error.
-    noise = math.sqrt(level * (1 - level) / n_rows) if counted else 0
-    return bool((excess > 0).all() and excess.mean() > max(CLEARLY_WORSE * level, noise))
