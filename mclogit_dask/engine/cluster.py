@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from dask.task_spec import List
+from dask.task_spec import List, TaskRef
 from distributed import Client, Future
 
 from ..kernels.threads import Threads
@@ -54,7 +54,8 @@ class ClusterExecutor:
         return self._shards([self.link.persevere(partial(send, i)) for i in range(len(items))], remake=send)
 
     def read(self, graph: Graph, keep: bool) -> Shards:
-        return self._shards(self.link.compute(graph.tasks, graph.keys), movable=False)
+        futures = self.link.start(Plan(graph.tasks), [TaskRef(key) for key in graph.keys])
+        return self._shards(futures, movable=False)
 
     def run(
         self,

@@ -32,11 +32,10 @@ class Lost(ConnectionError):
 
 
 class Plan:
-    """A small graph whose keys no other fit or round shares."""
+    """A graph. No other fit or round shares the keys that are added to it."""
 
-    def __init__(self) -> None:
-        self.token = uuid4().hex
-        self.tasks: dict[Any, Task] = {}
+    def __init__(self, tasks: dict[Any, Any] | None = None) -> None:
+        self.token, self.tasks = uuid4().hex, tasks or {}
         self.places: dict[Any, list[str]] = {}
         self.priorities: dict[Any, int] = {}
 
@@ -55,11 +54,6 @@ class Plan:
         self.priorities[key] = -len(self.tasks)
         self.tasks[key] = Task(key, function, *arguments, _data_producer=True)
         return TaskRef(key)
-
-    def graph(self) -> HighLevelGraph:
-        # A place is only a wish: a task pinned to a worker would wait for ever once that worker is gone.
-        wishes = {"workers": self.places.get, "allow_other_workers": True, "priority": self.priorities.get}
-        return HighLevelGraph({self.token: MaterializedLayer(self.tasks, wishes)}, {self.token: set()})
 
     def _key(self, name: str) -> tuple[str, int]:
         return f"mclogit-{name}-{self.token}", len(self.tasks)
@@ -119,8 +113,8 @@ class Link:
 
     def holders(self, futures: list[Future]) -> list[list[str]]:
         with self._talking():
-            holders = self.client.who_has(futures)
-            return [holders[future.key] for future in futures]
+            holders = self.client.who_has([future for future in futures if not future.cancelled()])
+            return [holders.get(future.key, []) for future in futures]
 
     def sizes(self, futures: list[Future]) -> list[int]:
         with self._talking():
@@ -143,11 +137,13 @@ class Link:
         return [DataNode(None, value) for value in values]
 
     def start(self, plan: Plan, wanted: list[TaskRef]) -> list[Future]:
-        return self.compute(plan.graph(), [task.key for task in wanted]) if wanted else []
-
-    def compute(self, graph: Any, keys: list[Any]) -> list[Future]:
+        if not wanted:
+            return []
+        # A place is only a wish: a task pinned to a worker would wait for ever once that worker is gone.
+        wishes = {"workers": plan.places.get, "allow_other_workers": True, "priority": plan.priorities.get}
+        graph = HighLevelGraph({plan.token: MaterializedLayer(plan.tasks, wishes)}, {plan.token: set()})
         with self._talking():
-            futures = self.client.get(graph, keys, sync=False)
+            futures = self.client.get(graph, [task.key for task in wanted], sync=False)
         self._futures.update(futures)
         return futures
 

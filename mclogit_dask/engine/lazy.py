@@ -1,5 +1,6 @@
 """Dask collections as graphs of parts, with the rows of X, y and the weights lined up."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 from math import isnan
@@ -9,6 +10,7 @@ from uuid import uuid4
 import dask
 import numpy as np
 import scipy.sparse as sp
+from dask._task_spec import convert_legacy_graph
 from dask.core import flatten
 from dask.task_spec import DataNode, Task, TaskRef
 
@@ -16,7 +18,9 @@ from .executor import Graph
 from .parts import LengthError, read_part
 
 # Every chunk costs the scheduler a few milliseconds, so smaller ones are merged as soon as they are made.
-SMALLEST_CHUNK_BYTES = 2e6
+SMALLEST_CHUNK_BYTES = 8e6
+SMALLEST_SPARSE_ROWS = 2000  # Dask does not know a sparse chunk's bytes
+FEWEST_PARTS = 32  # merging and fusing leave at least this many tasks to run side by side
 
 
 def is_lazy(data: Any) -> bool:
@@ -40,9 +44,10 @@ def part_graphs(X: Any, y: Any, sample_weight: Any) -> Iterator[Graph]:
         raise ValueError(f"Expected a 2D array as X, but it has {X.ndim} dimensions. Reshape your data.")
     X, columns = in_row_chunks(X), [y, sample_weight]
     lengths = _known_lengths(X)
-    if lengths and len(lengths) > 1 and X.nbytes / len(lengths) < SMALLEST_CHUNK_BYTES / 4 and all(map(_has_length, columns)):
-        X = X.rechunk({0: _merged(lengths, SMALLEST_CHUNK_BYTES * len(X) / X.nbytes)})
-        lengths = _known_lengths(X)
+    if lengths and len(lengths) > 2 * FEWEST_PARTS and all(map(_has_length, columns)):
+        rows = SMALLEST_SPARSE_ROWS if sp.issparse(X._meta) else SMALLEST_CHUNK_BYTES * len(X) / (X.nbytes + 1)
+        lengths = _merged(lengths, min(rows, len(X) / FEWEST_PARTS))
+        X = _rechunked(X, lengths)
     if not (lengths and all(map(_has_length, columns))):
         if all(_is_constant(c) or (is_lazy(c) and _count(in_row_chunks(c)) == _count(X)) for c in columns):
             yield _graph(X, [c if _is_constant(c) else in_row_chunks(c) for c in columns], None)
@@ -54,7 +59,7 @@ def part_graphs(X: Any, y: Any, sample_weight: Any) -> Iterator[Graph]:
                 f"Found inconsistent numbers of samples: X has {sum(lengths)} rows but {name} has {_length(column)}. "
                 "Pass one value per row."
             )
-    yield _graph(X, [in_row_chunks(c).rechunk({0: tuple(lengths)}) if is_lazy(c) else c for c in columns], lengths)
+    yield _graph(X, [_rechunked(c, lengths) if is_lazy(c) else c for c in columns], lengths)
 
 
 def _graph(X: Any, columns: list[Any], lengths: Any) -> Graph:
@@ -78,12 +83,37 @@ def _graph(X: Any, columns: list[Any], lengths: Any) -> Graph:
         (name, i): Task((name, i), read_part, i, *pieces)
         for i, pieces in enumerate(zip(*map(chunks, [X, *columns]), strict=True))
     }
-    return Graph(tasks | parts, list(parts))
+    return Graph(_streamlined(tasks | parts, list(parts)), list(parts))
+
+
+def _streamlined(tasks: dict[Any, Any], outputs: list[Any]) -> dict[Any, Any]:
+    """Only the tasks that `outputs` need. If those are many, each is fused with the work that only it needs."""
+    tasks = convert_legacy_graph(tasks)
+    users: dict[Any, Any] = {}
+    for output in outputs:
+        pending = [output]
+        while pending:
+            key = pending.pop()
+            if key in tasks and users.get(key) not in (output, "several"):
+                users[key] = "several" if key in users else output
+                pending.extend(tasks[key].dependencies)
+    if len(outputs) < FEWEST_PARTS:
+        return {key: tasks[key] for key in users}
+    work = defaultdict(list)
+    for key, user in users.items():
+        work[user].append(tasks[key])
+    shared = {task.key: task for task in work.pop("several", ())}
+    return shared | {output: Task.fuse(*own) for output, own in work.items()}
+
+
+def _rechunked(data: Any, lengths: Any) -> Any:
+    return in_row_chunks(data).rechunk({0: tuple(lengths)}, method="tasks")  # a shuffle would go through disk
 
 
 def _delayed(data: Any) -> list[Any]:
     # Optimising would merge a frame's partitions by the columns it keeps, so differently for X and y.
-    return list(np.ravel(data.to_delayed(optimize_graph=False))) if not is_frame(data) else data.to_delayed(optimize_graph=False)
+    chunks = data.to_delayed(optimize_graph=False)
+    return chunks if is_frame(data) else list(chunks.ravel())
 
 
 def _is_constant(data: Any) -> bool:
@@ -109,7 +139,7 @@ def _known_lengths(data: Any) -> tuple[int, ...] | None:
 def _merged(lengths: tuple[int, ...], rows: float) -> tuple[int, ...]:
     merged = [0]
     for length in lengths:
-        if merged[-1] >= rows:
+        if merged[-1] and merged[-1] + length > rows:
             merged.append(0)
         merged[-1] += length
     return tuple(merged)
