@@ -90,7 +90,9 @@ def read_test(
 
 def label_column(table: Table, name: str | None) -> str:
     if name is None and table.format != "svmlight":
-        raise click.UsageError(f"Name the column of classes with --label: {terminal.shown(table.columns)}.")
+        raise click.UsageError(
+            f"Name the column of classes with --label: {terminal.shown(table.columns, most=30)}."
+        )
     return svmlight.LABEL if table.format == "svmlight" else table.find(str(name))
 
 
@@ -186,4 +188,6 @@ def _show_columns(table: Table, label: str, kinds: dict[Any, str], options: Simp
     by_kind: dict[str, list[str]] = {}
     for name in table.columns:
         by_kind.setdefault(roles.get(name) or kinds.get(name, "ignored"), []).append(name)
-    terminal.show_table([(f"  {kind}", ", ".join(names)) for kind, names in by_kind.items()], stderr=True)
+    terminal.show_table(
+        [(f"  {kind}", terminal.shown(names, most=60)) for kind, names in by_kind.items()], stderr=True
+    )

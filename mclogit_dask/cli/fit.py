@@ -13,6 +13,7 @@ from mclogit_dask.cli.cluster import connect
 from mclogit_dask.cli.evaluate import show_metrics
 from mclogit_dask.cli.examples import Examples, read_examples
 from mclogit_dask.cli.options import given
+from mclogit_dask.cli.saved import Model
 from mclogit_dask.cli.settings import asked_strategy, make_classifier
 from mclogit_dask.data.columns import folded
 from mclogit_dask.data.files import check_writable, refuse_to_overwrite
@@ -36,7 +37,7 @@ def run(options: SimpleNamespace) -> None:
         strategy = strategy or ("softmax" if model.label_names is None else "ovr")
         fitted = _fit(strategy, options, examples)
         model.classifier = getattr(fitted, "best_estimator_", fitted)
-        _warn_of_twins(model.label_names or model.classifier.classes_.tolist())
+        _warn_of_twins(model)
         if options.calibrate and examples.test:
             model.classifier = mclogit_dask.calibrate(model.classifier, *examples.test)
         with terminal.stage("Saving") as saving:
@@ -63,12 +64,13 @@ def _fit(strategy: str, options: SimpleNamespace, examples: Examples) -> Any:
     return estimator
 
 
-def _warn_of_twins(labels: list[Any]) -> None:
+def _warn_of_twins(model: Model) -> None:
+    """Point out classes and categories that may be one thing typed in two ways."""
+    names = [label for label in model.label_names or model.classifier.classes_ if isinstance(label, str)]
+    if prefixes := tuple(f"{column}=" for column, kind in model.kinds.items() if kind == "categorical"):
+        names += [name for name in model.encoder.get_feature_names_out() if name.startswith(prefixes)]
     spellings: dict[str, list[str]] = {}
-    for label in labels:
-        if isinstance(label, str):
-            spellings.setdefault(folded(label).removesuffix("."), []).append(label)
+    for name in names:
+        spellings.setdefault(folded(name).removesuffix("."), []).append(str(name))
     if twins := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
-        warnings.warn(
-            f"These labels look alike but are separate classes: {terminal.shown(twins)}", stacklevel=1
-        )
+        warnings.warn(f"These look alike but are kept apart: {terminal.shown(twins)}", stacklevel=1)

@@ -62,7 +62,7 @@ def stage(doing: str, spinner: bool = True) -> Iterator[Stage]:
         note(f"{current.done} in {time.perf_counter() - start:.1f} s")
 
 
-def shown(value: Any) -> str:
+def shown(value: Any, most: int = 8) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
@@ -70,10 +70,8 @@ def shown(value: Any) -> str:
     if isinstance(value, float):
         return "-" if math.isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
     if isinstance(value, list | tuple):
-        return (
-            ", ".join(map(str, value[:8])) + (f" and {len(value) - 8:,} more" if len(value) > 8 else "")
-            or "-"
-        )
+        rest = f" and {len(value) - most:,} more" if len(value) > most else ""
+        return ", ".join(map(str, value[:most])) + rest or "-"
     return "-" if value is None else str(value)
 
 

@@ -1,6 +1,7 @@
 """A file, folder or glob of any supported format, as one table that is read a part at a time."""
 
 import codecs
+import gzip
 import io
 import itertools
 import lzma
@@ -169,6 +170,8 @@ class Table:
     def _sample(self, path: str) -> str:
         with self._open_text(path) as text:
             sample = text.read(SAMPLE_CHARACTERS) + text.readline()
+            if "\0" in sample[:2]:  # UTF-16 without a byte-order mark is valid UTF-8 too
+                raise UnicodeError
         if not sample.strip():
             raise ValueError(f"{self._name(path)} is empty.")
         return sample
@@ -178,6 +181,8 @@ class Table:
         encoding = self.reading.encoding
         codec = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
         try:
+            if infer_compression(path) == "zip":
+                self._require_one_member(path)
             with self._filesystem.open(path, "rb", compression=infer_compression(path)) as file:
                 yield io.TextIOWrapper(file, codec)
         except UnicodeError:
@@ -185,10 +190,18 @@ class Table:
                 f"{self._name(path)} is not {encoding} text. Name its encoding, as in --encoding cp1252 "
                 "or --encoding utf-16."
             ) from None
-        except (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+        except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise ValueError(
                 f"{self._name(path)} is damaged or cut short ({error}). Copy it again."
             ) from None
+
+    def _require_one_member(self, path: str) -> None:
+        with self._filesystem.open(path, "rb") as file, zipfile.ZipFile(file) as archive:
+            names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
+        if len(names) != 1:
+            raise ValueError(
+                f"{self._name(path)} holds {len(names)} entries, not one table. Unpack it first."
+            )
 
     def _name(self, path: str) -> str:
         return self.url if len(self._paths) == 1 else path

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -50,6 +51,8 @@ def write_delimited(parts: Iterator[pa.Table], file: IO[bytes], delimiter: str =
 
 def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
     kind = column.type
+    if pa.types.is_duration(kind):  # in seconds, since a cell cannot name its unit
+        return pa.array(column.to_numpy() / np.timedelta64(1, "s"), from_pandas=True)
     if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
         return column
     try:

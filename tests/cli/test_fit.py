@@ -125,9 +125,10 @@ def test_one_inner_name_may_occur_under_two_parents(shell, jobs):
     assert (tree[tree["007"]], tree[tree["NA"]]) == ("a", "b")
 
 
-def test_labels_that_look_alike_are_pointed_out(shell, jobs):
-    jobs.assign(code=jobs["code"].replace("7", "na")).to_csv("jobs.csv", index=False)
-    assert "Warning: These labels look alike but are separate classes: 'NA' and 'na'" in shell(FIT).stderr
+def test_labels_and_categories_that_look_alike_are_pointed_out(shell, jobs):
+    jobs.loc[0, ["code", "site"]] = "na", "north."
+    jobs.to_csv("jobs.csv", index=False)
+    assert "kept apart: 'NA' and 'na', 'site=north' and 'site=north.'" in shell(FIT).stderr
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import csv
 import gzip
 import lzma
 import os
+import zipfile
 
 import fsspec
 import numpy as np
@@ -67,12 +68,22 @@ def test_compressed_files(tmp_path, name, pack):
         read(written(tmp_path, packed[:-12], name))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
 def test_another_encoding_must_be_named(tmp_path, encoding):
     path = written(tmp_path, CLEAN.encode(encoding))
     assert read(path, encoding=encoding).to_pydict() == ROWS
     with pytest.raises(ValueError, match="--encoding"):
         read(path)
+
+
+def test_a_zip_file_must_hold_one_table(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("rows.csv", CLEAN)
+    assert read(tmp_path / "a.zip").to_pydict() == ROWS
+    with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
+        archive.writestr("more.csv", CLEAN)
+    with pytest.raises(ValueError, match="2 entries"):
+        read(tmp_path / "a.zip")
 
 
 def test_a_single_column_may_contain_commas(tmp_path):

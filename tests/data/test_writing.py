@@ -40,6 +40,13 @@ def test_lists_are_written_as_json():
     assert as_csv({"a": [["x", "é"], None], "b": [1, 2]})[1:] == [['["x", "é"]', "1"], ["", "2"]]
 
 
+def test_durations_are_written_in_seconds():
+    assert as_csv({"a": pa.array([1500, None], pa.duration("ms")), "b": [1, 2]})[1:] == [
+        ["1.5", "1"],
+        ["", "2"],
+    ]
+
+
 def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
     def parts():
         yield pa.table({"a": [1]})
