@@ -17,7 +17,7 @@ from benchmarks import meter, workloads
 
 
 class Clock:
-    """Times its `with` block and meters this process and the workers. At the cap, SIGALRM ends the process."""
+    """Times its `with` block, and meters this process and the workers. SIGALRM ends all at the cap."""
 
     def __init__(self, cap, client=None):
         self.cap, self.client = cap, client

@@ -67,13 +67,13 @@ def liblinear(data, clock, flags, loss, C=1.0, l1_ratio=0.0):
     return judge(data, weights[:, :-1], weights[:, -1], loss, C, l1_ratio)
 
 
-def hiclass(data, clock, **solver):
+def hiclass(data, clock, n_jobs):
     from hiclass import LocalClassifierPerParentNode
 
     paths = data.paths()
     depth = max(map(len, paths))
     padded = np.array([path + [""] * (depth - len(path)) for path in paths])
-    model = LocalClassifierPerParentNode(LogisticRegression(**solver), n_jobs=cpu_count())
+    model = LocalClassifierPerParentNode(LogisticRegression(), n_jobs=n_jobs)
     with clock:
         model.fit(data.X, padded[data.y])
     return {"accuracy": float((model.predict(data.X_test) == padded[data.y_test]).all(axis=1).mean())}
@@ -95,7 +95,7 @@ def spark(data, clock, C=1.0):
     model.fit(rows.limit(300), {model.maxIter: 2})
     with clock:
         fitted = model.fit(rows)
-    return judge(data, fitted.coefficientMatrix.toarray(), fitted.interceptVector.toArray(), C=C)
+    return judge(data, fitted.coefficientMatrix.toArray(), fitted.interceptVector.toArray(), C=C)
 
 
 def dask_ml(data, clock, loss="logistic", C=1.0):

@@ -1,6 +1,6 @@
 """Every case that is measured, as lists of runs. A case's name starts with that of its suite.
 
-A side named "peer ..." is a candidate for the fastest peer; the report chooses among them. The settings of the
+Each side named "peer ..." is a candidate for the fastest peer; the report chooses. The settings of the
 main peers are the loosest that end within 1e-3 of the minimum on the machine of the published results.
 """
 
@@ -29,7 +29,7 @@ def sides(case, workload, peers=(), cap=60, **problem):
         yield Run(case, side, workload, job, problem | settings, cap)
 
 
-# The softmax peers' gradients do not fall steadily, so a count of iterations stops them sooner than any `tol`.
+# The softmax peers' gradients do not fall steadily, so a count of iterations stops them sooner than `tol`.
 MAIN_PEERS = {
     ("onet-tfidf", "ovr"): liblinear("-s 0 -B 1 -R -e 0.2"),
     ("wordnet-tfidf", "ovr"): liblinear("-s 0 -B 1 -R -e 0.2"),
@@ -74,7 +74,8 @@ def parallel():
 def strategies():
     for workload in SPARSE:
         yield Run(f"strategies/hierarchy/{workload}", "ours", workload, "ours.taxonomy")
-        yield Run(f"strategies/hierarchy/{workload}", "peer", workload, "peers.hiclass")
+        # With two jobs HiClass is slower: it had not fitted onet-tfidf after 60 s.
+        yield Run(f"strategies/hierarchy/{workload}", "peer", workload, "peers.hiclass", {"n_jobs": 1}, 45)
         peers = {"peer primal": liblinear("-s 2 -B 1 -R -e 0.03"), "peer dual": liblinear("-s 1 -B 1")}
         yield from sides(f"strategies/margin/{workload}/squared hinge", workload, peers, loss="squared_hinge")
         peers = {"peer": liblinear("-s 3 -B 1")}
@@ -90,7 +91,7 @@ def sparsity():
         peers = {"peer": liblinear("-s 6 -B 1 -R -e 0.03")}
         yield from sides(f"sparsity/l1/{workload}/ovr", workload, peers, loss="logistic", l1_ratio=1.0)
         peers = {"peer": scikit_learn("saga", max_iter=1000)}
-        yield from sides(f"sparsity/l1/{workload}/softmax", workload, peers, cap=55, l1_ratio=1.0)
+        yield from sides(f"sparsity/l1/{workload}/softmax", workload, peers, cap=45, l1_ratio=1.0)
     grid = {"Cs": [0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000]}
     yield Run("sparsity/path", "ours", "clinc150-tfidf", "ours.path", grid)
     yield Run(
@@ -145,7 +146,7 @@ def everything():
         else:
             peer = scikit_learn(tol=1e-4 if strategy == "softmax" else 1e-5, max_iter=1000)
         case = f"everything/untuned/{name}/{strategy}"
-        yield from sides(case, workload, {"peer": peer}, cap=30, loss=LOSSES[strategy], C=C)
+        yield from sides(case, workload, {"peer": peer}, cap=15, loss=LOSSES[strategy], C=C)
     for workload in FEW_CLASSES:
         peers = {
             f"peer {solver}": scikit_learn(solver, max_iter=1000) for solver in ["lbfgs", "newton-cholesky"]
