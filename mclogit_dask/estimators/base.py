@@ -138,13 +138,17 @@ class LinearClassifier(Predictor):
         began: float | None = None,
         last_use: bool = False,
         reweigh: Callable[[Dataset], Dataset] = lambda dataset: dataset,
+        rough: bool = False,
     ) -> Self:
-        """Fit on input that has been read already. `reweigh` may change the rows' weights first."""
+        """Fit on input that has been read already.
+
+        `reweigh` may change the rows' weights first. With `rough`, even a small fit stops at `tol`.
+        """
         began, summary, ledger = began or time.perf_counter(), survey.summary, survey.executor.ledger
         before = replace(ledger, phases={}) if not last_use else type(ledger)()
         ledger.phases = {}
         self._check_survey(survey)
-        settings = self._settings(survey)
+        settings = replace(self._settings(survey), precise=False) if rough else self._settings(survey)
         name = self._checkpoint_name(survey) if self.checkpoint is not None else ""
         dataset = reweigh(survey.dataset(settings.layout(summary)))
         if last_use:

@@ -17,9 +17,9 @@ PRECISION_AT = (1, 3, 5)
 def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> dict[str, Any]:
     """Metrics of a fitted classifier or pipeline, from one pass that holds no rows × classes matrix.
 
-    With one label per row: `accuracy`, `top5_accuracy`, `macro_f1`, `log_loss`, `brier`, `ece`, and the counts
-    `never_predicted` (classes), `unseen_labels` and `unseen_rows`. A row whose label the model never saw is
-    an error, and is left out of `log_loss` alone. Metrics of probabilities are NaN for a model without them.
+    With one label per row: `accuracy`, `top5_accuracy`, `macro_f1`, `log_loss`, `brier`, `ece`, and the
+    counts `never_predicted` (classes), `unseen_labels` and `unseen_rows`. A row whose label the model never
+    saw is an error, and is left out of `log_loss` alone. Metrics that need probabilities are NaN without.
 
     With a 0/1 matrix as y: `accuracy` (of whole rows), `micro_f1`, `macro_f1`, `precision_at_1`, `_3` and
     `_5`, `log_loss` (the mean over rows and labels) and `never_predicted`.
@@ -98,7 +98,7 @@ class Tally:
         """`truth` is boolean (rows, labels)."""
         marked, hits = opinion.marked, np.take_along_axis(truth, opinion.ranked, 1)
         self.by_class += [weights @ marks for marks in (truth, marked, truth & marked)]
-        self._add(weights, weight=np.ones(len(truth)), right=(marked == truth).all(axis=1))
+        self._add(weights, weight=np.ones(len(truth)), right=np.all(marked == truth, axis=1))
         self._add(weights, **{f"precision_at_{k}": hits[:, :k].mean(axis=1) for k in PRECISION_AT})
         if (log_proba := opinion.log_proba) is not None:
             with np.errstate(divide="ignore"):

@@ -50,7 +50,8 @@ def decision_regions(model: Any, X: Any, y: Any, ax: Axes | None = None, *, reso
     ax.imshow(image, extent=(low[0], high[0], low[1], high[1]), origin="lower", aspect="auto", alpha=0.25)
     shown = np.random.default_rng(0).permutation(len(points))[:MOST_POINTS]
     ax.scatter(
-        *points[shown].T,
+        points[shown, 0],
+        points[shown, 1],
         s=12,
         c=colours[classes.get_indexer(np.asarray(y)[shown])],
         edgecolors="white",
@@ -66,7 +67,7 @@ def decision_regions(model: Any, X: Any, y: Any, ax: Axes | None = None, *, reso
 def reliability(
     model: Any, X: Any, y: Any, ax: Axes | None = None, *, label: str | None = None, bins: int = ECE_BINS
 ) -> Axes:
-    """Accuracy against the predicted label's probability. A marker's area grows with its share of the rows."""
+    """Accuracy against the predicted label's probability. A marker grows with its share of the rows."""
     if bins not in range(1, CONFIDENCE_BINS + 1):
         raise ValueError(f"bins must be a whole number from 1 to {CONFIDENCE_BINS}, not {bins!r}.")
     sums = _confidences(model, X, y)
@@ -104,7 +105,7 @@ def accuracy_coverage(
 
 
 def convergence(model: Any, ax: Axes | None = None, *, label: str | None = None) -> Axes:
-    """The estimated gap over time: after each iteration of a softmax, or as each task of another fit ended."""
+    """The estimated gap over time: after each iteration of a softmax, or else as each task ended."""
     check_is_fitted(model)
     while not hasattr(model, "fit_report_"):
         inner = (
@@ -142,7 +143,7 @@ def _confidences(model: Any, X: Any, y: Any) -> Tally:
     sums = tally(model, X, y)
     if not sums.by_confidence.any():
         raise ValueError(
-            "This plot needs probabilities and one label per row. calibrate gives a hinge model probabilities."
+            "This plot needs one label per row, and probabilities, which calibrate gives a hinge model."
         )
     return sums
 

@@ -34,7 +34,10 @@ def calibrate(model: Any, X: Any, y: Any) -> Any:
     if isinstance(model, Pipeline):
         *steps, (name, last) = model.steps
         calibrated = copy.copy(model)
-        calibrated.steps = [*steps, (name, calibrate(last, model[:-1].transform(X) if steps else X, y))]
+        calibrated.steps = [
+            *copy.deepcopy(steps),
+            (name, calibrate(last, model[:-1].transform(X) if steps else X, y)),
+        ]
         return calibrated
     model, X = innermost(model, X)
     return CalibratedClassifier(
@@ -60,7 +63,7 @@ class CalibratedClassifier(Predictor):
             )
         if getattr(model, "multilabel_", False):
             raise ValueError(
-                "calibrate needs one label per row, but the model is multi-label. Use its sigmoids as they are."
+                "calibrate needs one label per row, but the model is multi-label. Use its raw sigmoids."
             )
         model._check_columns(X)
         for name in ("classes_", "class_prior_", "n_features_in_", "feature_names_in_"):

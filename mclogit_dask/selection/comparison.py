@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 
 from ..engine.context import execution
 from ..engine.lazy import is_lazy
-from ..engine.progress import progress_bar
+from ..engine.progress import Show, progress_bar
 from ..engine.survey import Survey
 from ..estimators.base import LinearClassifier
 from ..estimators.hierarchical import HierarchicalClassifier
@@ -57,10 +57,11 @@ def compare(
             _check_test_rows(survey, X_test, y_test)
         named = named or default_models(survey.summary.multilabel, n_jobs=n_jobs)
         for done, name in enumerate(list(named)):
-            show(done / (done + len(named)), str(name))
+            show_part = _part_of(show, done, done + len(named), name)
+            show_part(0, "fitting")
             model, began = named.pop(name), time.perf_counter()  # so that one fitted model is held at a time
             if _can_share(model):
-                model._fit_survey(survey)
+                model._fit_survey(survey, show_part)
             else:
                 model.fit(X, y, **_weight_argument(model, sample_weight))
             rows[name] = _describe(model, time.perf_counter() - began, X_test, y_test)
@@ -94,6 +95,10 @@ def _named(models: Any) -> Mapping[Any, Any]:
         repeats[name := " ".join(repr(model).split())] += 1
         named[name if repeats[name] == 1 else f"{name} #{repeats[name]}"] = model
     return named
+
+
+def _part_of(show: Show, done: int, total: int, name: Any) -> Show:
+    return lambda share, words: show((done + share) / total, f"{name}: {words}")
 
 
 def _can_share(model: Any) -> bool:

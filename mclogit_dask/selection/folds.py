@@ -41,7 +41,8 @@ class Fold:
         self._dataset: Dataset | None = None
 
     def fit(self, model: LinearClassifier) -> None:
-        model._fit_survey(self.survey, reweigh=self._reweigh)
+        # The last digits of a hinge cost most of its time, and hardly change a count of rows.
+        model._fit_survey(self.survey, reweigh=self._reweigh, rough=getattr(model, "loss", None) == "hinge")
 
     def score(self, model: LinearClassifier, class_factors: np.ndarray) -> dict[str, Any]:
         lengths = dict(sorted(self.survey.summary.lengths.items()))
@@ -72,8 +73,8 @@ def make_folds(survey: Survey, cv: Any, seed: int, class_factors: np.ndarray) ->
             folds.append(Fold(survey, training, held_out))
     if not folds:
         raise ValueError(
-            f"{summary.count} samples in {len(summary.classes)} classes leave no fold with two classes to train on and "
-            "a row of one of them to score. Add rows, or choose C yourself."
+            f"{summary.count} samples in {len(summary.classes)} classes leave no fold with two classes "
+            "to train on and a row of one of them to score. Add rows, or choose C yourself."
         )
     return folds
 

@@ -14,7 +14,7 @@ from ..engine.context import execution
 from ..engine.lazy import is_lazy
 from ..engine.progress import Show, progress_bar
 from ..engine.survey import Survey
-from ..estimators.base import LinearClassifier, is_whole
+from ..estimators.base import LinearClassifier, is_number, is_whole
 from .folds import make_folds
 from .grid import SCORE_VARIANCES, default_grid
 from .walk import LOSSES, Walk
@@ -54,11 +54,11 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         Its `random_state` draws the folds; its `n_jobs` and `verbose` hold for the whole search.
     Cs : int or list of numbers
         A number of values, spread over the range that the data's scale suggests and tried upwards until the
-        score has clearly turned; or the values themselves, which are all tried.
+        score has turned or levelled off; or the values themselves, which are all tried.
     cv : int, scikit-learn splitter, or list of (training rows, held-out rows)
         A number means shuffled, stratified folds.
     scoring : str, optional
-        A metric of `evaluate`. By default "log_loss"; for the hinges "accuracy", or "micro_f1" if multi-label.
+        A metric of `evaluate`. By default "log_loss"; for a hinge "accuracy", or "micro_f1" if multi-label.
     """
 
     def __init__(self, estimator: Any, Cs: Any = 10, cv: Any = 3, *, scoring: str | None = None) -> None:
@@ -105,14 +105,13 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                 f"{type(self.estimator).__name__}. In a pipeline, wrap the last step only."
             )
         self.estimator._check_options()
-        Cs = np.asarray(self.Cs)
-        if not (
-            Cs.dtype.kind in "iuf" and Cs.size and (Cs > 0).all() and (Cs.ndim == 1 or is_whole(self.Cs))
-        ):
+        listed = list(self.Cs) if np.iterable(self.Cs) else [self.Cs] * is_whole(self.Cs)
+        if not (listed and all(is_number(C) and C > 0 for C in listed)):
             raise ValueError(
                 f"Cs must be a whole number of at least 1, or a list of positive numbers, not {self.Cs!r}."
             )
-        if not (self.cv >= 2 if is_whole(self.cv) else np.iterable(self.cv) or hasattr(self.cv, "split")):
+        splits = (np.iterable(self.cv) or hasattr(self.cv, "split")) and not isinstance(self.cv, str)
+        if not (splits or (is_whole(self.cv) and self.cv >= 2)):
             raise ValueError(f"cv must be at least 2 folds, a splitter or a list of splits, not {self.cv!r}.")
 
     def _metric(self, multilabel: bool) -> str:
@@ -136,12 +135,12 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         folds = make_folds(survey, self.cv, seed := model._settings(survey).seed, factors)
         walk = Walk(model, folds, seed, metric, factors)
         automatic = is_whole(self.Cs)
-        grid = default_grid(summary, self.Cs, model) if automatic else np.unique(np.asarray(self.Cs, float))
+        grid = default_grid(summary, self.Cs, model) if automatic else np.unique(np.fromiter(self.Cs, float))
         for done, C in enumerate(grid.tolist()):
             show(done / (len(grid) + 1), f"trying C={C:g}")
             walk.visit(C)
             # Until ordinary columns count, a turn may only mean that a few wide ones are noise.
-            if automatic and grid[-1] / SCORE_VARIANCES[1] <= C < grid[-1] and walk.has_turned(summary.count):
+            if automatic and grid[-1] / SCORE_VARIANCES[1] <= C < grid[-1] and walk.can_stop(summary.count):
                 walk.refine()
                 break
         results, best = walk.results(), walk.best
@@ -159,7 +158,7 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.C_, self.best_score_ = C, float(results["mean_score"][best])
         self.cv_results_, self.scoring_ = results, metric
         self.classes_, self.n_features_in_ = model.classes_, model.n_features_in_
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if survey.feature_names is not None:
             self.feature_names_in_ = survey.feature_names
         return self

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from ..engine.memory import gigabytes, measure, require_memory
 from ..estimators.base import LinearClassifier
 from .folds import Fold
 from .grid import rounded
@@ -18,8 +19,9 @@ from .grid import rounded
 LOSSES = ("log_loss", "brier")  # the other metrics count rows, and are better when higher
 # This moves a held-out log loss near the best C by under 0.1%, far less than one step of the grid does.
 FOLD_TOL = 1e-3
-CLEARLY_WORSE = 0.005  # as a share of the best score
-WORTH_A_VISIT = 0.001
+# As shares of the best score.
+CLEARLY_WORSE, LEVEL, WORTH_A_VISIT = 0.005, 0.01, 0.001
+PATIENCE = 3  # values of C that bring no new best, for a score that counts rows
 
 
 class Walk:
@@ -46,6 +48,8 @@ class Walk:
             trail[:] = [*trail[-1:], model]
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 fold.fit(model.set_params(C=C))
+            if not (self.rows or scores):
+                self._require_room(measure(model.coef_))
             scores.append(fold.score(model, self.class_factors)[self.metric])
         row = {
             "C": C,
@@ -57,6 +61,10 @@ class Walk:
             "converged": all(trail[-1].converged_ for trail in self.trails),
         }
         insort(self.rows, row, key=lambda row: row["C"])
+
+    def _require_room(self, size: int) -> None:
+        what = f"The path keeps two models of {gigabytes(size)} for each of {len(self.folds)} folds"
+        require_memory(2 * len(self.folds) * size, what, "Use fewer folds or features, or choose C yourself.")
 
     def results(self) -> dict[str, np.ndarray]:
         return {name: np.array([row[name] for row in self.rows]) for name in self.rows[0]}
@@ -72,16 +80,22 @@ class Walk:
         """Of equals, the one with the strongest penalty."""
         return int(self.losses.mean(axis=1).argmin())
 
-    def has_turned(self, n_rows: int) -> bool:
-        """Whether the largest C is worse than the best in every fold, and by a clear margin."""
-        best, last = self.losses[[self.best, -1]]
-        level = abs(best.mean())
+    def can_stop(self, n_rows: int) -> bool:
+        """Whether the score has clearly turned, or has levelled off where fits are at their dearest."""
+        losses, means = self.losses, self.losses.mean(axis=1)
+        level, excess = abs(means[self.best]), losses[-1] - losses[self.best]
         # A score that counts rows moves in jumps, so it must also fall by its standard error.
         noise = 0 if self.metric in LOSSES else math.sqrt(max(level * (1 - level), 0) / n_rows)
-        return bool((last > best).all() and (last - best).mean() > max(CLEARLY_WORSE * level, noise))
+        if (excess > 0).all() and excess.mean() > max(CLEARLY_WORSE * level, noise):
+            return True
+        if self.metric not in LOSSES or len(means) < 3:
+            return len(means) - self.best > PATIENCE
+        # While each gain is under half the one before, all that remain add up to less than the last.
+        earlier, latest = -np.diff(means[-3:])
+        return bool(latest < min(earlier / 2, LEVEL * min(level, means[0] - means[-1])))
 
     def refine(self) -> None:
-        """Try the lowest point of the parabola through the best value and its neighbours, if it promises much.
+        """Try the lowest point of the parabola through the best value and its neighbours, if it pays.
 
         Half a step of the grid can cost 1% of log loss, which is as much as strategies differ by.
         """
@@ -105,7 +119,9 @@ def _starting_point(trail: list[LinearClassifier], C: float) -> LinearClassifier
     if before is last or math.isinf(C) or before.coef_.shape != last.coef_.shape:
         return model
     reach = min(max(math.log(C / last.C) / math.log(last.C / before.C), -1.5), 1.5)
-    model.coef_ = last.coef_ + reach * (last.coef_ - before.coef_)
+    model.coef_ = last.coef_ - before.coef_
+    model.coef_ *= reach  # in place, since the weights can be large
+    model.coef_ += last.coef_
     model.intercept_ = last.intercept_ + reach * (last.intercept_ - before.intercept_)
     if last.l1_ratio:  # zeros stay, and no weight changes sign
         model.coef_ = model.coef_ * (model.coef_ * last.coef_ > 0)
