@@ -38,7 +38,7 @@ def connect(options: SimpleNamespace) -> Iterator[Any]:
             cluster = LocalCluster(
                 n_workers=options.workers,
                 host="127.0.0.1",
-                dashboard_address=None,
+                dashboard_address="127.0.0.1:0",
                 silence_logs=logging.CRITICAL,
             )
             address = stack.enter_context(cluster)

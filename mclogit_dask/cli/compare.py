@@ -8,7 +8,7 @@ from mclogit_dask.cli import figures, terminal
 from mclogit_dask.cli.cluster import connect
 from mclogit_dask.cli.examples import Examples, read_examples
 from mclogit_dask.cli.options import given
-from mclogit_dask.cli.settings import SHARED, make_classifier
+from mclogit_dask.cli.settings import SHARED, make_classifier, with_search
 from mclogit_dask.selection.comparison import compare, default_models
 
 HOLDOUT = 0.2
@@ -45,11 +45,10 @@ def run(options: SimpleNamespace) -> None:
 
 def _models(options: SimpleNamespace, examples: Examples) -> dict[str, Any]:
     multilabel = examples.model.label_names is not None
-    searches = default_models(multilabel, **given(options, SHARED))
+    models = {
+        name: search.estimator
+        for name, search in default_models(multilabel, **given(options, SHARED)).items()
+    }
     if not multilabel:
-        searches["hierarchical"].estimator = make_classifier("hierarchical", options, examples).set_params(
-            verbose=False
-        )
-    if options.C == "auto":
-        return {name: search.set_params(**given(options, ("cv",))) for name, search in searches.items()}
-    return {name: search.estimator.set_params(C=options.C) for name, search in searches.items()}
+        models["hierarchical"] = make_classifier("hierarchical", options, examples).set_params(verbose=False)
+    return {name: with_search(model, options, examples) for name, model in models.items()}

@@ -47,7 +47,7 @@ def draw_comparison(table: Any, url: str) -> None:
         for axes, metric in zip(panels, metrics, strict=True):
             bars = axes.barh(table.index, table[metric].fillna(0))
             axes.bar_label(bars, [shown(value) for value in table[metric]], padding=3)
-            axes.margins(x=0.25)
+            axes.margins(x=0.6)
             axes.invert_yaxis()
             axes.set_title(metric)
 

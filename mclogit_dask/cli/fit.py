@@ -12,9 +12,8 @@ from mclogit_dask.cli import figures, terminal
 from mclogit_dask.cli.cluster import connect
 from mclogit_dask.cli.evaluate import show_metrics
 from mclogit_dask.cli.examples import Examples, read_examples
-from mclogit_dask.cli.options import given
 from mclogit_dask.cli.saved import Model
-from mclogit_dask.cli.settings import asked_strategy, make_classifier
+from mclogit_dask.cli.settings import asked_strategy, make_classifier, with_search
 from mclogit_dask.data.columns import folded
 from mclogit_dask.data.files import check_writable, refuse_to_overwrite
 
@@ -52,10 +51,9 @@ def run(options: SimpleNamespace) -> None:
 
 
 def _fit(strategy: str, options: SimpleNamespace, examples: Examples) -> Any:
-    estimator = make_classifier(strategy, options, examples)
+    estimator = with_search(make_classifier(strategy, options, examples), options, examples)
     if options.C == "auto":
-        terminal.note("Cross-validating C. To skip this next time, give the result as --C.")
-        estimator = mclogit_dask.RegularizationPathCV(estimator, **given(options, ("cv",)))
+        terminal.note("Choosing C on held-out rows. To skip the search next time, give its result as --C.")
     with terminal.stage("Fitting", spinner=False) as fitting:
         estimator.fit(examples.X, examples.y, examples.weights)
         best = getattr(estimator, "best_estimator_", estimator)

@@ -101,7 +101,9 @@ OBJECTIVE = group(
         metavar="NUMBER|auto",
         help="The larger, the weaker the penalty. auto cross-validates it.",
     ),
-    option("--cv", type=IntRange(2), metavar="N", help="Folds for --C auto.  [default: 3]"),
+    option(
+        "--cv", type=IntRange(2), metavar="N", help="Folds for --C auto.  [default: 3, or one split if large]"
+    ),
     option("--l1-ratio", type=FloatRange(0, 1), metavar="SHARE", help="The share of L1 in the penalty."),
     option("--class-weight", type=Choice(["balanced"]), help="Give each class the same total weight."),
     option("--no-intercept", "fit_intercept", flag_value=False, default=None, help="Fit no intercepts."),

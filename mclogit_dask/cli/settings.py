@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 import pyarrow as pa
+from sklearn.model_selection import ShuffleSplit
 
 import mclogit_dask
 from mclogit_dask.cli import terminal
@@ -32,6 +33,8 @@ OWN = {
     "ovr": ("loss", "prune", "negative_ratio", "tie_break", "classes_per_task", "multi_label"),
     "hierarchical": ("hierarchy", "path", "separator", "branching"),
 }
+# With thousands of held-out rows, more folds would choose much the same C and triple the search.
+ONE_SPLIT_ROWS = 10_000
 
 
 def asked_strategy(options: SimpleNamespace) -> str | None:
@@ -54,6 +57,14 @@ def make_classifier(strategy: str, options: SimpleNamespace, examples: Examples)
         settings |= {"hierarchy": examples.tree, "separator": None}
     if "reference_class" in settings and isinstance(examples.labels, OneLabel):
         settings["reference_class"] = pa.scalar(options.reference_class).cast(examples.labels.kind).as_py()
-    if options.C != "auto":
-        settings["C"] = options.C
     return getattr(mclogit_dask, STRATEGIES[strategy])(verbose=terminal.is_interactive(), **settings)
+
+
+def with_search(classifier: Any, options: SimpleNamespace, examples: Examples) -> Any:
+    """`classifier` with the given C, or else inside a search for it."""
+    if options.C != "auto":
+        return classifier.set_params(C=options.C)
+    search = mclogit_dask.RegularizationPathCV(classifier, **given(options, ("cv",)))
+    if options.cv is None and examples.n_rows >= ONE_SPLIT_ROWS:
+        search.set_params(cv=ShuffleSplit(1, test_size=1 / 3, random_state=options.random_state))
+    return search

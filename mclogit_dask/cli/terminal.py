@@ -37,7 +37,7 @@ def note(message: str) -> None:
 
 
 def show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
-    note(f"Warning: {message}")
+    note("Warning: " + str(message).replace("\n", " "))
 
 
 @dataclass

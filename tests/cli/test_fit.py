@@ -78,7 +78,9 @@ def test_options_reach_the_estimator_and_choose_its_strategy(shell, jobs):
     assert coefficients().format == "csr"
 
 
-def test_C_is_cross_validated_by_default(shell, jobs):
+@pytest.mark.parametrize("one_split_rows", [100, 1000])
+def test_C_is_chosen_by_default(shell, jobs, monkeypatch, one_split_rows):
+    monkeypatch.setattr("mclogit_dask.cli.settings.ONE_SPLIT_ROWS", one_split_rows)
     result = shell("fit jobs.csv --label code -o m --plot search.png")
     assert load("m")[-1].C > 10  # the titles separate the classes
     assert f"C = {load('m')[-1].C:g}" in result.stderr

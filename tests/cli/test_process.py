@@ -65,7 +65,7 @@ def test_a_cluster_with_tls(shell, jobs):
         protocol="tls",
         security=security,
         host="127.0.0.1",
-        dashboard_address=None,
+        dashboard_address="127.0.0.1:0",
     ) as cluster:
         line = f"fit jobs.csv --label code --C 10 -o m --scheduler {cluster.scheduler_address}"
         assert (
