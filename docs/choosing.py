@@ -65,6 +65,8 @@ def sigmoids(_):
     left.set(xlabel="sum of a row's raw sigmoids", ylabel="test rows")
     for name, model in models.items():
         plots.reliability(model, *test, right, label=name)
+    right.legend(loc="lower right", fontsize="x-small")
+    models["learned tree"] = tuned(HierarchicalClassifier(), *train)
     return pd.DataFrame({name: evaluate(model, *test) for name, model in models.items()}).T[
         ["accuracy", "ece", "brier"]
     ]

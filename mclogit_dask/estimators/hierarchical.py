@@ -119,8 +119,9 @@ class HierarchicalClassifier(LinearClassifier):
         self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
     ) -> tuple[Outcome, list[Any]]:
         labels, weights, previous = survey.summary.classes.tolist(), dataset.totals.class_weights, self._previous(survey)
-        tree = self._given_tree(labels, weights) or build_tree(
-            learn_parents(dataset, labels, self.branching, settings.seed), labels, weights > 0
+        tree = self._given_tree(labels, weights) or dataset._once(  # for all the values of C on a path
+            f"tree {self.branching} {settings.seed}",
+            lambda: build_tree(learn_parents(dataset, labels, self.branching, settings.seed), labels, weights > 0),
         )
         if previous and not (np.array_equal(tree.targets, self.tree_.targets) and np.array_equal(tree.bounds, self.tree_.bounds)):
             previous = None

@@ -13,7 +13,7 @@ SCORE_VARIANCES = np.array([0.1, 3000])
 HINGE_SHARE = 0.3  # margins end at 1, where log-odds go on growing
 
 
-def default_grid(summary: Summary, count: int, model: LinearClassifier) -> np.ndarray:
+def default_grid(summary: Summary, count: int, model: LinearClassifier) -> list[float]:
     """From where the widest columns begin to count, to where ordinary ones are nearly free."""
     variances = summary.scatter / summary.count + (0 if model.fit_intercept else summary.mean**2)
     variances = variances[variances > 1e-20 * summary.mean**2]
@@ -25,7 +25,7 @@ def default_grid(summary: Summary, count: int, model: LinearClassifier) -> np.nd
     ends = ((1 - model.l1_ratio) * ridge + model.l1_ratio * lasso) * summary.count / summary.weight
     ends *= 1 if model._has_probabilities() else HINGE_SHARE
     grid = np.geomspace(ends[0], ends[1], count) if count > 1 else [np.sqrt(ends.prod())]
-    return np.unique([rounded(C) for C in grid])
+    return sorted({rounded(C) for C in grid})
 
 
 def rounded(C: float) -> float:

@@ -16,7 +16,7 @@ from ..engine.progress import Show, progress_bar
 from ..engine.survey import Survey
 from ..estimators.base import LinearClassifier, is_number, is_whole
 from .folds import make_folds
-from .grid import SCORE_VARIANCES, default_grid
+from .grid import default_grid
 from .walk import LOSSES, Walk
 
 # By whether y is multi-label.
@@ -128,23 +128,22 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _fit_survey(self, survey: Survey, show: Show = lambda share, words: None) -> Self:
         model, summary = clone(self.estimator), survey.summary
         model._check_survey(survey)
-        metric, factors = (
-            self._metric(summary.multilabel),
-            model._class_factors(survey, summary.class_weights),
-        )
-        folds = make_folds(survey, self.cv, seed := model._settings(survey).seed, factors)
-        walk = Walk(model, folds, seed, metric, factors)
+        metric, seed = self._metric(summary.multilabel), model._settings(survey).seed
+        factors = model._class_factors(survey, summary.class_weights)
         automatic = is_whole(self.Cs)
-        grid = default_grid(summary, self.Cs, model) if automatic else np.unique(np.fromiter(self.Cs, float))
-        for done, C in enumerate(grid.tolist()):
+        grid = default_grid(summary, self.Cs, model) if automatic else sorted(set(map(float, self.Cs)))
+
+        def announce(done: int, C: float) -> None:
             show(done / (len(grid) + 1), f"trying C={C:g}")
-            walk.visit(C)
-            # Until ordinary columns count, a turn may only mean that a few wide ones are noise.
-            if automatic and grid[-1] / SCORE_VARIANCES[1] <= C < grid[-1] and walk.can_stop(summary.count):
-                walk.refine()
-                break
+
+        walk = Walk(model, make_folds(survey, self.cv, seed, factors), seed, metric, factors, announce)
+        if automatic:
+            walk.search(grid, summary.count)
+        else:
+            for C in grid:
+                walk.visit(C)
         results, best = walk.results(), walk.best
-        del walk, folds  # their weights would double the memory of the last fit
+        del walk  # whose weights would double the memory of the last fit
         C = float(results["C"][best])
         if not results["converged"][max(best - 1, 0) : best + 2].all():
             warnings.warn(

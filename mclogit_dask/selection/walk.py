@@ -5,6 +5,7 @@ import math
 import time
 import warnings
 from bisect import insort
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,11 @@ from sklearn.exceptions import ConvergenceWarning
 from ..engine.memory import gigabytes, measure, require_memory
 from ..estimators.base import LinearClassifier
 from .folds import Fold
-from .grid import rounded
+from .grid import SCORE_VARIANCES, rounded
 
 LOSSES = ("log_loss", "brier")  # the other metrics count rows, and are better when higher
-# This moves a held-out log loss near the best C by under 0.1%, far less than one step of the grid does.
-FOLD_TOL = 1e-3
+# This moves a held-out log loss near the best C by about 0.1%, far less than one step of the grid does.
+FOLD_TOL = 3e-3
 # As shares of the best score.
 CLEARLY_WORSE, LEVEL, WORTH_A_VISIT = 0.005, 0.01, 0.001
 PATIENCE = 3  # values of C that bring no new best, for a score that counts rows
@@ -26,8 +27,15 @@ PATIENCE = 3  # values of C that bring no new best, for a score that counts rows
 
 class Walk:
     def __init__(
-        self, template: LinearClassifier, folds: list[Fold], seed: int, metric: str, class_factors: np.ndarray
+        self,
+        template: LinearClassifier,
+        folds: list[Fold],
+        seed: int,
+        metric: str,
+        class_factors: np.ndarray,
+        announce: Callable[[int, float], None],
     ) -> None:
+        self.announce = announce
         self.folds, self.metric, self.class_factors = folds, metric, class_factors
         options = {
             "warm_start": True,
@@ -41,7 +49,22 @@ class Walk:
         self.trails: list[list[LinearClassifier]] = [[] for _ in folds]  # each fold's last two models
         self.rows: list[dict[str, Any]] = []  # in the order of C
 
+    def search(self, grid: list[float], n_rows: int) -> None:
+        """Find the best C with at most as many visits as `grid` has values, and mostly far fewer."""
+        first = len(grid) // 5  # only a weak signal wants less
+        for C in grid[first:]:
+            self.visit(C)
+            # Until ordinary columns count, a turn may only mean that a few wide ones are noise.
+            if grid[-1] / SCORE_VARIANCES[1] <= C and self._can_stop(n_rows):
+                break
+        while first and self.best == 0:
+            first, self.trails = first - 1, [[] for _ in self.folds]  # a strong penalty is quickest cold
+            self.visit(grid[first])
+        if len(self.rows) < len(grid):
+            self._refine()
+
     def visit(self, C: float) -> None:
+        self.announce(len(self.rows), C)
         began, scores = time.perf_counter(), []
         for fold, trail in zip(self.folds, self.trails, strict=True):
             model = _starting_point(trail, C) if trail else copy.copy(self.unfitted)
@@ -80,7 +103,7 @@ class Walk:
         """Of equals, the one with the strongest penalty."""
         return int(self.losses.mean(axis=1).argmin())
 
-    def can_stop(self, n_rows: int) -> bool:
+    def _can_stop(self, n_rows: int) -> bool:
         """Whether the score has clearly turned, or has levelled off where fits are at their dearest."""
         losses, means = self.losses, self.losses.mean(axis=1)
         level, excess = abs(means[self.best]), losses[-1] - losses[self.best]
@@ -94,7 +117,7 @@ class Walk:
         earlier, latest = -np.diff(means[-3:])
         return bool(latest < min(earlier / 2, LEVEL * min(level, means[0] - means[-1])))
 
-    def refine(self) -> None:
+    def _refine(self) -> None:
         """Try the lowest point of the parabola through the best value and its neighbours, if it pays.
 
         Half a step of the grid can cost 1% of log loss, which is as much as strategies differ by.

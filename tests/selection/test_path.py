@@ -17,6 +17,7 @@ from mclogit_dask import (
     RegularizationPathCV,
     SoftmaxClassifier,
     evaluate,
+    load,
     make_classes,
 )
 from mclogit_dask.engine.context import execution
@@ -121,6 +122,18 @@ def test_the_grid_follows_the_scale_of_columns_and_weights(l1_ratio, power):
     C = search.fit(X, y).C_
     assert pytest.approx(C / 1000**power, rel=0.02) == search.fit(X * 1000 + 1e5, y).C_
     assert pytest.approx(C / 100, rel=0.02) == search.fit(X, y, np.full(300, 100)).C_
+
+
+def test_noise_leads_down_to_the_strongest_penalty():
+    search = RegularizationPathCV(SoftmaxClassifier()).fit(X, np.random.default_rng(0).permutation(y))
+    assert search.C_ == search.cv_results_["C"][0] == pytest.approx(0.1 / X.var(axis=0).sum(), rel=0.01)
+    assert (np.diff(search.cv_results_["C"]) > 0).all()
+
+
+def test_the_model_file_keeps_the_search(tmp_path):
+    search = RegularizationPathCV(OvRClassifier(), 3).fit(X, y)
+    search.save(tmp_path / "model")
+    np.testing.assert_array_equal(fold_scores(load(tmp_path / "model")), fold_scores(search))
 
 
 def test_columns_of_very_different_units():
