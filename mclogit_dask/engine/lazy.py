@@ -45,7 +45,9 @@ def part_graphs(X: Any, y: Any, sample_weight: Any) -> Iterator[Graph]:
     X, columns = in_row_chunks(X), [y, sample_weight]
     lengths = _known_lengths(X)
     if lengths and len(lengths) > 2 * FEWEST_PARTS and all(map(_has_length, columns)):
-        rows = SMALLEST_SPARSE_ROWS if sp.issparse(X._meta) else SMALLEST_CHUNK_BYTES * len(X) / (X.nbytes + 1)
+        rows = (
+            SMALLEST_SPARSE_ROWS if sp.issparse(X._meta) else SMALLEST_CHUNK_BYTES * len(X) / (X.nbytes + 1)
+        )
         lengths = _merged(lengths, min(rows, len(X) / FEWEST_PARTS))
         X = _rechunked(X, lengths)
     if not (lengths and all(map(_has_length, columns))):

@@ -45,7 +45,12 @@ class LocalExecutor:
         return StreamedShards(graph, self, keep)
 
     def run(
-        self, function: Maker, shards: Shards, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
+        self,
+        function: Maker,
+        shards: Shards,
+        shared: Any,
+        jobs: Sequence[Any],
+        deliver: Callable[[Any], None],
     ) -> None:
         items, lock, waiting = shards.gather(), threading.Lock(), iter(jobs)
         self.ledger.tasks += len(jobs)
@@ -90,7 +95,10 @@ class HeldShards:
 
     def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Shards:
         def make(group: slice) -> list[Any]:
-            return [function([self.items[i] for i in recipe.inputs], shared, recipe.own) for recipe in recipes[group]]
+            return [
+                function([self.items[i] for i in recipe.inputs], shared, recipe.own)
+                for recipe in recipes[group]
+            ]
 
         made = self.threads.map(make, slices(len(recipes), self.threads.count))
         return HeldShards([item for group in made for item in group], self.threads, self.ledger)
@@ -146,7 +154,11 @@ class StreamedShards:
         if self.held:
             return self.held.derive(function, shared, recipes)
         calls = [
-            (function, List(*(TaskRef(self.graph.keys[i]) for i in recipe.inputs)), *_literals(shared, recipe.own))
+            (
+                function,
+                List(*(TaskRef(self.graph.keys[i]) for i in recipe.inputs)),
+                *_literals(shared, recipe.own),
+            )
             for recipe in recipes
         ]
         return StreamedShards(self._extend(calls), self.executor)

@@ -1,0 +1,110 @@
+"""Worker processes are killed outright; their nannies start new ones, which hold nothing."""
+
+import os
+import signal
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+
+from tests.cluster.support import STRATEGIES, assert_undisturbed, own_cluster, rows, tripping, undisturbed
+
+slow = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def doomed():
+    with own_cluster() as client:
+        yield client
+
+
+@pytest.fixture
+def client(doomed):
+    doomed.wait_for_workers(2, timeout=120)
+    return doomed
+
+
+def kill(pid):
+    os.kill(pid, signal.SIGKILL)
+
+
+def kill_all(client):
+    pids = [nanny.pid for nanny in client.cluster.workers.values()]
+    return lambda _: [kill(pid) for pid in pids]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "chunks", "stage", "at"),
+    [
+        ("softmax", None, "map", [5]),
+        ("ovr", 2000, "task", [9]),
+        pytest.param("softmax", 2000, "read", [3], marks=slow),
+        pytest.param("softmax", 2000, "block", [2], marks=slow),
+        pytest.param("softmax", 2000, "add", [5], marks=slow),
+        pytest.param("softmax", 2000, "map", [7, 11, 15, 19], marks=slow),
+        pytest.param("ovr", None, "task", [3, 10, 17, 24], marks=slow),
+        pytest.param("hierarchy", None, "task", [2], marks=slow),
+        pytest.param("hierarchy", 2000, "task", [2], marks=slow),
+    ],
+    ids=str,
+)
+def test_a_fit_outlives_killed_workers(client, tmp_path, strategy, chunks, stage, at):
+    with tripping(client, tmp_path, f"mclogit-{stage}", at, kill):
+        model = STRATEGIES[strategy]().fit(*rows(chunks))
+    assert_undisturbed(model, strategy)
+
+
+@slow
+@pytest.mark.parametrize("chunks", [None, 2000])
+@pytest.mark.parametrize(
+    ("strategy", "stage", "at"), [("softmax", "map", 9), ("ovr", "task", 9), ("hierarchy", "task", 2)]
+)
+def test_a_fit_outlives_all_workers_at_once(client, tmp_path, strategy, chunks, stage, at):
+    with tripping(client, tmp_path, f"mclogit-{stage}", [at], kill_all(client)):
+        model = STRATEGIES[strategy]().fit(*rows(chunks))
+    assert_undisturbed(model, strategy)
+
+
+@slow
+def test_prediction_outlives_all_workers_at_once(client, tmp_path):
+    model = undisturbed("softmax")
+    with tripping(client, tmp_path, "apply", [4], kill_all(client)):
+        predicted = model.predict(rows(1000)[0]).compute()
+    np.testing.assert_array_equal(predicted, model.predict(rows()[0]))
+
+
+@slow
+@pytest.mark.parametrize(("strategy", "stage", "at"), [("softmax", "map", 9), ("ovr", "task", 9)])
+def test_lost_scattered_input_stops_the_fit(client, tmp_path, strategy, stage, at):
+    X, y = rows()
+    halves = client.scatter(np.split(X, 2), hash=False)
+    X = da.concatenate([da.from_delayed(half, (len(X) // 2, X.shape[1]), X.dtype) for half in halves])
+    with (
+        tripping(client, tmp_path, f"mclogit-{stage}", [at], kill_all(client)),
+        pytest.raises(RuntimeError, match="input was lost.*scattered"),
+    ):
+        STRATEGIES[strategy]().fit(X, y)
+
+
+@slow
+def test_input_that_kills_every_worker_stops_the_fit(client):
+    X, y = rows(chunks=-1)
+    X = X.map_blocks(lambda _: kill(os.getpid()), meta=X._meta)
+    with pytest.raises(RuntimeError, match="Workers were lost"):
+        STRATEGIES["softmax"]().fit(X, y)
+
+
+@slow
+def test_a_fit_gives_up_when_no_worker_returns(tmp_path):
+    with own_cluster(1) as client, dask.config.set({"mclogit.worker-wait": "1 s"}):
+
+        def kill_for_good(pid):
+            client.cluster.workers[0].auto_restart = False
+            kill(pid)
+
+        with (
+            tripping(client, tmp_path, "mclogit-map", [5], kill_for_good),
+            pytest.raises(RuntimeError, match="no workers for 1 s"),
+        ):
+            STRATEGIES["softmax"]().fit(*rows(2000))
