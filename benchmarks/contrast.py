@@ -18,9 +18,9 @@ def point(sweep, strategy, rows, classes, workers):
     job, options = STRATEGIES[strategy]
     options = options | {"interface": "made on workers"}
     cap = 60
-    if strategy == EXACT and classes > 30:
-        # One iteration shows what a Hessian and its solve cost. At K = 300 even that takes minutes.
-        options["max_iter"], cap = 1, cap if classes <= 100 else 5
+    if strategy == EXACT and classes > 10:
+        # One iteration shows what a Hessian and its solve cost. Past K = 100 even that takes minutes.
+        options["max_iter"], cap = 1, 3 if 100 <= classes < 1000 else cap
     value = {"classes": classes, "rows": rows, "workers": workers}[sweep]
     workload = f"generated-{rows}x{FEATURES}x{classes}"
     return Run(f"contrast/{sweep}/{value}/{strategy}", "ours", workload, job, options, cap, workers)
@@ -29,9 +29,10 @@ def point(sweep, strategy, rows, classes, workers):
 def sweeps(workers, resizable):
     """`workers` is the size of the cluster. One that cannot be resized adds a single point to that sweep."""
     for classes in [10, 30, 100, 300, 1000, 3000]:
-        for strategy in STRATEGIES:
-            if not (strategy == EXACT and classes > 1000):
-                yield point("classes", strategy, ROWS, classes, workers)
+        for strategy in [PER_CLASS, PACKED, NEWTON_CG, TREE]:
+            yield point("classes", strategy, ROWS, classes, workers)
+    for classes in [10, 30, 50, 1000, 300]:  # 300 is last, since reaching its cap restarts the cluster
+        yield point("classes", EXACT, ROWS, classes, workers)
     for rows in [50_000, 500_000, 5_000_000]:
         for strategy in [PACKED, NEWTON_CG]:
             yield point("rows", strategy, rows, 30, workers)

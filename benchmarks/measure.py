@@ -44,8 +44,10 @@ class Clock:
 
 def connect(address):
     import cloudpickle
+    import dask
     from distributed import Client
 
+    dask.config.set({"mclogit.worker-wait": "10 s"})  # a cluster that has lost its workers fails the run
     cloudpickle.register_pickle_by_value(meter)
     return Client(address)
 

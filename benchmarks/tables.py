@@ -178,10 +178,12 @@ def path(results):
     yield {
         "ours": columns["ours"],
         "chosen C": number(race.ours.get("C"), "{:g}"),
+        "objective": number(race.ours.get("objective"), "{:,.1f}"),
         "accuracy": accuracy(race.ours),
         "in cold fits": f"{number(cold_fits, '{:.1f}')} (at most 12: {verdict(cold_fits, most=12)})",
         "`LogisticRegressionCV`": columns["its time"],
         "its C": number(race.peer.get("C"), "{:g}"),
+        "its objective": number(race.peer.get("objective"), "{:,.1f}"),
         "its accuracy": accuracy(race.peer),
         "speed-up": columns["speed-up"],
         "target": columns["target"],

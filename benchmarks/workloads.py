@@ -48,15 +48,16 @@ def embed(texts, model="Xenova/all-MiniLM-L6-v2", batch=256):
     """Unit-length sentence embeddings: the mean of the model's token vectors."""
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
-    from tokenizers import Tokenizer
+    from tokenizers import Padding, Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
-    tokenizer.enable_padding()
+    tokenizer.padding = Padding()
+    encode = tokenizer.compile().encode_batch
     session = InferenceSession(hf_hub_download(model, "onnx/model.onnx"))
     order = np.argsort([len(text) for text in texts])  # texts of like length need little padding
     sums = []
     for start in range(0, len(texts), batch):
-        tokens = tokenizer.encode_batch(list(texts[order[start : start + batch]]))
+        tokens = encode(list(texts[order[start : start + batch]]))
         ids, mask = np.array([t.ids for t in tokens]), np.array([t.attention_mask for t in tokens])
         states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
         sums.append((states * mask[:, :, None]).sum(axis=1))
