@@ -36,11 +36,19 @@ def ovr_objectives(model, X, y, C=1.0, l1_ratio=0.0, loss="logistic"):
 def documents(n_rows, n_features, n_classes, seed=0, words=8):
     """Short texts as unit-length CSR rows: common words, and some that each class favours."""
     random = np.random.default_rng(seed)
-    y = np.concatenate([np.arange(n_classes), (n_classes * random.random(n_rows - n_classes) ** 2).astype(int)])
+    y = np.concatenate(
+        [np.arange(n_classes), (n_classes * random.random(n_rows - n_classes) ** 2).astype(int)]
+    )
     topics = random.integers(n_features, size=(n_classes, 12))
     common = (n_features * random.random((n_rows, words)) ** 3).astype(int)
-    columns = np.where(random.random((n_rows, words)) < 0.3, topics[y[:, None], random.integers(12, size=(n_rows, words))], common)
-    X = sp.coo_array((np.ones(columns.size), (np.arange(n_rows).repeat(words), columns.ravel())), (n_rows, n_features)).tocsr()
+    columns = np.where(
+        random.random((n_rows, words)) < 0.3,
+        topics[y[:, None], random.integers(12, size=(n_rows, words))],
+        common,
+    )
+    X = sp.coo_array(
+        (np.ones(columns.size), (np.arange(n_rows).repeat(words), columns.ravel())), (n_rows, n_features)
+    ).tocsr()
     X = sp.csr_array(sp.diags_array(1 / np.sqrt((X * X).sum(axis=1))) @ X, dtype=np.float32)
     X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
     return X, y

@@ -93,10 +93,15 @@ class DenseBasis(_Basis):
         if not kept.any() and not self.intercept:
             return self
         spread = np.sqrt(variances[kept])
-        rotation, unrotation = rotation[:, kept] / spread, (both @ vectors[:, kept] / balance[:, None] * spread).T
+        rotation, unrotation = (
+            rotation[:, kept] / spread,
+            (both @ vectors[:, kept] / balance[:, None] * spread).T,
+        )
         unit = np.append(np.linalg.norm(self.scale[:, None] * rotation, axis=0), [0] * self.intercept)
         fragile = self.fragile or bool((variances < 1e-5 * sizes)[kept].any())
-        return DenseBasis(self.intercept, self.mean, unit, np.ones(len(unit)), fragile, self.scale, rotation, unrotation)
+        return DenseBasis(
+            self.intercept, self.mean, unit, np.ones(len(unit)), fragile, self.scale, rotation, unrotation
+        )
 
     def rewrite(self, X: np.ndarray, dtype: np.dtype) -> tuple[DenseRows, np.ndarray]:
         """The rows in this basis, and their squared lengths."""
@@ -156,7 +161,9 @@ class SparseBasis(_Basis):
     def rewrite(self, X: np.ndarray, dtype: np.dtype) -> tuple[SparseRows, np.ndarray]:
         n, centred = X.shape[0], np.flatnonzero(self.mean)
         renumbered = np.full(len(self.mean), -1, np.int32)
-        renumbered[slice(None) if self.columns is None else self.columns] = np.arange(self.size - self.intercept)
+        renumbered[slice(None) if self.columns is None else self.columns] = np.arange(
+            self.size - self.intercept
+        )
         full = np.append(renumbered[centred], [self.size - 1] * self.intercept).astype(np.int32)
         offsets = np.append(-self.mean[centred], [1.0] * self.intercept)
         renumbered[centred] = -2 - np.arange(len(centred))

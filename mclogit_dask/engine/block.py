@@ -29,7 +29,9 @@ class Block(Measured):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Arrays come off the network unaligned or read-only, which is slower and a new type to Numba.
         for owner in (state, vars(state["X"])):
-            owner.update({k: np.require(v, None, "CAW") for k, v in owner.items() if isinstance(v, np.ndarray)})
+            owner.update(
+                {k: np.require(v, None, "CAW") for k, v in owner.items() if isinstance(v, np.ndarray)}
+            )
         vars(self).update(state)
 
     def label_starts(self) -> np.ndarray:
@@ -58,7 +60,9 @@ class Block(Measured):
         return [self[rows] for rows in slices(len(self), count)]
 
 
-def slice_labels(labels: np.ndarray, starts: np.ndarray | None, rows: slice) -> tuple[np.ndarray, np.ndarray | None]:
+def slice_labels(
+    labels: np.ndarray, starts: np.ndarray | None, rows: slice
+) -> tuple[np.ndarray, np.ndarray | None]:
     if starts is None:
         return labels[rows], None
     starts = starts[rows.start : rows.stop + 1]
@@ -71,7 +75,8 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
     if len(blocks) == 1:
         return replace(first, first_row=0)
     labels, weights, leverage, draws = (
-        np.concatenate([getattr(block, name) for block in blocks]) for name in ("labels", "weights", "leverage", "draws")
+        np.concatenate([getattr(block, name) for block in blocks])
+        for name in ("labels", "weights", "leverage", "draws")
     )
     starts = None
     if first.starts is not None:

@@ -72,7 +72,9 @@ def _inside_joblib_thread() -> bool:
     import multiprocessing
     import threading
 
-    in_pool = threading.current_thread() is not threading.main_thread() and multiprocessing.parent_process() is None
+    in_pool = (
+        threading.current_thread() is not threading.main_thread() and multiprocessing.parent_process() is None
+    )
     return in_pool and bool(joblib.parallel.get_active_backend()[0].nesting_level)
 
 

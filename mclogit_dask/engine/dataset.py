@@ -16,6 +16,7 @@ from .summary import Summary
 
 # Up to this size the rows are also kept as one block here, so that a curvature sample need only name them.
 WHOLE_BYTES = 128e6
+BLOCKS_PER_SLOT = 3  # on a cluster, so that a worker that joins can be given some
 
 
 @dataclass
@@ -76,7 +77,9 @@ class Dataset:
     _shared: dict[str, Any] = field(default_factory=dict, init=False)
 
     @staticmethod
-    def of(executor: Executor, blocks: Shards, basis: Basis, summary: Summary, dtype: np.dtype, nbytes: int) -> "Dataset":
+    def of(
+        executor: Executor, blocks: Shards, basis: Basis, summary: Summary, dtype: np.dtype, nbytes: int
+    ) -> "Dataset":
         if isinstance(blocks, HeldShards) and nbytes <= WHOLE_BYTES:
             blocks = HeldShards([join_blocks(blocks.items)], executor.threads)
         totals = Totals(summary.count, summary.weight, summary.class_counts, summary.class_weights)
@@ -95,14 +98,18 @@ class Dataset:
     def selection(self, function: Maker, shared: Any, share: float) -> "Dataset":
         """About this `share` of the rows, chosen from each block by `function([block], shared, None)`."""
         blocks = self.blocks.derive(function, shared, [Recipe([i]) for i in range(len(self.blocks))])
-        n_rows, stored, nbytes = (max(1, round(share * size)) for size in (self.n_rows, self.stored, self.nbytes))
+        n_rows, stored, nbytes = (
+            max(1, round(share * size)) for size in (self.n_rows, self.stored, self.nbytes)
+        )
         return replace(self, blocks=blocks, n_rows=n_rows, stored=stored, nbytes=nbytes, in_row_order=False)
 
     def transformed(self, function: Maker, shared: Any, own: list[Any] | None = None) -> "Dataset":
         """The same rows with other weights or labels: `function([block], shared, own[i])` for each block."""
         recipes = [Recipe([i], own and own[i]) for i in range(len(self.blocks))]
         blocks = self.blocks.derive(function, shared, recipes)
-        return replace(self, blocks=blocks, totals=blocks.reduce(count_classes, len(self.totals.class_counts)))
+        return replace(
+            self, blocks=blocks, totals=blocks.reduce(count_classes, len(self.totals.class_counts))
+        )
 
     def weighted_by_class(self, factors: np.ndarray) -> "Dataset":
         return self if (factors == 1).all() else self.transformed(_weigh_classes, factors.astype(self.dtype))
@@ -113,7 +120,7 @@ class Dataset:
         if isinstance(blocks, HeldShards):
             whole = blocks.items[0] if len(blocks) == 1 else None
             work = self.stored * len(self.totals.class_counts) / 4
-            count = executor.slots if executor.remote else executor.threads.worth(work)
+            count = BLOCKS_PER_SLOT * executor.slots if executor.remote else executor.threads.worth(work)
             items = whole.split(count) if whole else blocks.items
             blocks = self._once("spread", lambda: executor.hold(items))
         elif self.nbytes <= WHOLE_BYTES and sampled_share > 0.2 and self.in_row_order and not blocks.streamed:

@@ -49,7 +49,9 @@ class Part(Measured):
         if self.starts is None:
             return self.positions_in(classes)[:, None] == np.arange(len(classes))
         if len(self.classes) != len(classes):
-            raise ValueError(f"y has {len(self.classes)} columns, but the model has {len(classes)} labels. Pass one each.")
+            raise ValueError(
+                f"y has {len(self.classes)} columns, but the model has {len(classes)} labels. Pass one each."
+            )
         marks = np.zeros((len(self), len(classes)), bool)
         marks[np.arange(len(self)).repeat(np.diff(self.starts)), self.labels] = True
         return marks
@@ -81,14 +83,22 @@ def as_matrix(X: Any, allow_empty: bool = True) -> Any:
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame):
         for column, dtype in X.dtypes.items():
-            if dtype.kind not in "biuf" and pd.to_numeric(X[column].astype(object), errors="coerce").count() < X[column].count():
+            if (
+                dtype.kind not in "biuf"
+                and pd.to_numeric(X[column].astype(object), errors="coerce").count() < X[column].count()
+            ):
                 raise ValueError(
                     f"Column {column!r} of X holds {dtype} values that are not numbers. "
                     "Encode the table first, for example with TableEncoder."
                 )
     floats = [np.float64, np.float32]
     return check_array(
-        X, accept_sparse="csr", dtype=floats, ensure_all_finite=False, ensure_min_samples=int(not allow_empty), input_name="X"
+        X,
+        accept_sparse="csr",
+        dtype=floats,
+        ensure_all_finite=False,
+        ensure_min_samples=int(not allow_empty),
+        input_name="X",
     )
 
 
@@ -121,7 +131,9 @@ def _read_labels(y: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     try:
         labels, classes = pd.factorize(y)
     except TypeError as error:
-        raise ValueError(f"Unknown label type ({error}). For several labels per row, pass a 0/1 matrix as y.") from error
+        raise ValueError(
+            f"Unknown label type ({error}). For several labels per row, pass a 0/1 matrix as y."
+        ) from error
     if (labels < 0).any():
         raise ValueError("Input y contains NaN or another missing label. Drop those rows, or label them.")
     classes = np.asarray(classes, y.dtype if isinstance(y, np.ndarray) else None)

@@ -41,7 +41,9 @@ class Summary(Measured):
 
     def __iadd__(self, other: "Summary") -> "Summary":
         if other.n_features != self.n_features or other.sparse != self.sparse:
-            raise ValueError("The chunks of X differ in their columns, or mix dense and sparse. Make them alike.")
+            raise ValueError(
+                "The chunks of X differ in their columns, or mix dense and sparse. Make them alike."
+            )
         self.lengths |= other.lengths
         self.stored |= other.stored
         self.dtype = np.promote_types(self.dtype, other.dtype)
@@ -73,7 +75,9 @@ def _summarise_part(part: Part) -> Summary:
     classes, position = _sorted_unique(part.classes)
     repeats = slice(None) if part.starts is None else np.arange(len(part)).repeat(np.diff(part.starts))
     totals = np.zeros((2, len(classes)))
-    totals[:, position] = [np.bincount(part.labels, per_row[repeats], len(classes)) for per_row in (counted, weights)]
+    totals[:, position] = [
+        np.bincount(part.labels, per_row[repeats], len(classes)) for per_row in (counted, weights)
+    ]
     sparse, count = sp.issparse(part.X), int(counted.sum())
     return Summary(
         {part.number: len(part)},

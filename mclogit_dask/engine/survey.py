@@ -10,13 +10,13 @@ from ..kernels.hashing import row_draws
 from ..kernels.threads import slices
 from .basis import Basis, DenseBasis, SparseBasis, sum_products
 from .block import Block, join_blocks
-from .dataset import Dataset
+from .dataset import BLOCKS_PER_SLOT, Dataset
 from .executor import Executor, Recipe, Shards, Summer
 from .fingerprint import fingerprint
 from .lazy import is_lazy, part_graphs
 from .local import HeldShards
 from .parts import LengthError, Part, column_names, not_finite, read_part
-from .summary import Summary, summarise
+from .summary import summarise
 
 BLOCK_BYTES = 32e6  # small enough to spill and move, large enough to dwarf a task's overhead
 
@@ -40,9 +40,13 @@ def read_and_sum(
     if y is None:
         raise ValueError("This call requires y to be passed, but the target y is None.")
     if not is_lazy(X):
-        whole = read_part(0, X, *(c.compute() if is_lazy(c) else c for c in (y, sample_weight)), allow_empty=False)
+        whole = read_part(
+            0, X, *(c.compute() if is_lazy(c) else c for c in (y, sample_weight)), allow_empty=False
+        )
         cuts = slices(len(whole), executor.threads.worth(whole.X.size))
-        parts: Shards = HeldShards([whole.rows(rows, number) for number, rows in enumerate(cuts)], executor.threads)
+        parts: Shards = HeldShards(
+            [whole.rows(rows, number) for number, rows in enumerate(cuts)], executor.threads
+        )
         return parts, parts.reduce(function, shared)
     for graph in part_graphs(X, y, sample_weight):
         parts = executor.read(graph, keep)
@@ -95,7 +99,7 @@ class Survey:
         value_bytes = layout.dtype.itemsize + 4 * summary.sparse
         sizes = {i: value_bytes * (summary.stored[i] + 5 * length) for i, length in summary.lengths.items()}
         nbytes = sum(sizes.values())
-        slots = executor.slots if executor.remote else executor.threads.worth(nbytes / 4)
+        slots = BLOCKS_PER_SLOT * executor.slots if executor.remote else executor.threads.worth(nbytes / 4)
         recipes = _cut_blocks(summary.lengths, sizes, slots * int(nbytes / (slots * BLOCK_BYTES) + 1))
         blocks = self.parts.derive(_make_block, (basis, layout.dtype, summary.classes), recipes)
         return Dataset.of(executor, blocks, basis, summary, layout.dtype, nbytes)
@@ -119,15 +123,21 @@ def _cut_blocks(lengths: dict[int, int], sizes: dict[int, int], count: int) -> l
     return recipes + [Recipe(inputs, (first_row, cuts))] * bool(inputs)
 
 
-def _make_block(parts: list[Part], shared: tuple[Basis, np.dtype, np.ndarray], own: tuple[int, list[slice]]) -> Block:
+def _make_block(
+    parts: list[Part], shared: tuple[Basis, np.dtype, np.ndarray], own: tuple[int, list[slice]]
+) -> Block:
     (basis, dtype, classes), (first_row, cuts) = shared, own
     pieces = []
     for whole, rows in zip(parts, cuts, strict=True):
         part = whole.rows(rows)
         X, norms = basis.rewrite(part.X, dtype)
         labels = np.searchsorted(classes, part.classes).astype(np.int32)[part.labels]
-        leverage = (0.5 + 0.5 * norms / basis.metric.sum()).astype(dtype)
-        pieces.append(Block(X, labels, part.starts, part.row_weights().astype(dtype), leverage, np.empty(len(part), dtype)))
+        leverage = (0.3 + 0.7 * norms / basis.metric.sum()).astype(dtype)
+        pieces.append(
+            Block(
+                X, labels, part.starts, part.row_weights().astype(dtype), leverage, np.empty(len(part), dtype)
+            )
+        )
     block = join_blocks(pieces)
     block.first_row = first_row
     row_draws(first_row, 0, block.draws)

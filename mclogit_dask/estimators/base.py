@@ -43,7 +43,15 @@ def one_of(*choices: str) -> Rule:
 
 
 _FLAG: Rule = (lambda value: isinstance(value, bool | np.bool_), "True or False")
-_NOT_THE_MODEL = {"n_jobs", "verbose", "checkpoint", "warm_start", "classes_per_task", "tie_break", "reference_class"}
+_NOT_THE_MODEL = {
+    "n_jobs",
+    "verbose",
+    "checkpoint",
+    "warm_start",
+    "classes_per_task",
+    "tie_break",
+    "reference_class",
+}
 _COMPLAINTS = {
     Status.MAX_ITER: "did not reach tol={tol} in max_iter={max_iter} iterations; raise max_iter, or lower C",
     Status.STALLED: "stopped short of tol={tol} because rounding hid further progress; raise tol, or pass float64",
@@ -87,19 +95,33 @@ class LinearClassifier(Predictor):
         "l1_ratio": (lambda value: is_number(value) and 0 <= value <= 1, "a number from 0 to 1"),
         "fit_intercept": _FLAG,
         "class_weight": (
-            lambda value: value is None or isinstance(value, Mapping) or (isinstance(value, str) and value == "balanced"),
+            lambda value: (
+                value is None
+                or isinstance(value, Mapping)
+                or (isinstance(value, str) and value == "balanced")
+            ),
             'None, "balanced" or a dict from label to weight',
         ),
         "warm_start": _FLAG,
         "random_state": (
-            lambda value: value is None or isinstance(value, np.random.RandomState) or (is_whole(value) and 0 <= value < 2**32),
+            lambda value: (
+                value is None
+                or isinstance(value, np.random.RandomState)
+                or (is_whole(value) and 0 <= value < 2**32)
+            ),
             "None, a RandomState or a whole number from 0 to 2**32 - 1",
         ),
         "tol": (lambda value: is_number(value) and 0 <= value < np.inf, "a number of at least 0"),
         "max_iter": (lambda value: is_whole(value) and value >= 0, "a whole number of at least 0"),
-        "n_jobs": (lambda value: value is None or (is_whole(value) and value != 0), "a number of threads, or -1 for all"),
+        "n_jobs": (
+            lambda value: value is None or (is_whole(value) and value != 0),
+            "a number of threads, or -1 for all",
+        ),
         "verbose": (lambda value: isinstance(value, Integral | np.bool_), "True or False"),
-        "checkpoint": (lambda value: value is None or isinstance(value, str | PathLike), "a folder's path or URL"),
+        "checkpoint": (
+            lambda value: value is None or isinstance(value, str | PathLike),
+            "a folder's path or URL",
+        ),
     }
 
     def _store(self, arguments: dict[str, Any]) -> None:
@@ -117,7 +139,10 @@ class LinearClassifier(Predictor):
         """
         began = time.perf_counter()
         self._check_options()
-        with progress_bar(type(self).__name__, self.verbose) as show, execution(self.n_jobs, is_lazy(X)) as executor:
+        with (
+            progress_bar(type(self).__name__, self.verbose) as show,
+            execution(self.n_jobs, is_lazy(X)) as executor,
+        ):
             return self._fit_survey(Survey(executor, X, y, sample_weight), show, began, last_use=True)
 
     def save(self, path: Any) -> None:
@@ -129,7 +154,9 @@ class LinearClassifier(Predictor):
     def _check_options(self) -> None:
         for name, (allowed, wanted) in self._rules.items():
             if not allowed(value := getattr(self, name)):
-                raise ValueError(f"The {name!r} parameter of {type(self).__name__} must be {wanted}. Got {value!r} instead.")
+                raise ValueError(
+                    f"The {name!r} parameter of {type(self).__name__} must be {wanted}. Got {value!r} instead."
+                )
 
     def _fit_survey(
         self,
@@ -160,9 +187,15 @@ class LinearClassifier(Predictor):
 
         with Checkpoint(self.checkpoint, name) as checkpoint:
             monitor = Monitor(show, checkpoint, began=began)
-            outcome, problems = self._solve(survey, dataset, settings, settings.model_dtype(summary, dataset.basis), monitor)
+            outcome, problems = self._solve(
+                survey, dataset, settings, settings.model_dtype(summary, dataset.basis), monitor
+            )
 
-        self.classes_, self.class_prior_, self.n_features_in_ = summary.classes, weights / dataset.totals.weight, summary.n_features
+        self.classes_, self.class_prior_, self.n_features_in_ = (
+            summary.classes,
+            weights / dataset.totals.weight,
+            summary.n_features,
+        )
         vars(self).pop("feature_names_in_", None)
         if survey.feature_names is not None:
             self.feature_names_in_ = survey.feature_names
@@ -171,10 +204,16 @@ class LinearClassifier(Predictor):
         self.converged_ = not outcome.statuses.any()
         words = np.array([status.name.lower() for status in Status], object)
         statuses = np.broadcast_to(outcome.statuses, len(problems))
-        costs = ledger.rounds - before.rounds, ledger.tasks - before.tasks, ledger.bytes_moved - before.bytes_moved
+        costs = (
+            ledger.rounds - before.rounds,
+            ledger.tasks - before.tasks,
+            ledger.bytes_moved - before.bytes_moved,
+        )
         by_problem = dict(zip(problems, words[statuses], strict=True))
         seconds = time.perf_counter() - began
-        self.fit_report_ = FitReport(outcome.route, outcome.passes, *costs, seconds, monitor.history, by_problem, ledger.phases)
+        self.fit_report_ = FitReport(
+            outcome.route, outcome.passes, *costs, seconds, monitor.history, by_problem, ledger.phases
+        )
         if not self.converged_:
             self._warn(problems, statuses)
         return self
@@ -203,15 +242,30 @@ class LinearClassifier(Predictor):
         raise NotImplementedError
 
     def _settings(self, survey: Survey) -> Settings:
-        seed = self.random_state if is_whole(self.random_state) else check_random_state(self.random_state).randint(2**31)
+        seed = (
+            self.random_state
+            if is_whole(self.random_state)
+            else check_random_state(self.random_state).randint(2**31)
+        )
         precise = self._newton_flops(survey) < SMALL_FLOPS
-        return Settings(float(self.C), float(self.l1_ratio), bool(self.fit_intercept), self.tol, self.max_iter, int(seed), precise)
+        return Settings(
+            float(self.C),
+            float(self.l1_ratio),
+            bool(self.fit_intercept),
+            self.tol,
+            self.max_iter,
+            int(seed),
+            precise,
+        )
 
     def _previous(self, survey: Survey) -> Previous:
         """The coefficients to start from."""
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
-        if not np.array_equal(self.classes_, survey.summary.classes) or self.n_features_in_ != survey.summary.n_features:
+        if (
+            not np.array_equal(self.classes_, survey.summary.classes)
+            or self.n_features_in_ != survey.summary.n_features
+        ):
             raise ValueError(
                 "warm_start=True needs the classes and number of features of the previous fit, and these differ. "
                 "Set warm_start=False to start afresh."
@@ -227,22 +281,30 @@ class LinearClassifier(Predictor):
     def _check_classes(self, classes: np.ndarray, weights: np.ndarray, multilabel: bool) -> None:
         if not multilabel and len(live := classes[weights > 0]) < 2:
             found = f"only one class, {live.tolist()[0]!r}, has" if len(live) else "no class has"
-            raise ValueError(f"Fitting needs at least 2 classes, but {found} rows with weight. Add rows of another class.")
+            raise ValueError(
+                f"Fitting needs at least 2 classes, but {found} rows with weight. Add rows of another class."
+            )
 
     def _class_factors(self, survey: Survey, weights: np.ndarray) -> np.ndarray:
         labels = survey.summary.classes.tolist()
         if self.class_weight is None:
             return np.ones(len(labels))
         if survey.summary.multilabel:
-            raise ValueError("class_weight needs one class per row, but y has several labels. Pass sample_weight instead.")
+            raise ValueError(
+                "class_weight needs one class per row, but y has several labels. Pass sample_weight instead."
+            )
         if isinstance(self.class_weight, str):
             return weights.sum() / np.count_nonzero(weights) / np.where(weights > 0, weights, np.inf)
         # Extra keys alone are fine, since a fold may lack a class; beside unweighted classes they are a slip.
         if (unknown := set(self.class_weight) - set(labels)) and not set(labels) <= set(self.class_weight):
-            raise ValueError(f"class_weight names {sorted(unknown, key=str)[:5]}, which y lacks. Its keys must be labels of y.")
+            raise ValueError(
+                f"class_weight names {sorted(unknown, key=str)[:5]}, which y lacks. Its keys must be labels of y."
+            )
         factors = np.array([self.class_weight.get(label, 1) for label in labels], float)
         if not (np.isfinite(factors) & (factors >= 0)).all():
-            raise ValueError("class_weight holds a negative or non-finite weight. Use zero to leave a class out.")
+            raise ValueError(
+                "class_weight holds a negative or non-finite weight. Use zero to leave a class out."
+            )
         return factors
 
     def _warn(self, problems: list[Any], statuses: np.ndarray) -> None:
@@ -250,7 +312,9 @@ class LinearClassifier(Predictor):
         for status, complaint in _COMPLAINTS.items():
             if names := [repr(problems[i]) for i in np.flatnonzero(statuses == status)]:
                 listed = ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
-                complaints.append(f"The fit of {listed} {complaint.format(tol=self.tol, max_iter=self.max_iter)}.")
+                complaints.append(
+                    f"The fit of {listed} {complaint.format(tol=self.tol, max_iter=self.max_iter)}."
+                )
         warnings.warn(" ".join(complaints), ConvergenceWarning, stacklevel=4)
 
     def _dtype(self, X: Any) -> np.dtype:
@@ -292,7 +356,12 @@ class FlatClassifier(LinearClassifier):
         intercept, classes = np.array(intercept, float, ndmin=1), np.asarray(classes)
         labels, order = np.unique(classes, return_index=True)
         rows = coef.shape[0]
-        if coef.ndim != 2 or intercept.shape != (rows,) or classes.shape != labels.shape or len(labels) != max(rows, 2):
+        if (
+            coef.ndim != 2
+            or intercept.shape != (rows,)
+            or classes.shape != labels.shape
+            or len(labels) != max(rows, 2)
+        ):
             raise ValueError(
                 f"coef has shape {coef.shape}, intercept {intercept.shape} and classes {classes.shape}. Pass distinct "
                 "classes, with one row of coef and one intercept each, or one in all for two classes."
@@ -305,7 +374,11 @@ class FlatClassifier(LinearClassifier):
         else:
             coef, intercept = coef[order], intercept[order]
         model.coef_, model.intercept_ = coef if sp.issparse(coef) else np.asfortranarray(coef), intercept
-        model.classes_, model.class_prior_, model.n_features_in_ = labels, np.full(len(labels), 1 / len(labels)), coef.shape[1]
+        model.classes_, model.class_prior_, model.n_features_in_ = (
+            labels,
+            np.full(len(labels), 1 / len(labels)),
+            coef.shape[1],
+        )
         return model
 
     def _scorer(self, dtype: np.dtype) -> Scorer:

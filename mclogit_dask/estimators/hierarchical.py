@@ -38,8 +38,14 @@ class HierarchicalClassifier(LinearClassifier):
 
     _rules = {
         **LinearClassifier._rules,
-        "hierarchy": (lambda value: value is None or isinstance(value, Mapping), "None or a {child: parent} dict"),
-        "separator": (lambda value: value is None or (isinstance(value, str) and value != ""), "None or some text"),
+        "hierarchy": (
+            lambda value: value is None or isinstance(value, Mapping),
+            "None or a {child: parent} dict",
+        ),
+        "separator": (
+            lambda value: value is None or (isinstance(value, str) and value != ""),
+            "None or some text",
+        ),
         "branching": (lambda value: is_whole(value) and value >= 2, "a whole number of at least 2"),
     }
     hierarchy: Mapping[Any, Any] | None
@@ -102,7 +108,9 @@ class HierarchicalClassifier(LinearClassifier):
         summary = survey.summary
         K, p = len(summary.classes), summary.n_features
         # A sparse node stores only the features of its rows, at each of a few levels.
-        size = summary.dtype.itemsize * (min(K * p, 100 * sum(summary.stored.values())) if summary.sparse else K * p)
+        size = summary.dtype.itemsize * (
+            min(K * p, 100 * sum(summary.stored.values())) if summary.sparse else K * p
+        )
         what = f"A tree of {K} classes and {p} features has up to {gigabytes(size)} of weights"
         require_memory(size if summary.sparse else 2.5 * size, what, "Use fewer features or classes.")
 
@@ -112,22 +120,40 @@ class HierarchicalClassifier(LinearClassifier):
         if (least := newton_flops(summary.count, d)) > 1e10:
             return least  # no tree could make the fit small
         if tree := self._given_tree(summary.classes.tolist(), summary.class_weights):
-            return sum(newton_flops(n, width * d) for n, width in zip(*decision_sizes(tree, summary.class_counts), strict=True))
-        return math.ceil(math.log(K, self.branching)) * newton_flops(summary.count, min(K if K > 2 else 1, self.branching) * d)
+            return sum(
+                newton_flops(n, width * d)
+                for n, width in zip(*decision_sizes(tree, summary.class_counts), strict=True)
+            )
+        return math.ceil(math.log(K, self.branching)) * newton_flops(
+            summary.count, min(K if K > 2 else 1, self.branching) * d
+        )
 
     def _solve(
         self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
     ) -> tuple[Outcome, list[Any]]:
-        labels, weights, previous = survey.summary.classes.tolist(), dataset.totals.class_weights, self._previous(survey)
+        labels, weights, previous = (
+            survey.summary.classes.tolist(),
+            dataset.totals.class_weights,
+            self._previous(survey),
+        )
         tree = self._given_tree(labels, weights) or dataset._once(  # for all the values of C on a path
             f"tree {self.branching} {settings.seed}",
-            lambda: build_tree(learn_parents(dataset, labels, self.branching, settings.seed), labels, weights > 0),
+            lambda: build_tree(
+                learn_parents(dataset, labels, self.branching, settings.seed), labels, weights > 0
+            ),
         )
-        if previous and not (np.array_equal(tree.targets, self.tree_.targets) and np.array_equal(tree.bounds, self.tree_.bounds)):
+        if previous and not (
+            np.array_equal(tree.targets, self.tree_.targets)
+            and np.array_equal(tree.bounds, self.tree_.bounds)
+        ):
             previous = None
-        outcome = fit_tree(dataset, settings, tree, dtype, monitor, previous and (_by_edge(previous[0]), previous[1]))
+        outcome = fit_tree(
+            dataset, settings, tree, dtype, monitor, previous and (_by_edge(previous[0]), previous[1])
+        )
         # The layouts in which the search reads the weights.
-        outcome.coef = outcome.coef.tocsc() if sp.issparse(outcome.coef) else np.ascontiguousarray(outcome.coef)
+        outcome.coef = (
+            outcome.coef.tocsc() if sp.issparse(outcome.coef) else np.ascontiguousarray(outcome.coef)
+        )
         self.tree_ = tree
         return outcome, np.append(tree.nodes, None)[tree.decision_nodes()].tolist()
 
@@ -199,7 +225,10 @@ class HierarchicalClassifier(LinearClassifier):
     def _confident_nodes(self, dtype: np.dtype, min_confidence: float) -> Callable[[Rows], np.ndarray]:
         tree, search = self.tree_, self._searcher(dtype, confident_edges)
         edges, classes = tree.memberships()
-        priority, least = np.bincount(edges, self.class_prior_[classes]), math.log(min_confidence) if min_confidence else -math.inf
+        priority, least = (
+            np.bincount(edges, self.class_prior_[classes]),
+            math.log(min_confidence) if min_confidence else -math.inf,
+        )
         names = np.append(tree.nodes, None)[np.append(tree.ends, tree.start)]
 
         def nodes(tile: Rows) -> np.ndarray:

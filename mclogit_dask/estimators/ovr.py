@@ -48,8 +48,14 @@ class OvRClassifier(FlatClassifier):
     _rules = {
         **LinearClassifier._rules,
         "loss": one_of(*_KINDS),
-        "classes_per_task": (lambda value: value >= 1 if is_whole(value) else one_of("auto")[0](value), '"auto" or a whole number of at least 1'),
-        "negative_ratio": (lambda value: value is None or (is_number(value) and value > 0), "None or a positive number"),
+        "classes_per_task": (
+            lambda value: value >= 1 if is_whole(value) else one_of("auto")[0](value),
+            '"auto" or a whole number of at least 1',
+        ),
+        "negative_ratio": (
+            lambda value: value is None or (is_number(value) and value > 0),
+            "None or a positive number",
+        ),
         "tie_break": one_of("prior", "first", "random"),
         "prune": (lambda value: is_number(value) and value >= 0, "a number of at least 0"),
     }
@@ -116,7 +122,9 @@ class OvRClassifier(FlatClassifier):
             return self._stock(binary())
         stock = OneVsRestClassifier(binary())
         stock.estimators_ = [self._stock(binary(), row, np.array([0, 1])) for row in tiles(n_rows, 1)]
-        stock.label_binarizer_ = LabelBinarizer().fit(np.eye(2, n_rows, dtype=int) if self._multilabel else self.classes_)
+        stock.label_binarizer_ = LabelBinarizer().fit(
+            np.eye(2, n_rows, dtype=int) if self._multilabel else self.classes_
+        )
         stock.classes_, stock.n_features_in_ = self.classes_.copy(), self.n_features_in_
         return stock
 
@@ -139,7 +147,9 @@ class OvRClassifier(FlatClassifier):
         self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
     ) -> tuple[Outcome, list[Any]]:
         summary = survey.summary
-        outcome = fit_per_class(dataset, settings, self._options(), summary.multilabel, dtype, monitor, self._previous(survey))
+        outcome = fit_per_class(
+            dataset, settings, self._options(), summary.multilabel, dtype, monitor, self._previous(survey)
+        )
         self.multilabel_, self.seed_ = summary.multilabel, settings.seed
         return outcome, summary.classes.tolist()
 
@@ -177,5 +187,7 @@ def _mark_support(parts: list[Part], model: OvRClassifier) -> list[tuple[tuple[i
             part = whole.rows(rows)
             scores = model._map_matrix("_scorer", (), part.X)
             margins = np.where(part.indicators(model.classes_), scores, -scores)
-            pieces.append(((whole.number, rows.start), sp.csr_array(margins <= 1 + MARGIN_SLACK.get(model.loss, 0))))
+            pieces.append(
+                ((whole.number, rows.start), sp.csr_array(margins <= 1 + MARGIN_SLACK.get(model.loss, 0)))
+            )
     return pieces

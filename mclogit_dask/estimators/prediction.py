@@ -92,7 +92,9 @@ class Predictor(ClassifierMixin, BaseEstimator):
             raise ValueError("There are no rows with weight to score. Pass at least one.")
         return float(right / total)
 
-    def _sum_over_parts(self, function: Callable[[list[Part], Any], Any], X: Any, y: Any, sample_weight: Any = None) -> Any:
+    def _sum_over_parts(
+        self, function: Callable[[list[Part], Any], Any], X: Any, y: Any, sample_weight: Any = None
+    ) -> Any:
         """Sum `function(parts, model)` over labelled rows, wherever they are, with a one-thread copy of the model."""
         self._check_columns(X)
         model = copy.copy(self)
@@ -146,7 +148,12 @@ class Predictor(ClassifierMixin, BaseEstimator):
         model.n_jobs = 1
         dtype = self._dtype(X)
         function = partial(model._map_matrix, method, arguments, dtype=dtype)
-        return map_rows(function, X, function(np.empty((0, self.n_features_in_), dtype)), self.classes_ if per_class else columns)
+        return map_rows(
+            function,
+            X,
+            function(np.empty((0, self.n_features_in_), dtype)),
+            self.classes_ if per_class else columns,
+        )
 
     def _tiling(self, X: Any, dtype: np.dtype) -> tuple[list[slice], Callable[[slice], Rows]]:
         """Runs of a matrix's rows whose scores stay in cache, and the function that makes a tile of one."""
@@ -162,7 +169,9 @@ class Predictor(ClassifierMixin, BaseEstimator):
         per_row = X.size / max(X.shape[0], 1) + len(self.classes_)
         return tiles(X.shape[0], max(96, int(TILE_VALUES / per_row))), checked
 
-    def _map_matrix(self, method: str, arguments: tuple[Any, ...], X: Any, dtype: np.dtype | None = None) -> np.ndarray:
+    def _map_matrix(
+        self, method: str, arguments: tuple[Any, ...], X: Any, dtype: np.dtype | None = None
+    ) -> np.ndarray:
         X = as_matrix(X)
         n, dtype = X.shape[0], dtype or self._dtype(X)
         (runs, take), function = self._tiling(X, dtype), getattr(self, method)(dtype, *arguments)
@@ -198,7 +207,9 @@ class Predictor(ClassifierMixin, BaseEstimator):
                 validate_data(self, table, reset=False, skip_check_array=True)
             except ValueError as error:
                 moved = [f"{a!r} is where {b!r} was. " for a, b in zip(names, fitted, strict=False) if a != b]
-                raise ValueError(f"{error}{''.join(moved[:5])} Pass the columns that it was fitted on.") from None
+                raise ValueError(
+                    f"{error}{''.join(moved[:5])} Pass the columns that it was fitted on."
+                ) from None
         if is_lazy(X):
             self._check_width(X.shape[1] if X.ndim == 2 else 1)
 

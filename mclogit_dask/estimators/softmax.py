@@ -74,9 +74,15 @@ class SoftmaxClassifier(FlatClassifier):
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
         classes, terms = np.nonzero(errors > 0)
         estimate, error = coef[classes, terms], errors[classes, terms]
-        table = pd.DataFrame({"class": self.classes_[classes], "term": np.array([*names, "intercept"], object)[terms]})
-        table = table.assign(coef=estimate, std_err=error, z=estimate / error, p_value=2 * norm.sf(abs(estimate / error)))
-        table = table.assign(ci_low=estimate - norm.ppf(0.975) * error, ci_high=estimate + norm.ppf(0.975) * error)
+        table = pd.DataFrame(
+            {"class": self.classes_[classes], "term": np.array([*names, "intercept"], object)[terms]}
+        )
+        table = table.assign(
+            coef=estimate, std_err=error, z=estimate / error, p_value=2 * norm.sf(abs(estimate / error))
+        )
+        table = table.assign(
+            ci_low=estimate - norm.ppf(0.975) * error, ci_high=estimate + norm.ppf(0.975) * error
+        )
         table.attrs["reference_class"], table.columns.name = reference, f"against {reference!r}"
         return table
 
@@ -104,10 +110,12 @@ class SoftmaxClassifier(FlatClassifier):
 
     def _why_no_errors(self, survey: Survey) -> str:
         free = (len(survey.summary.classes) - 1) * (survey.summary.n_features + self.fit_intercept)
-        if self.C < np.inf:
+        if np.inf > self.C:
             return f"the penalty of C={self.C} biases the coefficients. Fit with C=numpy.inf"
         if free > MOST_FREE_PARAMETERS:
-            return f"the Hessian of {free:,} free parameters is too large. Use at most {MOST_FREE_PARAMETERS:,}"
+            return (
+                f"the Hessian of {free:,} free parameters is too large. Use at most {MOST_FREE_PARAMETERS:,}"
+            )
         return ""
 
     def _settings(self, survey: Survey) -> Settings:
@@ -120,10 +128,14 @@ class SoftmaxClassifier(FlatClassifier):
         labels, live = survey.summary.classes.tolist(), dataset.totals.class_weights > 0
         reference = int(live.argmax()) if self.reference_class is None else labels.index(self.reference_class)
         if not live[reference]:
-            raise ValueError(f"reference_class={self.reference_class!r} has no rows with weight. Choose another class.")
+            raise ValueError(
+                f"reference_class={self.reference_class!r} has no rows with weight. Choose another class."
+            )
         obstacle = self._why_no_errors(survey)
         dtype = dtype if obstacle else np.dtype(np.float64)
-        outcome = fit_joint(dataset, settings, self.solver, dtype, monitor, self._previous(survey), not obstacle)
+        outcome = fit_joint(
+            dataset, settings, self.solver, dtype, monitor, self._previous(survey), not obstacle
+        )
         if self.reference_class is not None and len(outcome.coef) > 1:
             outcome.coef -= outcome.coef[reference].copy()
             outcome.intercept = outcome.intercept - outcome.intercept[reference]

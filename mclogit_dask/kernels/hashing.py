@@ -1,10 +1,13 @@
 """Random numbers that depend on a row's number or content, never on how rows are chunked."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from .jit import kernel, step
+
+_PAGE = 8192
 
 
 @step
@@ -43,7 +46,9 @@ def hash_csr_rows(indptr: np.ndarray, indices: np.ndarray, bits: np.ndarray, see
 
 
 @kernel
-def fold_rows(hashes: np.ndarray, weight_bits: np.ndarray, starts: np.ndarray, labels: np.ndarray, first_row: int) -> int:
+def fold_rows(
+    hashes: np.ndarray, weight_bits: np.ndarray, starts: np.ndarray, labels: np.ndarray, first_row: int
+) -> int:
     """A sum, modulo 2 ** 64, over each row's hash combined with its number, weight and labels."""
     total = np.uint64(0)
     for row in range(len(hashes)):
@@ -57,8 +62,15 @@ def fold_rows(hashes: np.ndarray, weight_bits: np.ndarray, starts: np.ndarray, l
 @kernel
 def draw_rows(first_row: int, n_rows: int, seed: int, stream: int, rate: float) -> np.ndarray:
     """The positions of about `rate` of the rows; each stream draws independently."""
-    state, chosen, n = mix(mix(0, seed), stream), np.empty(n_rows + 1, np.int64), 0
-    for row in range(n_rows):
-        chosen[n] = row
-        n += uniform(state, first_row + row) < rate
+    chosen, n, slowness = np.empty(n_rows, np.int64), 0, -1 / math.log1p(-min(rate, 1 - 1e-15))
+    # The gaps between chosen rows are drawn, which costs nothing for the others. They start afresh on each
+    # page of rows, so that a block need not know what came before it.
+    for page in range(first_row // _PAGE, (first_row + n_rows) // _PAGE + 1):
+        state, row = mix(mix(mix(0, seed), stream), page), page * _PAGE - 1
+        while True:
+            row += 1 + np.int64(min(-math.log1p(-uniform(state, row + 1)) * slowness, _PAGE))
+            if row >= min((page + 1) * _PAGE, first_row + n_rows):
+                break
+            if row >= first_row:
+                chosen[n], n = row - first_row, n + 1
     return chosen[:n].copy()

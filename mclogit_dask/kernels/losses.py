@@ -13,7 +13,6 @@ from .jit import kernel, step
 from .simd import lanes, largest, load, maximum, minimum, store, total, where, zeros
 
 LOGISTIC, SQUARED_HINGE, SMOOTHED_HINGE = range(3)
-LEFT_OUT = -1e30  # a margin so safe that no binary loss sees it
 
 
 @step
@@ -45,7 +44,9 @@ def softmax_loss(
             for column in range(first, last, lanes(zero)):
                 count = last - column
                 offset = load(numbers, column, count, zero + true) - true
-                terms = where(offset * offset > 0, exp(load(scores, base + column, count, lowest) - top), zero)
+                terms = where(
+                    offset * offset > 0, exp(load(scores, base + column, count, lowest) - top), zero
+                )
                 store(scores, base + column, count, terms)
                 sums += terms
             # 1 - probability of the true class is the sum of the others, which survives float32.
@@ -62,24 +63,20 @@ def softmax_loss(
 
 
 @kernel
-def flip_positives(
-    tile: np.ndarray, starts: np.ndarray, labels: np.ndarray, column_of: np.ndarray, leave_out_unlisted: bool
-) -> None:
-    """Negate the entries where a row belongs to a column's class: scores become errors, and back.
+def find_labels(labels: np.ndarray, column_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The positions of the labels that have a column, and those columns."""
+    positions, columns, n = np.empty(len(labels) + 1, np.int64), np.empty(len(labels) + 1, np.int32), 0
+    for at, label in enumerate(labels):
+        positions[np.uintp(n)], columns[np.uintp(n)] = at, column_of[np.uint32(label)]
+        n += column_of[np.uint32(label)] >= 0
+    return positions[:n], columns[:n]
 
-    Row i's labels are `labels[starts[i]:starts[i + 1]]`; the label ~k lists it as a negative of class k.
-    """
-    listed = np.empty(tile.shape[1], tile.dtype)
-    for row in range(len(tile)):
-        if leave_out_unlisted:
-            for column in range(tile.shape[1]):
-                listed[column], tile[row, column] = tile[row, column], LEFT_OUT
-        for at in range(starts[row], starts[row + 1]):
-            label = labels[at]
-            column = column_of[max(label, ~label)]
-            if column >= 0:
-                value = listed[column] if leave_out_unlisted else tile[row, column]
-                tile[row, column] = -value if label >= 0 else value
+
+@kernel
+def flip_positives(tile: np.ndarray, rows: np.ndarray, columns: np.ndarray, first_row: int) -> None:
+    """Negate the entries where a row belongs to a column's class: scores become errors, and back."""
+    for at in range(len(rows)):
+        tile[rows[at] - first_row, columns[at]] *= -1
 
 
 @step
@@ -98,8 +95,8 @@ def _binary_terms(errors: Any, kind: int, smoothing: float, caution: float) -> t
     if kind == SQUARED_HINGE:
         return excess * excess, 2.0 * excess, 2.0 * active
     slope = minimum(excess * (1 / smoothing), 1.0)
-    beyond = caution / (excess + smoothing)
-    return slope * (excess - slope * (smoothing / 2)), slope, where(slope < 1.0, active * (1 / smoothing), beyond)
+    bend = where(slope < 1.0, active * (1 / smoothing), caution / (excess + smoothing))
+    return slope * (excess - slope * (smoothing / 2)), slope, bend
 
 
 @kernel
@@ -114,17 +111,24 @@ def binary_loss(
 ) -> None:
     """An independent loss for every entry. `caution`, from 0 to 1, overstates badly fitted rows' curvature."""
     (n_rows, width), zero = errors.shape, zeros(errors, 1)
-    sums = np.empty(lanes(zero), errors.dtype)
-    for column in range(0, width, lanes(zero)):
-        strip = zero
-        # A single column runs down the rows instead, so that no lane is empty.
-        for row in range(0, n_rows, lanes(zero) if width == 1 else 1):
-            at, count = row * width + column, n_rows - row if width == 1 else width - column
-            weight = load(weights, row, count, zero) if width == 1 else zero + weights[row]
-            loss, slope, curvature = _binary_terms(load(errors, at, count, zero), kind, smoothing, caution)
-            strip += loss * weight
-            store(errors, at, count, slope * weight)
-            store(curvatures, at, count, curvature * weight)
-        store(sums, 0, len(sums), strip)
-        for lane in range(len(sums) if width == 1 else min(len(sums), width - column)):
-            losses[min(column + lane, width - 1)] += sums[lane]
+    n, sums = lanes(zero), np.empty(lanes(zero), errors.dtype)
+    # A single column runs down the rows instead, so that no lane is empty.
+    stride = n if width == 1 else 1
+    # Sums of many equal float32 terms drift, so they move to float64 after a few dozen.
+    for top in range(0, n_rows, 48 * stride):
+        for column in range(0, width, n):
+            strip = zero
+            for row in range(top, min(top + 48 * stride, n_rows), stride):
+                at, count = row * width + column, n_rows - row if width == 1 else width - column
+                weight = load(weights, row, count, zero) if width == 1 else zero + weights[np.uintp(row)]
+                loss, slope, curvature = _binary_terms(
+                    load(errors, at, count, zero), kind, smoothing, caution
+                )
+                strip += loss * weight
+                store(errors, at, count, slope * weight)
+                store(curvatures, at, count, curvature * weight)
+            store(sums, 0, n, strip)
+            if width == 1:
+                losses[0] += total(strip)
+            for lane in range(min(n, width - column) if width > 1 else 0):
+                losses[np.uintp(column + lane)] += sums[lane]

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from .jit import kernel, step
-from .simd import REGISTER_BYTES, lanes, load, store, total, zeros
+from .simd import REGISTER_BYTES, lanes, load, prefetch, store, total, zeros
 
 # Six rows of sums, one row of B and one value of A must fit in the registers: 32 with AVX-512, else 16.
 PANEL_REGISTERS = 4 if REGISTER_BYTES == 64 else 2
-PANEL_BYTES = PANEL_REGISTERS * REGISTER_BYTES
+STRIP_REGISTERS = 128 // REGISTER_BYTES  # two cache lines
 PANEL_DEPTH = 144  # a panel of B then stays in the first-level cache
 
 
@@ -85,6 +85,14 @@ def matmul(A: np.ndarray, B: np.ndarray, C: np.ndarray, add: bool, lower: bool) 
 
 
 @step
+def prefetch_run(values: np.ndarray, start: int, length: int) -> None:
+    """Ask for the start of a run, every other cache line; the processor fetches the rest by itself."""
+    stride = lanes(zeros(values, STRIP_REGISTERS))
+    for at in range(start, start + min(length, 8 * stride), stride):
+        prefetch(values, at)
+
+
+@step
 def dot(a: np.ndarray, a_start: int, b: np.ndarray, b_start: int, length: int) -> float:
     """The inner product of two runs of values."""
     sums = zero = zeros(a, 1)
@@ -99,7 +107,12 @@ def add_scaled(a: np.ndarray, a_start: int, scale: float, b: np.ndarray, b_start
     zero = zeros(a, 1)
     for j in range(0, length, lanes(zero)):
         count = length - j
-        store(a, a_start + j, count, load(a, a_start + j, count, zero) + load(b, b_start + j, count, zero) * scale)
+        store(
+            a,
+            a_start + j,
+            count,
+            load(a, a_start + j, count, zero) + load(b, b_start + j, count, zero) * scale,
+        )
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

@@ -6,10 +6,11 @@ each row, the mean of the row's scores under its values.
 
 import numpy as np
 
-from .jit import kernel
-from .matmul import add_scaled, dot
-from .simd import prefetch
+from .jit import kernel, step
+from .matmul import prefetch_run
+from .simd import halves, lanes, load, prefetch, store, total, zeros
 
+Triple = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns, values
 LOOKAHEAD = 6  # pairs between asking for a row of X and using it
 
 
@@ -44,25 +45,103 @@ def own_curvatures(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def merge_pairs(a: Triple, a_shares: np.ndarray, b: Triple, b_shares: np.ndarray) -> Triple:
+    """The sum of two samples in row order, each column scaled by its share."""
+    most = len(a[0]) + len(b[0])
+    rows, columns, values = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, a[2].dtype)
+    places, i, j, n = np.zeros(len(a_shares), np.int64), 0, 0, 0
+    while i + j < most:
+        if j == len(b[0]) or (i < len(a[0]) and a[0][i] <= b[0][j]):
+            row, column, value, i = a[0][i], a[1][i], a[2][i] * a_shares[a[1][i]], i + 1
+        else:
+            row, column, value, j = b[0][j], b[1][j], b[2][j] * b_shares[b[1][j]], j + 1
+        place = places[column]
+        if place < n and rows[place] == row and columns[place] == column:
+            values[place] += value
+        elif value > 1e-25:
+            rows[n], columns[n], values[n], places[column] = row, column, value, n
+            n += 1
+    return rows[:n], columns[:n], values[:n]
+
+
+@step
+def _score(X: np.ndarray, at: int, V: np.ndarray, start: int) -> float:
+    """A row of X times a padded row of V."""
+    d, pair, one = X.shape[1], zeros(X, 2), zeros(X, 1)
+    whole, sums, rest = d // lanes(pair) * lanes(pair), pair, one
+    for j in range(0, whole, lanes(pair)):
+        sums += load(X, at + j, lanes(pair), pair) * load(V, start + j, lanes(pair), pair)
+    for j in range(whole, d, lanes(one)):
+        rest += load(X, at + j, d - j, one) * load(V, start + j, lanes(one), one)
+    return total(halves(sums) + rest)
+
+
+@step
+def _add_row(out: np.ndarray, start: int, scale: float, X: np.ndarray, at: int) -> None:
+    """Add a multiple of a row of X to a padded row of `out`."""
+    d, pair, one = X.shape[1], zeros(X, 2), zeros(X, 1)
+    whole, n = d // lanes(pair) * lanes(pair), lanes(pair)
+    for j in range(0, whole, n):
+        store(out, start + j, n, load(out, start + j, n, pair) + load(X, at + j, n, pair) * scale)
+    for j in range(whole, d, lanes(one)):
+        store(out, start + j, n, load(out, start + j, n, one) + load(X, at + j, d - j, one) * scale)
+
+
+@step
+def _fetch_ahead(X: np.ndarray, rows: np.ndarray, pair: int) -> None:
+    d, ahead = X.shape[1], np.intp(rows[np.uintp(min(pair + 3 * LOOKAHEAD, len(rows) - 1))])
+    prefetch_run(X, ahead * d, d)
+
+
+@kernel
 def dense_product(
-    X: np.ndarray, rows: np.ndarray, columns: np.ndarray, values: np.ndarray, coupled: bool, V: np.ndarray, out: np.ndarray
+    X: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    coupled: bool,
+    V: np.ndarray,
+    out: np.ndarray,
 ) -> None:
-    """out += Hessian @ V, both (width, d), for pairs in row order."""
-    d, scores, first = X.shape[1], np.empty(len(V), V.dtype), 0
-    while first < len(rows):
-        at, last, mean, whole = np.intp(rows[first]) * d, first, 0.0, 0.0
-        ahead = np.intp(rows[min(first + 2 * LOOKAHEAD, len(rows) - 1)]) * d
-        for offset in range(0, d, 64 // X.itemsize):
-            prefetch(X, ahead + offset)
-        while last < len(rows) and rows[last] == rows[first]:
-            scores[last - first] = score = dot(X, at, V, columns[last] * d, d)
-            mean += values[last] * score
-            whole += values[last]
+    """out += Hessian @ V for pairs in row order. Both are (width, d), with d padded to whole cache lines."""
+    d, stride, scores, last = X.shape[1], V.shape[1], np.empty(len(rows), V.dtype), 0
+    # Where V and `out` would not stay in cache together, all scores come first; otherwise the rows stay.
+    batch = len(rows) if V.size * V.itemsize > 300_000 else 32
+    while last < len(rows):
+        start, last = last, min(last + batch, len(rows))
+        while coupled and last < len(rows) and rows[last] == rows[last - 1]:
             last += 1
-        mean = mean / whole if coupled else 0.0
-        for pair in range(first, last):
-            add_scaled(out, columns[pair] * d, values[pair] * (scores[pair - first] - mean), X, at, d)
-        first = last
+        for pair in range(np.uintp(start), np.uintp(last)):
+            if not coupled:
+                _fetch_ahead(X, rows, pair)
+            scores[pair] = _score(X, np.intp(rows[pair]) * d, V, columns[pair] * stride)
+        first = start
+        while coupled and first < last:
+            stop, mean, whole = first, 0.0, 0.0
+            while stop < last and rows[stop] == rows[first]:
+                mean, whole, stop = mean + values[stop] * scores[stop], whole + values[stop], stop + 1
+            for pair in range(first, stop):
+                scores[pair] -= mean / whole
+            first = stop
+        for pair in range(np.uintp(start), np.uintp(last)):
+            _add_row(out, columns[pair] * stride, values[pair] * scores[pair], X, np.intp(rows[pair]) * d)
+
+
+@kernel
+def dense_diagonal(
+    X: np.ndarray, rows: np.ndarray, columns: np.ndarray, own: np.ndarray, out: np.ndarray
+) -> None:
+    """Add each column's diagonal of the Hessian to `out[0]`, and its row for the last feature to `out[1]`."""
+    d, zero, stride, half = X.shape[1], zeros(X, 1), out.shape[2], out[0].size
+    n = lanes(zero)
+    for pair in range(len(rows)):
+        _fetch_ahead(X, rows, pair)
+        row, at, scale = np.intp(rows[pair]), columns[pair] * stride, own[pair]
+        pivot = X[row, d - 1]
+        for j in range(0, d, n):
+            x = load(X, row * d + j, d - j, zero)
+            store(out, at + j, n, load(out, at + j, n, zero) + x * scale * x)
+            store(out, half + at + j, n, load(out, half + at + j, n, zero) + x * scale * pivot)
 
 
 @kernel
@@ -82,29 +161,40 @@ def touched_entries(
     starts: np.ndarray,
     own: np.ndarray,
     n_features: int,
-    features: np.ndarray,
-    diagonal: np.ndarray,
-) -> np.ndarray:
-    """List, column by column, the features of the column's rows and their diagonal; return the counts.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The features of each column's rows in turn, led by the last feature, and how many each column has.
 
+    Also returns their diagonal of the Hessian, and its row for the last feature, which rows store last.
     Pairs are in column order, and pair i's row is stored at `runs[i, 0]:runs[i, 1]` of a CSR matrix.
     """
-    sums, counts, n = np.zeros(n_features, data.dtype), np.empty(len(starts) - 1, np.int64), 0
+    sums, counts, n = np.zeros((n_features, 2), data.dtype), np.empty(len(starts) - 1, np.int64), 0
+    for pair in range(starts[0], starts[-1]):
+        n += runs[pair, 1] - runs[pair, 0]
+    most, n, tiny = min(n + len(counts), n_features * len(counts)) + 1, 0, data.dtype.type(1e-37)
+    features, diagonal, crossed = (
+        np.empty(most, np.int32),
+        np.empty(most, data.dtype),
+        np.empty(most, data.dtype),
+    )
     for column in range(len(counts)):
-        first = n
+        first, features[n], sums[-1, 0], n = n, n_features - 1, tiny, n + 1
         for pair in range(starts[column], starts[column + 1]):
-            ahead = runs[min(pair + LOOKAHEAD, len(runs) - 1), 0]
+            ahead, (start, stop) = runs[min(pair + LOOKAHEAD, len(runs) - 1), 0], runs[pair]
             prefetch(indices, ahead)
             prefetch(data, ahead)
-            for at in range(np.uintp(runs[pair, 0]), np.uintp(runs[pair, 1])):
+            pivot = data[stop - 1] if start < stop and indices[stop - 1] == n_features - 1 else tiny
+            for at in range(np.uintp(start), np.uintp(stop)):
                 feature = np.uint32(indices[at])
                 features[np.uintp(n)] = feature
-                n += sums[feature] == 0
-                sums[feature] += own[pair] * data[at] * data[at] + data.dtype.type(1e-37)
-        for entry in range(first, n):
-            diagonal[entry], sums[features[entry]] = sums[features[entry]], 0
+                n += sums[feature, 0] == 0
+                sums[feature, 0] += max(own[pair] * data[at] * data[at], tiny)
+                sums[feature, 1] += own[pair] * data[at] * pivot
+        for entry in range(np.uintp(first), np.uintp(n)):
+            feature = np.uint32(features[entry])
+            diagonal[entry], crossed[entry] = sums[feature, 0], sums[feature, 1]
+            sums[feature, 0] = sums[feature, 1] = 0
         counts[column] = n - first
-    return counts
+    return features[:n], counts, diagonal[:n], crossed[:n]
 
 
 @kernel
@@ -116,16 +206,17 @@ def sparse_scores(
     features: np.ndarray,
     offsets: np.ndarray,
     n_features: int,
+    wanted: np.ndarray,
     vector: np.ndarray,
     scores: np.ndarray,
 ) -> None:
     """Each pair's row times its column of `vector`, whose entries are `features[offsets[c]:offsets[c + 1]]`."""
-    spread = np.zeros(n_features, data.dtype)
+    spread = np.empty(n_features, data.dtype)
     for column in range(len(starts) - 1):
         entries = range(np.uintp(offsets[column]), np.uintp(offsets[column + 1]))
         for entry in entries:
             spread[np.uint32(features[entry])] = vector[entry]
-        for pair in range(starts[column], starts[column + 1]):
+        for pair in range(starts[column], starts[column + wanted[column]]):
             ahead = runs[min(pair + LOOKAHEAD, len(runs) - 1), 0]
             prefetch(indices, ahead)
             prefetch(data, ahead)
@@ -133,8 +224,6 @@ def sparse_scores(
             for at in range(np.uintp(runs[pair, 0]), np.uintp(runs[pair, 1])):
                 score += data[at] * spread[np.uint32(indices[at])]
             scores[pair] = score
-        for entry in entries:
-            spread[np.uint32(features[entry])] = 0
 
 
 @kernel
@@ -161,16 +250,19 @@ def sparse_sums(
     features: np.ndarray,
     offsets: np.ndarray,
     n_features: int,
+    wanted: np.ndarray,
     scores: np.ndarray,
+    shifts: np.ndarray,
+    vector: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """The transpose of `sparse_scores`, added to `out`."""
-    spread = np.zeros(n_features, data.dtype)
+    """The transpose of `sparse_scores`, plus `shifts` times `vector`."""
+    spread = np.empty(n_features, data.dtype)
     for column in range(len(starts) - 1):
         entries = range(np.uintp(offsets[column]), np.uintp(offsets[column + 1]))
         for entry in entries:
-            spread[np.uint32(features[entry])] = out[entry]
-        for pair in range(starts[column], starts[column + 1]):
+            spread[np.uint32(features[entry])] = shifts[entry] * vector[entry]
+        for pair in range(starts[column], starts[column + wanted[column]]):
             ahead = runs[min(pair + LOOKAHEAD, len(runs) - 1), 0]
             prefetch(indices, ahead)
             prefetch(data, ahead)

@@ -7,13 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from . import products
 from .hashing import hash_csr_rows
-from .jit import kernel
-from .matmul import add_scaled, dot, matmul
-from .simd import REGISTER_BYTES, lanes, load, prefetch, store, zeros
-
-STRIP_REGISTERS = 128 // REGISTER_BYTES
-LOOKAHEAD = 12  # non-zeros between asking for a row of weights and using it
+from .matmul import matmul
 
 
 @dataclass
@@ -36,6 +32,10 @@ class DenseRows:
     def nbytes(self) -> int:
         return self.values.nbytes
 
+    @property
+    def arrays(self) -> Any:
+        return self.values
+
     def __getitem__(self, rows: slice | np.ndarray) -> "DenseRows":
         """A view for a slice, a copy for row numbers."""
         return DenseRows(self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0))
@@ -47,16 +47,26 @@ class DenseRows:
     def multiply(self, rows: slice, W: np.ndarray, out: np.ndarray) -> None:
         """out = X[rows] @ W"""
         if W.shape[1] == 1:
-            _dense_times_vector(self.values[rows], W, out)
+            products.dense_times_vector(self.values[rows], W, out)
         else:
             matmul(self.values[rows], W, out, False, False)
 
     def accumulate(self, rows: slice, R: np.ndarray, G: np.ndarray) -> None:
         """G += X[rows].T @ R"""
         if R.shape[1] == 1:
-            _add_vector_times_dense(self.values[rows], R, G)
+            products.add_vector_times_dense(self.values[rows], R, G)
         else:
             matmul(self.values[rows].T, R, G, True, False)
+
+    def multiply_own(self, rows: slice, W: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Each row times just its own column of W; zero where that is negative."""
+        return products.dense_own_scores(self.values[rows], np.ascontiguousarray(W.T), columns)
+
+    def accumulate_own(self, rows: slice, residuals: np.ndarray, columns: np.ndarray, G: np.ndarray) -> None:
+        products.add_dense_own(
+            self.values[rows], residuals, columns, sums := np.zeros(G.shape[::-1], G.dtype)
+        )
+        G += sums.T
 
     def dense_tile(self, rows: slice) -> np.ndarray:
         return self.values[rows]
@@ -100,12 +110,14 @@ class SparseRows:
         return self.stored * (4 + self.data.itemsize) + self.indptr.nbytes
 
     @property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def arrays(self) -> Any:
         return self.indptr, self.indices, self.data
 
     def __getitem__(self, rows: slice | np.ndarray) -> "SparseRows":
         if isinstance(rows, slice):
-            return SparseRows(self.indptr[rows.start : rows.stop + 1], self.indices, self.data, self.n_columns)
+            return SparseRows(
+                self.indptr[rows.start : rows.stop + 1], self.indices, self.data, self.n_columns
+            )
         return as_rows(self.to_scipy()[rows])  # type: ignore[return-value]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -127,10 +139,16 @@ class SparseRows:
         return SparseRows(indptr, np.concatenate(indices), np.concatenate(data), pieces[0].n_columns)
 
     def multiply(self, rows: slice, W: np.ndarray, out: np.ndarray) -> None:
-        _csr_times_dense(self.indptr[rows.start : rows.stop + 1], self.indices, self.data, W, out)
+        products.csr_times_dense(*self[rows].arrays, W, out)
 
     def accumulate(self, rows: slice, R: np.ndarray, G: np.ndarray) -> None:
-        _add_csr_transposed_times_dense(self.indptr[rows.start : rows.stop + 1], self.indices, self.data, R, G)
+        products.add_csr_transposed_times_dense(*self[rows].arrays, R, G)
+
+    def multiply_own(self, rows: slice, W: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return products.csr_own_scores(*self[rows].arrays, W, columns)
+
+    def accumulate_own(self, rows: slice, residuals: np.ndarray, columns: np.ndarray, G: np.ndarray) -> None:
+        products.add_csr_own(*self[rows].arrays, residuals, columns, G)
 
     def dense_tile(self, rows: slice) -> np.ndarray:
         return self[rows].to_scipy().toarray()
@@ -170,54 +188,3 @@ def as_rows(X: Any, dtype: Any = None) -> Rows:
 
 def join_rows(pieces: Sequence[Any]) -> Rows:
     return pieces[0] if len(pieces) == 1 else pieces[0].join(pieces)
-
-
-@kernel
-def _dense_times_vector(X: np.ndarray, w: np.ndarray, out: np.ndarray) -> None:
-    d = X.shape[1]
-    for row in range(len(X)):
-        out[row, 0] = dot(X, row * d, w, 0, d)
-
-
-@kernel
-def _add_vector_times_dense(X: np.ndarray, r: np.ndarray, g: np.ndarray) -> None:
-    d, zero = X.shape[1], zeros(X, 4)
-    for column in range(0, d, lanes(zero)):
-        sums = load(g, column, d - column, zero)
-        for row in range(len(X)):
-            sums += load(X, row * d + column, d - column, zero) * r[row, 0]
-        store(g, column, d - column, sums)
-
-
-@kernel
-def _csr_times_dense(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, W: np.ndarray, out: np.ndarray
-) -> None:
-    width, zero = W.shape[1], zeros(W, STRIP_REGISTERS)
-    for row in range(len(out)):
-        run = range(np.uintp(indptr[row]), np.uintp(indptr[row + 1]))
-        if width == 1:
-            score = W.dtype.type(0)
-            for at in run:
-                score += data[at] * W[np.uint32(indices[at]), 0]
-            out[row, 0] = score
-            continue
-        for column in range(0, width, lanes(zero)):
-            sums = zero
-            for at in run:
-                sums += load(W, indices[at] * width + column, width - column, zero) * data[at]
-            store(out, row * width + column, width - column, sums)
-
-
-@kernel
-def _add_csr_transposed_times_dense(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, R: np.ndarray, G: np.ndarray
-) -> None:
-    width, last = R.shape[1], len(indices) - 1
-    for row in range(len(R)):
-        for at in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
-            if width == 1:
-                G[np.uint32(indices[at]), 0] += data[at] * R[row, 0]
-            else:
-                prefetch(G, indices[min(np.intp(at) + LOOKAHEAD, last)] * width)
-                add_scaled(G, indices[at] * width, data[at], R, row * width, width)

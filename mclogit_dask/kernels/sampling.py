@@ -1,7 +1,8 @@
 """Sampling a tile's curvature as (row, column, value) pairs.
 
 An entry h with threshold t is kept with probability min(1, h / t) and given the value max(h, t), so the
-sample is unbiased. Its random number is the fractional part of the row's draw plus the column's phase.
+sample is unbiased. Its random number is the fractional part of draw + stride * phase, where the row has
+the draw and the stride, and the column the phase.
 Each kernel writes into the three arrays of `out`, row by row, and returns how many pairs it wrote.
 """
 
@@ -17,20 +18,40 @@ Out = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @step
+def _stride(draw: float) -> float:
+    """With one stride for all rows, the same classes would always be drawn together, and a softmax's sample
+    would have too little curvature between them and the others."""
+    return np.float32(1 + ((np.int64(draw * 2.0**22) & 4095) / 16))
+
+
+@step
 def _draw_row(
-    tile: np.ndarray, row: int, thresholds: np.ndarray, scale: float, phases: np.ndarray, draw: float, out: Out, n: int
+    tile: np.ndarray,
+    row: int,
+    thresholds: np.ndarray,
+    scale: float,
+    phases: np.ndarray,
+    draw: float,
+    out: Out,
+    n: int,
 ) -> int:
     rows, columns, values = out
     width, zero = tile.shape[1], zeros(tile, 1)
-    for first in range(0, width, lanes(zero)):
-        count = width - first
-        uniform = load(phases, first, count, zero) + draw
-        bar = (uniform - floor(uniform) + 1e-7) * load(thresholds, first, count, zero) * scale
-        kept = bits(load(tile, row * width + first, count, zero) > bar)
+    stride = _stride(draw)
+    for first in range(0, width, 64):
+        kept = 0
+        for at in range(first, min(first + 64, width), lanes(zero)):
+            uniform = load(phases, at, width - at, zero) * stride + draw
+            bar = (uniform - floor(uniform) + 1e-7) * load(thresholds, at, width - at, zero) * scale
+            kept |= bits(load(tile, row * width + at, width - at, zero) > bar) << (at - first)
         while kept:
-            column = first + trailing_zeros(kept)
+            column, pair = np.uintp(first + trailing_zeros(kept)), np.uintp(n)
             kept &= kept - 1
-            rows[n], columns[n], values[n] = row, column, max(tile[row, column], thresholds[column] * scale)
+            rows[pair], columns[pair], values[pair] = (
+                row,
+                column,
+                max(tile[row, column], thresholds[column] * scale),
+            )
             n += 1
     return n
 
@@ -50,8 +71,8 @@ def sample_binary(
     n = 0
     for row in range(len(curvatures)):
         if curvatures.shape[1] == 1:  # turn most rows away without touching a vector
-            uniform = phases[0] + draws[row]
-            if curvatures[row, 0] * leverage[row] < (uniform - np.floor(uniform)) * thresholds[0]:
+            uniform = phases[0] * _stride(draws[row]) + draws[row]
+            if curvatures[row, 0] * leverage[row] < (uniform - np.floor(uniform) - 1e-4) * thresholds[0]:
                 continue
         n = _draw_row(curvatures, row, thresholds, 1 / leverage[row], phases, draws[row], out, n)
     for pair in range(n):
@@ -94,7 +115,16 @@ def sample_softmax(
         if uniform >= chance:
             continue
         first = n
-        n = _draw_row(residuals, row, ones, misfit / per_row, phases, uniform / chance, out, n)
+        n = _draw_row(
+            residuals,
+            row,
+            ones,
+            misfit / (per_row * min(leverage[row], 4.0)),
+            phases,
+            uniform / chance,
+            out,
+            n,
+        )
         own = max(weights[row] - misfit, 1e-7 * weights[row])
         if own < misfit:
             # A badly fitted row has a gradient but almost no curvature, and would make the step explode.

@@ -4,7 +4,7 @@ import numpy as np
 
 from .jit import kernel
 from .matmul import add_scaled, dot
-from .simd import lanes, load, store, zeros
+from .simd import lanes, load, maximum, store, total, zeros
 
 
 @kernel
@@ -19,7 +19,9 @@ def dots(a: np.ndarray, b: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 def add_multiples(a: np.ndarray, scales: np.ndarray, b: np.ndarray, offsets: np.ndarray) -> None:
     """a += scales * b"""
     for column in range(len(scales)):
-        add_scaled(a, offsets[column], scales[column], b, offsets[column], offsets[column + 1] - offsets[column])
+        add_scaled(
+            a, offsets[column], scales[column], b, offsets[column], offsets[column + 1] - offsets[column]
+        )
 
 
 @kernel
@@ -29,11 +31,55 @@ def scale_and_add(a: np.ndarray, scales: np.ndarray, b: np.ndarray, offsets: np.
     for column in range(len(scales)):
         stop = offsets[column + 1]
         for at in range(offsets[column], stop, lanes(zero)):
-            store(a, at, stop - at, load(a, at, stop - at, zero) * scales[column] + load(b, at, stop - at, zero))
+            store(
+                a, at, stop - at, load(a, at, stop - at, zero) * scales[column] + load(b, at, stop - at, zero)
+            )
 
 
 @kernel
-def gather(first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+def eliminate_pivots(offsets: np.ndarray, pivot: int, diagonal: np.ndarray, crossed: np.ndarray) -> None:
+    """Prepare `solve_with_pivots`, in place, from the Hessian's diagonal and its row for each segment's `pivot`.
+
+    With the intercept as the pivot, this centres the features on each class's own rows. It costs no more than
+    the plain diagonal, and removes a class's largest and smallest eigenvalues.
+    """
+    zero = zeros(diagonal, 1)
+    for column in range(len(offsets) - 1):
+        place, stop = offsets[column] + pivot, offsets[column + 1]
+        crossed[place], inverse = 0, 1 / diagonal[place]
+        for at in range(offsets[column], stop, lanes(zero)):
+            whole, cross = load(diagonal, at, stop - at, zero + 1), load(crossed, at, stop - at, zero)
+            store(diagonal, at, stop - at, 1 / maximum(whole - cross * inverse * cross, whole * 1e-3))
+            store(crossed, at, stop - at, cross * inverse)
+
+
+@kernel
+def solve_with_pivots(
+    offsets: np.ndarray,
+    pivot: int,
+    inverses: np.ndarray,
+    means: np.ndarray,
+    vector: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    zero = zeros(vector, 1)
+    for column in range(len(offsets) - 1):
+        place, stop, sums = offsets[column] + pivot, offsets[column + 1], zero
+        value = vector[place]
+        for at in range(offsets[column], stop, lanes(zero)):
+            mean = load(means, at, stop - at, zero)
+            solution = (load(vector, at, stop - at, zero) - mean * value) * load(
+                inverses, at, stop - at, zero
+            )
+            store(out, at, stop - at, solution)
+            sums += mean * solution
+        out[place] -= total(sums)
+
+
+@kernel
+def gather(
+    first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.ndarray, out: np.ndarray
+) -> None:
     """Copy the listed features of each column of `matrix` (d, width), from column `first` on."""
     for column in range(len(offsets) - 1):
         for entry in range(np.uintp(offsets[column]), np.uintp(offsets[column + 1])):
@@ -41,7 +87,9 @@ def gather(first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.nda
 
 
 @kernel
-def scatter(first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.ndarray, values: np.ndarray) -> None:
+def scatter(
+    first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.ndarray, values: np.ndarray
+) -> None:
     for column in range(len(offsets) - 1):
         for entry in range(np.uintp(offsets[column]), np.uintp(offsets[column + 1])):
             matrix[np.uint32(features[entry]), np.uintp(first + column)] = values[entry]

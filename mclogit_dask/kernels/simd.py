@@ -93,7 +93,10 @@ def load(typing: Any, array: Any, position: Any, count: Any, like: Any) -> Any:
             with part:
                 mask = _first_lanes(builder, count, like.lanes)
                 name = f"llvm.masked.load.{_suffix(rest.type)}.p0"
-                some, some_block = _call(builder, name, rest.type, address, _I32(1), mask, rest), builder.block
+                some, some_block = (
+                    _call(builder, name, rest.type, address, _I32(1), mask, rest),
+                    builder.block,
+                )
         result = builder.phi(rest.type)
         result.add_incoming(full, full_block)
         result.add_incoming(some, some_block)
@@ -197,14 +200,28 @@ def bits(typing: Any, mask: Any) -> Any:
     return types.int64(mask), generate
 
 
+def _split(builder: Any, value: Any) -> list[Any]:
+    half = value.type.count // 2
+    picks = (ir.Constant(ir.VectorType(_I32, half), list(range(at, at + half))) for at in (0, half))
+    return [builder.shuffle_vector(value, value, pick) for pick in picks]
+
+
+@intrinsic
+def halves(typing: Any, vector: Any) -> Any:
+    """The sum of a vector's two halves."""
+    half = Vector(vector.dtype, vector.lanes // 2)
+    return half(vector), lambda context, builder, signature, arguments: builder.fadd(
+        *_split(builder, *arguments)
+    )
+
+
 def _across_lanes(combine: Callable[..., Any]) -> Any:
     @intrinsic
     def reduction(typing: Any, vector: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            value = arguments[0]
-            while (half := value.type.count // 2) > 0:
-                picks = (ir.Constant(ir.VectorType(_I32, half), list(range(at, at + half))) for at in (0, half))
-                value = combine(builder, *(builder.shuffle_vector(value, value, pick) for pick in picks))
+            (value,) = arguments
+            while value.type.count > 1:
+                value = combine(builder, *_split(builder, value))
             return builder.extract_element(value, _I32(0))
 
         return vector.dtype(vector), generate

@@ -3,8 +3,11 @@
 `ridge`, `lasso` and `metric` have one value per feature. Sums per column are returned in float64.
 """
 
+from typing import Any
+
 import numpy as np
 
+from . import jit
 from .jit import kernel
 from .simd import lanes, load, maximum, minimum, store, total, where, zeros
 
@@ -13,7 +16,9 @@ _SPAN = 256
 
 
 @kernel
-def steepest_descent(W: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray, out: np.ndarray) -> None:
+def steepest_descent(
+    W: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray, out: np.ndarray
+) -> None:
     """Minus the penalised gradient; at a zero weight, whatever part of it the L1 penalty cannot hold."""
     width, zero = W.shape[1], zeros(W, 1)
     for j in range(len(W)):
@@ -35,6 +40,11 @@ def diagonal_step(descent: np.ndarray, ridge: np.ndarray, metric: np.ndarray, da
             descent[j, column] /= ridge[j] + metric[j] * damping[column]
 
 
+@jit.step
+def _at(values: np.ndarray, j: int, run: bool, zero: Any) -> Any:
+    return load(values, j, len(values) - j, zero) if run else zero + values[j]
+
+
 @kernel
 def take_step(
     W: np.ndarray,
@@ -44,49 +54,61 @@ def take_step(
     lasso: np.ndarray,
     metric: np.ndarray,
     centred: np.ndarray,
+    stretch: np.ndarray,
 ) -> np.ndarray:
     """Overwrite `step` with the new weights. Returns (3, width): the slope, squared length and new penalty.
 
-    Under L1 a weight stops at zero, and leaves zero only downhill. Otherwise the step's mean is removed over
-    each range of columns `centred[i]:centred[i + 1]`: a softmax's loss ignores it, and its penalty falls.
+    A feature without an L1 penalty has its mean removed over each range of columns `centred[i]:centred[i + 1]`:
+    a softmax's loss ignores it, and its penalty falls.
     """
     width, zero = W.shape[1], zeros(W, 1)
-    sums, partial = np.zeros((3, width)), np.zeros((3, width), W.dtype)
-    for j in range(len(W)):
+    n = lanes(zero)
+    padded = -(-width // n) * n
+    sums, partial = np.zeros((3, width)), np.zeros((3, padded), W.dtype)
+    # A single column runs down the features instead, so that no lane is empty.
+    single = width == 1
+    for j in range(0, len(W), n if single else 1):
         base = j * width
         for i in range(len(centred) - 1 if lasso[j] == 0 else 0):
             first, last, run = base + centred[i], base + centred[i + 1], zero
-            for at in range(first, last, lanes(zero)):
+            for at in range(first, last, n):
                 run += load(step, at, last - at, zero) + load(W, at, last - at, zero)
             mean = total(run) / (last - first)
-            for at in range(first, last, lanes(zero)):
+            for at in range(first, last, n):
                 store(step, at, last - at, load(step, at, last - at, zero) - mean)
-        for column in range(0, width, lanes(zero)):
-            at, count = base + column, width - column
+        l2, l1, squares = (
+            _at(ridge, j, single, zero),
+            _at(lasso, j, single, zero),
+            _at(metric, j, single, zero),
+        )
+        for column in range(0, width, n):
+            at, count = base + column, len(W) - j if single else width - column
             w = load(W, at, count, zero)
-            new, slope = w + load(step, at, count, zero), load(G, at, count, zero) + w * ridge[j]
-            if lasso[j] > 0:
-                side = where(w * w > 0, w, zero - slope)
-                new = where(new * side > 0, new, zero)
-                slope += where(side > 0, zero + lasso[j], -lasso[j])
+            scale = zero + stretch[0] if single else load(stretch, column, count, zero)
+            new = w + load(step, at, count, zero) * scale
             store(step, at, count, new)
-            move, penalty = new - w, new * new * (ridge[j] / 2) + maximum(new, zero - new) * lasso[j]
-            for kind, term in enumerate((slope * move, move * move * metric[j], penalty)):
-                store(partial, kind * width + column, count, load(partial, kind * width + column, count, zero) + term)
-        if j % _SPAN == _SPAN - 1 or j == len(W) - 1:
+            move, size = new - w, maximum(new, zero - new)
+            change = (load(G, at, count, zero) + w * l2) * move + (size - maximum(w, zero - w)) * l1
+            for kind, term in enumerate((change, move * move * squares, new * new * l2 * 0.5 + size * l1)):
+                store(
+                    partial, kind * padded + column, n, load(partial, kind * padded + column, n, zero) + term
+                )
+        if j % _SPAN == 0 or j + (n if single else 1) >= len(W):
             for kind in range(3):
-                for column in range(width):
-                    sums[kind, column] += partial[kind, column]
+                for column in range(padded):
+                    sums[kind, min(column, width - 1)] += partial[kind, column]
                     partial[kind, column] = 0
     return sums
 
 
 @kernel
-def slope_along(W: np.ndarray, new: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray) -> np.ndarray:
+def slope_along(
+    W: np.ndarray, new: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray
+) -> np.ndarray:
     """The penalised objective's slope on arriving at `new` from `W`, given the loss's gradient G there."""
     slopes = np.zeros(W.shape[1])
     for j in range(len(W)):
         for column in range(W.shape[1]):
             old, now = W[j, column], new[j, column]
-            slopes[column] += (G[j, column] + ridge[j] * now + (lasso[j] if old + now > 0 else -lasso[j])) * (now - old)
+            slopes[column] += (G[j, column] + ridge[j] * now) * (now - old) + lasso[j] * (abs(now) - abs(old))
     return slopes

@@ -4,11 +4,14 @@ Weights are a (features, columns) matrix. The columns form consecutive, independ
 many columns is a softmax, many problems of one column are one-vs-rest.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
+
+FULL_PRECISION = 1e-15  # as a relative gap; one more step then leaves the weights about ten digits
 
 
 class Problems:
@@ -39,34 +42,46 @@ class Penalty:
         """Each column's penalty."""
         moved = np.flatnonzero(W.any(axis=1))
         W, ridge, lasso = W[moved], self.ridge[moved], self.lasso[moved]
-        return np.einsum("j,jc,jc->c", ridge / 2, W, W, dtype=float) + np.einsum("j,jc->c", lasso, abs(W), dtype=float)
+        return np.einsum("j,jc,jc->c", ridge / 2, W, W, dtype=float) + np.einsum(
+            "j,jc->c", lasso, abs(W), dtype=float
+        )
 
 
-class System(Protocol):
-    """The damped Hessian at one point, acting on flat vectors in which each column is one segment."""
+@dataclass(frozen=True)
+class Goal:
+    """How well a step must be solved for."""
 
-    offsets: np.ndarray  # column c owns offsets[c]:offsets[c + 1]
-    features: np.ndarray  # the feature of each entry
-    descent: np.ndarray  # minus the gradient
-    patience: int  # products after which `sharpen` would have been cheaper
-    inverted: bool  # whether `precondition` solves the system outright
+    problems: Problems
+    accuracy: float  # of the residual, as a share of the first
+    negligible: (
+        np.ndarray
+    )  # per problem: a decrement below this would end the fit, and so must be made sure of
 
-    def product(self, vector: np.ndarray) -> np.ndarray: ...
+    def unmet(self, residual: np.ndarray, first: np.ndarray, decrement: np.ndarray) -> np.ndarray:
+        """Given squared residuals, and the decrement so far."""
+        # A small residual can hide a large decrement, in directions that the preconditioner takes for stiff
+        # ones. Groups of confusable classes on heavy-tailed data hid 200 times the residual.
+        unsure = (decrement < self.negligible) & (decrement + 400 * residual > 2 * self.negligible)
+        return unsure | (residual > self.accuracy**2 * first)
 
-    def precondition(self, vector: np.ndarray) -> np.ndarray: ...
 
-    def sharpen(self, free: np.ndarray | None) -> None:
-        """Pay for a better preconditioner, for the `free` entries or all."""
-
-    def gather(self, matrix: np.ndarray) -> np.ndarray: ...
-
-    def scatter(self, step: np.ndarray, matrix: np.ndarray) -> None:
-        """Turn the matrix that this system was made from into the whole step."""
+Sweep = Callable[
+    [float, np.ndarray], np.ndarray
+]  # (precision, negligible gain per column) -> gain per column
 
 
 class Curvature(Protocol):
-    def system(self, descent: np.ndarray, penalty: Penalty, damping: np.ndarray) -> System:
-        """Add diag(ridge + damping[c] * metric) to each column c's curvature."""
+    def step(self, descent: np.ndarray, penalty: Penalty, damping: np.ndarray, goal: Goal) -> None:
+        """Overwrite minus the gradient with the Newton step, adding diag(ridge + damping[c] * metric) in column c."""
+
+    def sweeper(self, features: np.ndarray, offsets: np.ndarray, entries: np.ndarray) -> Sweep:
+        """A function that makes one round of coordinate descent, as in `kernels.coordinate.sweep_columns`."""
+
+    def keep(self, columns: np.ndarray, problems: Problems) -> Self:
+        """Only the columns in this mask, which form `problems`."""
+
+    def blend(self, share: np.ndarray, earlier: Self, earlier_share: np.ndarray) -> Self:
+        """The sum of the two, each column by its shares. `earlier` may be overwritten."""
 
 
 @dataclass
@@ -80,6 +95,7 @@ class Evaluation:
 
 class Objective(Protocol):
     problems: Problems
+    column_weights: np.ndarray  # the scale of each column's curvature at the start
 
     def evaluate(self, weights: np.ndarray, effort: float, caution: float) -> Evaluation:
         """`effort` scales the work spent on curvature; `caution`, from 1 to 0, how much it is overstated."""
@@ -100,6 +116,7 @@ class Start:
     weights: np.ndarray
     damping: np.ndarray  # per column
     iteration: int = 0
+    cold: bool = False  # whether only the intercepts are set
 
 
 @dataclass(frozen=True)

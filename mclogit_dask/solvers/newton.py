@@ -1,43 +1,24 @@
 """Damped Newton with an exact gradient and approximate curvature, on many problems in lockstep.
 
-Each iteration costs one evaluation. A problem whose step was refused spends the next one on a shorter step,
-and a finished problem leaves, so the others pay nothing for it.
+Each iteration costs one evaluation. A problem whose step is refused stays where it was, and steps again with
+more damping and the curvature that it ran into. A finished problem leaves, so the others pay nothing for it.
 """
 
-import os
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
 from ..kernels.threads import Threads
 from ..kernels.weights import slope_along, steepest_descent, take_step
-from .contract import Curvature, Objective, Penalty, Problems, Solution, Start, Status, Stop
-from .inner import conjugate_gradients, step_within_orthant
+from .contract import FULL_PRECISION, Goal, Objective, Penalty, Problems, Solution, Start, Status, Stop
+from .lasso import lasso_step
+from .progress import TINY, Progress, adapt_damping
 
 # Called with the current point (which it must not keep), the objective and the largest estimated gap.
 Watcher = Callable[[Start, float, float], None]
 
-SUFFICIENT_DECREASE = 1e-4
-MOST_REFUSALS = 12
-P = lambda k, v: float(os.environ.get(k, v))
-TRACE = P("TRACE", 0)
-ACC, DECAY, DECAY2, SAFE, CAUT = P("ACC", 0.2), P("DECAY", 0.3), P("DECAY2", 0.3), P("SAFE", 2), P("CAUT", 1e-3)
-
-
-@dataclass
-class _Progress:
-    """What is known of each unfinished problem."""
-
-    number: np.ndarray
-    value: np.ndarray
-    decrement: np.ndarray  # minus the slope along the last full step
-    decrease: np.ndarray  # what that step achieved
-    gap: np.ndarray
-    refusals: np.ndarray
-
-    def __getitem__(self, kept: np.ndarray) -> "_Progress":
-        return _Progress(*(getattr(self, field.name)[kept] for field in fields(self)))
+LEAST_DAMPING = 4e-13  # times a column's weight
 
 
 def minimise(
@@ -53,21 +34,25 @@ def minimise(
 
 
 class _Newton:
-    def __init__(self, objective: Objective, start: Start, penalty: Penalty, stop: Stop, threads: Threads) -> None:
+    def __init__(
+        self, objective: Objective, start: Start, penalty: Penalty, stop: Stop, threads: Threads
+    ) -> None:
         self.objective, self.penalty, self.stop, self.threads = objective, penalty, stop, threads
-        self.weights, self.damping, self.iteration = start.weights, start.damping.copy(), start.iteration
-        self.columns = np.arange(self.weights.shape[1])
-        self.has_lasso, self.unpenalised = penalty.lasso.any(), not (penalty.ridge.any() or penalty.lasso.any())
-        self.rounding = 16 * np.finfo(self.weights.dtype).eps
-        self.least_damping = self.damping * 1e-12
-        self.effort = 1.0
+        self.weights, self.damping = start.weights, start.damping
+        self.columns, self.least_damping = (
+            np.arange(len(self.damping)),
+            LEAST_DAMPING * objective.column_weights,
+        )
+        self.has_lasso, self.has_ridge = penalty.lasso.any(), penalty.ridge.any()
+        self.precise, self.effort = stop.aim <= FULL_PRECISION, 1.0
+        self.rounding = max(16 * float(np.finfo(self.weights.dtype).eps), stop.aim / 30)
         n = len(objective.problems)
         self.solution = Solution(self.weights, np.zeros(n), np.zeros(n), np.zeros(n, int), np.zeros(n, int))
 
         first = objective.evaluate(self.weights, self.effort, 1.0)
         self.gradient, self.curvature = first.gradient, first.curvature
-        value = self.problems.sum(first.losses + penalty.of(self.weights))
-        self.progress = _Progress(np.arange(n), value, np.zeros(n), np.zeros(n), np.ones(n), np.zeros(n, int))
+        value = self.problems.sum(first.losses + (0 if start.cold else penalty.of(self.weights)))
+        self.progress = Progress.at_start(value, start.iteration)
 
     @property
     def problems(self) -> Problems:
@@ -76,128 +61,111 @@ class _Newton:
     def run(self, watch: Watcher | None) -> Solution:
         trial = np.empty_like(self.weights)
         while True:
-            self._choose_step(trial)
-            sums = self._take_step(trial)
-            statuses = self._judge(*sums[:2])
+            sums = self._propose(trial)
+            statuses, progress = self._judge(*sums[:2]), self.progress
+            if self.precise:  # a step too short to show in the objective still gains digits
+                np.copyto(
+                    self.weights, trial, where=(progress.gap <= FULL_PRECISION)[self.problems.of_column]
+                )
             if watch:
-                point = Start(self.weights, self.damping, self.iteration)
-                watch(point, self.progress.value.sum() + self.solution.objectives.sum(), self.progress.gap.max())
-            if (statuses >= 0).any():
+                point = Start(self.weights, self.damping, int(progress.steps.max()))
+                watch(point, progress.value.sum() + self.solution.objectives.sum(), progress.gap.max())
+            if statuses.max() >= 0:
                 staying = self._retire(statuses)
                 if not staying.any():
                     return self.solution
                 trial, sums = trial.compress(staying, axis=1), sums[:, staying]
             trial = self._try(trial, *sums)
 
-    def _sweep(self, kernel: Callable[..., np.ndarray], *by_feature: np.ndarray, also: tuple = ()) -> list:
+    def _sweep(
+        self, kernel: Callable[..., Any], *by_feature: np.ndarray, also: tuple[Any, ...] = ()
+    ) -> list[Any]:
         """Run a kernel over ranges of features, on as many threads as pay."""
+        if self.threads.worth(self.weights.size) == 1:
+            return [kernel(*by_feature, *also)]
         return self.threads.split(
-            lambda rows: kernel(*(array[rows] for array in by_feature), *also), len(self.weights), self.weights.size
+            lambda rows: kernel(*(array[rows] for array in by_feature), *also),
+            len(self.weights),
+            self.weights.size,
         )
 
-    def _choose_step(self, step: np.ndarray) -> None:
-        """Fill `step`, which on entry holds the shortened steps of the problems that were refused."""
-        retrying = (self.progress.refusals > 0)[self.problems.of_column]
-        if retrying.all():
-            return
-        shortened = step[:, retrying]
-        self._sweep(steepest_descent, self.weights, self.gradient, self.penalty.ridge, self.penalty.lasso, step)
-        curvature: Curvature = self.curvature
-        del self.curvature  # it can be large, and the next is about to be made
-        system = curvature.system(step, self.penalty, self.damping)
-        accuracy = min(ACC, max(0.01, 100 * self.progress.gap.max() ** 0.5))
+    def _propose(self, trial: np.ndarray) -> np.ndarray:
+        """Fill `trial` with the next weights. Returns each column's slope, squared step and new penalty."""
+        penalty, progress, problems = self.penalty, self.progress, self.problems
+        self._sweep(steepest_descent, self.weights, self.gradient, penalty.ridge, penalty.lasso, trial)
+        accuracy = min(0.2, max(0.01, 100 * progress.gap.max() ** 0.5))
+        goal = Goal(problems, accuracy, self.stop.aim * progress.value)
         if self.has_lasso:
-            flat = step_within_orthant(system, self.weights, self.penalty.lasso, self.problems, accuracy)
+            progress.stretch[:] = 1  # or the step's zeros would not be exact
+            lasso_step(self.curvature, trial, self.weights, penalty, self.damping, goal)
         else:
-            flat = conjugate_gradients(system, system.descent, self.problems, accuracy)
-        system.scatter(flat, step)
-        step[:, retrying] = shortened
-
-    def _take_step(self, step: np.ndarray) -> np.ndarray:
-        centred = self.problems.bounds if self.problems.coupled else self.problems.bounds[:0]
-        penalty = self.penalty
-        arrays = self.weights, self.gradient, step, penalty.ridge, penalty.lasso, penalty.metric
-        return sum(self._sweep(take_step, *arrays, also=(centred,)))
+            self.curvature.step(trial, penalty, self.damping, goal)
+        centred = problems.bounds if problems.coupled else problems.bounds[:0]
+        stretch = progress.stretch[problems.of_column].astype(trial.dtype)
+        arrays = self.weights, self.gradient, trial, penalty.ridge, penalty.lasso, penalty.metric
+        return sum(self._sweep(take_step, *arrays, also=(centred, stretch)))
 
     def _judge(self, slope: np.ndarray, length: np.ndarray) -> np.ndarray:
-        """Estimate each problem's gap to its minimum. Returns a `Status` for the finished, -1 for the rest."""
-        progress, fresh = self.progress, self.progress.refusals == 0
-        decrement, damped, moved = self.problems.sum(np.array([-slope, length * self.damping, length]))
-        decrement = abs(decrement) + 1e-300
-        # Half the decrement is the gap only if the curvature is exact. Where it is not, the decrements fall
-        # geometrically, and the last step tells both their ratio and how much of one is realised.
-        known = progress.decrement > 0
-        ratio = np.minimum(decrement / (progress.decrement + 1e-300 + decrement * 1e-9), 0.98)
-        realised = np.clip(progress.decrease / np.where(known, progress.decrement, 1), 0.5, 1)
-        undamped = 1 / np.maximum(1 - damped / decrement, 0.02)
-        gap = SAFE * decrement * realised * np.maximum(1 / (1 - ratio), undamped) / (progress.value + 1e-200)
-        if TRACE:
-            print(f"it {self.iteration} n {len(gap)} f {progress.value.sum() + self.solution.objectives.sum():.2f} dec {decrement.sum() / progress.value.sum():.2e} gap {np.median(gap):.2e} {gap.max():.2e} damped {damped.sum() / decrement.sum():.2f} real {np.median(progress.decrease / (progress.decrement + 1e-300)):.2f} ref {(~fresh).sum()} effort {self.effort:.1f}")
-        if self.iteration > 3 and np.median(np.where(fresh & (undamped < 2), ratio, 0)) > 0.5:
+        problems, progress = self.problems, self.progress
+        if progress.estimate_gap(-problems.sum(slope), problems.sum(length * self.damping)):
             self.effort = min(1.5 * self.effort, 8)
-        progress.gap = np.where(fresh, gap, progress.gap)
-        progress.decrement = np.where(fresh, decrement, 0)
-
-        statuses = np.where(progress.refusals > MOST_REFUSALS, Status.STALLED, -1)
-        if self.iteration >= self.stop.max_iter:
-            statuses[:] = Status.MAX_ITER
-        statuses[progress.gap <= np.where(statuses < 0, self.stop.aim, self.stop.tol)] = Status.CONVERGED
-        if self.unpenalised:
+        statuses = progress.statuses(self.stop)
+        if not (self.has_ridge or self.has_lasso):
             # The scores still move by a good step, along a direction that has no curvature left.
-            flat = decrement < 1e4 * self.problems.sum(length * self.least_damping)
-            statuses[fresh & flat & (moved > 1e-6)] = Status.SEPARATED
+            flat = progress.decrement < 1e4 * problems.sum(length * self.least_damping)
+            statuses[flat & (problems.sum(length) > 1e-6) & (progress.refusals == 0)] = Status.SEPARATED
         return statuses
 
     def _retire(self, statuses: np.ndarray) -> np.ndarray:
         """Record the finished problems and drop them. Returns the mask of the columns that stay."""
         done, progress, solution = statuses >= 0, self.progress, self.solution
         leaving, numbers = done[self.problems.of_column], progress.number[done]
-        if leaving.all() and len(leaving) == solution.weights.shape[1]:
-            solution.weights = self.weights
+        if len(leaving) == solution.weights.shape[1]:
+            solution.weights = self.weights  # those that stay are overwritten later
         else:
             solution.weights[:, self.columns[leaving]] = self.weights[:, leaving]
         solution.objectives[numbers], solution.gaps[numbers] = progress.value[done], progress.gap[done]
-        solution.iterations[numbers], solution.statuses[numbers] = self.iteration, statuses[done]
+        solution.iterations[numbers], solution.statuses[numbers] = progress.steps[done], statuses[done]
         staying = ~leaving
         if staying.any():
             self.objective.keep(~done)
+            self.curvature = self.curvature.keep(staying, self.problems)
             self.progress, self.columns = progress[~done], self.columns[staying]
             self.damping, self.least_damping = self.damping[staying], self.least_damping[staying]
             self.weights, self.gradient = (a.compress(staying, axis=1) for a in (self.weights, self.gradient))
         return staying
 
-    def _try(self, trial: np.ndarray, slope: np.ndarray, length: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    def _try(
+        self, trial: np.ndarray, slope: np.ndarray, length: np.ndarray, penalty: np.ndarray
+    ) -> np.ndarray:
         """Evaluate `trial` and move there where it is better. Returns a spare matrix for the next step."""
         problems, progress = self.problems, self.progress
-        self.iteration += 1
-        there = self.objective.evaluate(trial, self.effort, min(1.0, progress.gap.max() / CAUT))
-        value, expected = problems.sum(np.array([there.losses + penalty, -slope]))
-        decrease = progress.value - value
-        accepted = decrease >= SUFFICIENT_DECREASE * np.maximum(expected, 0) - self.rounding * progress.value
-        arrays = self.weights, trial, there.gradient, self.penalty.ridge, self.penalty.lasso
-        self._adapt_damping(-slope, sum(self._sweep(slope_along, *arrays)), length, accepted[problems.of_column])
+        # The last digits come quickly only with nearly exact curvature.
+        effort = self.effort * (30 if self.precise and progress.gap.min() < 3e-3 else 1)
+        there = self.objective.evaluate(trial, effort, min(1.0, 100 * progress.gap.max()))
+        rise = sum(
+            self._sweep(
+                slope_along, self.weights, trial, there.gradient, self.penalty.ridge, self.penalty.lasso
+            )
+        )
+        value, fall, end_slope, moved = problems.sum(np.array([there.losses + penalty, -slope, rise, length]))
+        accepted = progress.take_in(value, fall, end_slope, self.rounding)
 
-        spare = self.weights
-        if not accepted.all():
-            back = ~accepted[problems.of_column]
-            # The minimum of the parabola through both values, within safe bounds.
-            with np.errstate(all="ignore"):
-                share = np.clip(np.nan_to_num(expected / (2 * (expected - decrease))), 0.1, 0.5) * (expected > 0)
-            old = self.weights[:, back]
-            spare[:, back] = np.nan_to_num(trial[:, back] - old) * share[problems.of_column][back]
-            trial[:, back], there.gradient[:, back] = old, self.gradient[:, back]
+        # Lingering damping would spoil the quadratic convergence that full precision needs.
+        decay = np.where(accepted, 0.3 * np.minimum(1, progress.gap**0.5) if self.precise else 0.3, 2)
+        damping = adapt_damping(self.damping, -slope, rise, length, decay[problems.of_column])
+        stuck = np.where(
+            progress.refusals > 2, abs(fall) / (moved + TINY), 0
+        )  # at least halves the next step
+        self.damping = np.fmax(damping, self.least_damping) + stuck[problems.of_column]
+
+        spare, back = self.weights, ~accepted[problems.of_column]
+        if refused := not accepted.all():
+            np.copyto(trial, self.weights, where=back)
+            np.copyto(there.gradient, self.gradient, where=back)
+        if refused or progress.memory.max() > 0.01:
+            memory = progress.memory[problems.of_column]
+            shares = np.where(back, 0.4, 1 - memory), np.where(back, 1, memory)
+            there.curvature = there.curvature.blend(shares[0], self.curvature, shares[1])
         self.weights, self.gradient, self.curvature = trial, there.gradient, there.curvature
-        progress.value, progress.decrease = np.where(accepted, value, progress.value), decrease
-        progress.refusals = np.where(accepted, 0, progress.refusals + 1)
         return spare
-
-    def _adapt_damping(self, fall: np.ndarray, rise: np.ndarray, length: np.ndarray, accepted: np.ndarray) -> None:
-        """Damp a column more if its slope had turned well upward by the end of the step, else less.
-
-        With one damping for a whole softmax, heavy-tailed data needed half as many passes again.
-        """
-        length = length + 1e-300
-        overshot = rise > 0.3 * abs(fall)
-        more = self.damping + np.minimum(rise / length, 10 * self.damping + abs(fall) / length)
-        less = np.where(accepted, np.where(rise < 0, DECAY2, DECAY), 2) * self.damping
-        self.damping = np.maximum(np.where(overshot, more, less), self.least_damping)

@@ -43,13 +43,17 @@ def learn_parents(dataset: Dataset, labels: list[Any], branching: int, seed: int
 def _class_sums(blocks: list[Block], n_classes: int) -> Any:
     total: Any = 0
     for block in blocks:
-        members = sp.csc_array((block.weights, block.labels, np.arange(len(block) + 1)), shape=(n_classes, len(block))).tocsr()
+        members = sp.csc_array(
+            (block.weights, block.labels, np.arange(len(block) + 1)), shape=(n_classes, len(block))
+        ).tocsr()
         sums = members @ (block.X.values if isinstance(block.X, DenseRows) else block.X.to_scipy())
         total = total + sums.astype(float)
     return total
 
 
-def _split(directions: Any, classes: np.ndarray, n_groups: int, random: np.random.Generator) -> list[np.ndarray]:
+def _split(
+    directions: Any, classes: np.ndarray, n_groups: int, random: np.random.Generator
+) -> list[np.ndarray]:
     """Groups of nearly equal size, by repeated two-means on the unit sphere."""
     if n_groups == 1:
         return [classes]
@@ -61,5 +65,8 @@ def _split(directions: Any, classes: np.ndarray, n_groups: int, random: np.rando
         affinity = points @ (a / (np.linalg.norm(a) + 1e-300) - b / (np.linalg.norm(b) + 1e-300))
         # Rounded, so that sums taken in another order give the same tree.
         order = np.argsort(-affinity.round(4), kind="stable")
-    halves = (np.sort(classes[order[:n_first]]), n_groups // 2), (np.sort(classes[order[n_first:]]), n_groups - n_groups // 2)
+    halves = (
+        (np.sort(classes[order[:n_first]]), n_groups // 2),
+        (np.sort(classes[order[n_first:]]), n_groups - n_groups // 2),
+    )
     return [group for half, n in halves for group in _split(directions, half, n, random)]

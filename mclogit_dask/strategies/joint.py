@@ -10,8 +10,9 @@ from ..engine.dataset import Dataset
 from ..engine.executor import Executor
 from ..engine.memory import gigabytes, require_memory
 from ..engine.summary import Summary
-from ..solvers.contract import Start
-from .objective import PAIRS_PER_ROW, Task, pairs_wanted
+from ..solvers.contract import Start, Stop
+from .curvature.plan import PAIRS_PER_ROW, pairs_wanted
+from .objective import Task
 from .outcome import ABSENT, Monitor, Outcome
 from .settings import Settings, newton_flops
 from .solving import Solved, cold_start, solve, warm_start
@@ -30,7 +31,9 @@ def require_room(summary: Summary, solver: str, executor: Executor) -> None:
     if solver == "newton":
         what = f"The exact Hessian of {K} classes and {p} features needs {gigabytes(8 * (width * p) ** 2)}"
         for where in {None, limit}:
-            require_memory(3 * 8 * (width * (p + 1)) ** 2, what, 'Use solver="newton-cg", which never forms it.', where)
+            require_memory(
+                3 * 8 * (width * (p + 1)) ** 2, what, 'Use solver="newton-cg", which never forms it.', where
+            )
     size = width * p * summary.dtype.itemsize
     what = f"A softmax of {K} classes and {p} features has {gigabytes(size)} of weights"
     cure = "Use fewer features, OvRClassifier(prune=...) or HierarchicalClassifier."
@@ -54,14 +57,20 @@ def fit_joint(
     task = Task(classes, np.array([len(classes)]), totals)
     pairs = pairs_wanted(dataset.sparse, basis.size, dataset.n_rows, totals.class_counts[classes], True).sum()
     row_pairs = min(len(classes), PAIRS_PER_ROW + 1)
-    pairs = min(pairs * (4 if settings.precise else 1), dataset.n_rows * row_pairs)
+    pairs = min(pairs * (10 if settings.precise else 1), dataset.n_rows * row_pairs)
     # A sampled step costs about 5,000 flops' time per pair, and a third of a millisecond of Python.
     size = len(classes) * basis.size
-    exact = solver == "newton" or (solver == "auto" and newton_flops(dataset.n_rows, size + 50) < 5000 * pairs + 3e7)
+    exact = solver == "newton" or (
+        solver == "auto" and newton_flops(dataset.n_rows, size + 50) < 5000 * pairs + 3e7
+    )
     task, penalty = replace(task, exact=exact), settings.penalty(basis, dataset.dtype)
 
     if saved := next(monitor.checkpoint.load("softmax"), None):
-        start = Start(basis.express(saved["coef"], saved["intercept"], dataset.dtype), saved["damping"], int(saved["iteration"]))
+        start = Start(
+            basis.express(saved["coef"], saved["intercept"], dataset.dtype),
+            saved["damping"],
+            int(saved["iteration"]),
+        )
     elif previous:
         start = warm_start(task, basis.express(*_solved_columns(*previous, live), dataset.dtype))
     else:
@@ -69,21 +78,31 @@ def fit_joint(
 
     def watch(point: Start, objective: float, gap: float) -> None:
         def state() -> dict[str, np.ndarray]:
-            coef, intercept = basis.restore(point.weights.copy(), np.dtype(np.float64) if basis.fragile else dataset.dtype)
-            return {"coef": coef, "intercept": intercept, "damping": point.damping, "iteration": np.array(point.iteration)}
+            coef, intercept = basis.restore(
+                point.weights.copy(), np.dtype(np.float64) if basis.fragile else dataset.dtype
+            )
+            return {
+                "coef": coef,
+                "intercept": intercept,
+                "damping": point.damping,
+                "iteration": np.array(point.iteration),
+            }
 
         share = min(1, max(0, math.log(gap + 1e-300) / math.log(min(settings.stop.aim, 0.5))))
         monitor.record(objective, gap, share, f"objective {objective:,.6g}, estimated gap {gap:.0e}")
         if point.iteration:
             monitor.checkpoint.update("softmax", state)
 
-    source, began = dataset.for_map_reduce(0 if exact else pairs / row_pairs / dataset.n_rows), time.perf_counter()
+    source, began = (
+        dataset.for_map_reduce(0 if exact else pairs / row_pairs / dataset.n_rows),
+        time.perf_counter(),
+    )
     stages: list[Solved] = []
     if with_hessian and not exact:  # cheap steps first, then exact ones
-        stages.append(solve(source, task, start, penalty, replace(settings, precise=False, tol=1e-6), watch))
-        task, start = replace(task, exact=True), warm_start(task, stages[0].solution.weights)
-        start = Start(start.weights, start.damping * 1e-4, int(stages[0].solution.iterations[0]))
-    stages.append(solve(source, task, start, penalty, settings, watch))
+        stages.append(solve(source, task, start, penalty, Stop(1e-6, 1e-6, settings.max_iter // 2), watch))
+        rough = stages[0].solution
+        task, start = replace(task, exact=True), warm_start(task, rough.weights, int(rough.iterations[0]))
+    stages.append(solve(source, task, start, penalty, settings.stop, watch))
     pass_seconds, ledger = sum(stage.pass_seconds for stage in stages), dataset.executor.ledger
     ledger.spend("hessian" if exact else "pass", pass_seconds)
     ledger.spend("solve", time.perf_counter() - began - pass_seconds)
@@ -93,11 +112,20 @@ def fit_joint(
     passes = sum(stage.columns_passed for stage in stages) // len(classes)
     route = f"map-reduce, {'newton' if exact else 'newton-cg'}"
     return JointOutcome(
-        coef.T, intercept, solution.objectives, solution.iterations, solution.statuses, passes, route, stages[-1].hessian
+        coef.T,
+        intercept,
+        solution.objectives,
+        solution.iterations,
+        solution.statuses,
+        passes,
+        route,
+        stages[-1].hessian,
     )
 
 
-def _all_columns(coef: np.ndarray, intercept: np.ndarray, live: np.ndarray, K: int) -> tuple[np.ndarray, np.ndarray]:
+def _all_columns(
+    coef: np.ndarray, intercept: np.ndarray, live: np.ndarray, K: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Add the classes that were left out for having no weight."""
     if len(live) == K:
         return coef, intercept
@@ -108,7 +136,9 @@ def _all_columns(coef: np.ndarray, intercept: np.ndarray, live: np.ndarray, K: i
     return all_coef, all_intercepts
 
 
-def _solved_columns(coef: np.ndarray, intercept: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _solved_columns(
+    coef: np.ndarray, intercept: np.ndarray, live: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The inverse of `_all_columns`, from coefficients (columns, p)."""
     if len(coef) == 1:
         return coef.T, intercept

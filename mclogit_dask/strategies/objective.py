@@ -1,8 +1,7 @@
 """Row blocks and a loss, as the objective that a solver sees."""
 
-import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,16 +9,16 @@ from ..engine.dataset import Source, Totals
 from ..kernels.losses import LOGISTIC
 from ..kernels.rows import join_rows
 from ..solvers.contract import Curvature, Evaluation, Problems
-from .passes import Loss, Request, Sample, Sampling, run_pass
-from .systems import BlockStore, ExactCurvature, SampledCurvature
+from .curvature.dense import BlockStore
+from .curvature.exact import ExactCurvature
+from .curvature.pairs import Pairs, joined
+from .curvature.plan import SamplePlan
+from .curvature.sampled import SampledCurvature
+from .messages import Loss, Request, Sample, Sampling
+from .passes import run_pass
 
-P = lambda k, v: float(os.environ.get(k, v))
-PAIRS_PER_ROW = P("PPR", 12)  # with 6, a softmax needed half as many passes again
-PAIRS_PER_FEATURE = P("PPF", 5)
-SAMPLE_BYTES = 120e6
-BLOCK_BYTES = 250e6
+BLOCK_BYTES = 250e6  # for the per-class blocks of all threads
 GRADIENT_BYTES = 200e6  # beyond three copies of the weights, for the threads' own gradients
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,6 @@ class Task:
     kind: int = LOGISTIC
     smoothing: float = 1.0
     exact: bool = False  # whether to form the exact Hessian
-    effort: float = 1.0
     against: np.ndarray | None = None  # each binary problem's negative weight, if not that of all other rows
     class_of: np.ndarray | None = None  # the class of each label in the blocks, if they differ
 
@@ -44,100 +42,100 @@ class Task:
     def sides(self) -> tuple[np.ndarray, np.ndarray]:
         """The weight for and against each column's class."""
         own = self.totals.class_weights[self.classes]
-        return own, np.maximum(self.totals.weight - own if self.against is None else self.against, 1e-12 * own)
+        return own, np.maximum(
+            self.totals.weight - own if self.against is None else self.against, 1e-12 * own
+        )
+
+    @property
+    def column_weights(self) -> np.ndarray:
+        """The weight of each column's rows, or of its smaller side: the scale of its curvature."""
+        own, rest = self.sides
+        return np.maximum(
+            own if self.coupled else np.minimum(own, rest), 0.1 * self.totals.weight / self.totals.count
+        )
+
+    def of_columns(self, columns: np.ndarray) -> "Task":
+        """Some of the binary problems."""
+        return replace(
+            self, classes=self.classes[columns], widths=self.widths[columns], against=self.sides[1][columns]
+        )
 
 
 class LinearObjective:
-    def __init__(self, source: Source, task: Task) -> None:
-        self.source, self.task = source, task
-        self.classes, self.problems = task.classes, Problems(task.widths)
-        self.coupled = self.problems.coupled
-        self.store = BlockStore(BLOCK_BYTES / (1 if self.coupled else 2))
+    def __init__(
+        self, source: Source, task: Task, cold: bool = False, masses: np.ndarray | None = None
+    ) -> None:
+        """`cold` promises that the first weights are zero but for the intercepts; `masses` are `last_masses`."""
+        self.source, self.task, self.cold = source, task, cold
+        self.column_weights, self.problems = task.column_weights, Problems(task.widths)
+        self.store = BlockStore(BLOCK_BYTES / (1 if task.coupled else 2))
         self.passes, self.columns_passed, self.seconds = 0, 0, 0.0
         self.hessian: np.ndarray | None = None
-        # The curvature that each column is expected to have, which sets its sampling threshold.
-        own, rest = task.sides
-        self.masses = own if self.coupled else 2 * (np.minimum(own, rest) if task.kind == LOGISTIC else own + rest)
-        self.columns, self.last_masses = np.arange(len(own)), self.masses.copy()
+        # The curvature that each column last had, or is expected to have, which sets its sampling threshold.
+        guess = (
+            self.column_weights * (1 if task.coupled else 2) if task.kind == LOGISTIC else 2 * sum(task.sides)
+        )
+        self.last_masses = guess if masses is None else masses
+        self._narrow_to(np.arange(len(task.classes)))
 
     def keep(self, problems: np.ndarray) -> None:
         columns = problems[self.problems.of_column]
-        self.classes, self.masses, self.columns = self.classes[columns], self.masses[columns], self.columns[columns]
         self.problems = Problems(self.problems.widths[problems])
+        self.store.keep(columns)
+        self._narrow_to(self.columns[columns])
+
+    def _narrow_to(self, columns: np.ndarray) -> None:
+        task, problems = self.task, self.problems
+        self.columns, classes = columns, task.classes[columns]
+        column_of = np.full(len(task.totals.class_counts), -1, np.int32)
+        column_of[classes] = np.arange(len(classes))
+        self.column_of = column_of if task.class_of is None else column_of[task.class_of]
+        self.rivals = problems.bounds[problems.of_column[:, None] + (0, 1)] if problems.coupled else None
+        self.plan = SamplePlan(self.source, problems, classes, task.totals.class_counts[classes])
 
     def losses(self, weights: np.ndarray) -> np.ndarray:
-        never, phases = np.full(len(self.classes), np.inf, weights.dtype), np.zeros(len(self.classes), weights.dtype)
-        request = Request(weights, self._loss(0), Sampling(never, phases, 1, 1, False))
-        return self.source.blocks.reduce(run_pass, request).losses
-
-    def _loss(self, caution: float) -> Loss:
-        task, problems = self.task, self.problems
-        column_of = np.full(len(task.totals.class_counts), -1, np.int32)
-        column_of[self.classes] = np.arange(len(self.classes))
-        column_of = column_of if task.class_of is None else column_of[task.class_of]
-        rivals = problems.bounds[problems.of_column[:, None] + (0, 1)] if self.coupled else None
-        return Loss(column_of, rivals, task.kind, task.smoothing, float(caution))
+        never = np.full(len(self.columns), np.inf, weights.dtype)
+        return self.source.blocks.reduce(
+            run_pass, self._request(weights, 0, Sampling(never, never, 1, 1, False))
+        ).losses
 
     def evaluate(self, weights: np.ndarray, effort: float, caution: float) -> Evaluation:
-        began, task = time.perf_counter(), self.task
-        loss = self._loss(caution)
-        sampling = None if task.exact else self._plan_sample(weights, effort * task.effort)
-        self.hessian = None
-        each = weights.nbytes + task.exact * 8 * weights.size**2
-        sums = self.source.blocks.reduce(run_pass, Request(weights, loss, sampling), 3 + int(GRADIENT_BYTES / each))
-        self.passes += 1
-        self.columns_passed += len(self.classes)
+        began, exact, self.hessian = time.perf_counter(), self.task.exact, None
+        sampling = (
+            None
+            if exact
+            else self.plan.sampling(weights, effort, self.last_masses[self.columns], self.passes)
+        )
+        most_threads = 3 + int(GRADIENT_BYTES / (weights.nbytes + exact * 8 * weights.size**2))
+        sums = self.source.blocks.reduce(run_pass, self._request(weights, caution, sampling), most_threads)
         curvature: Curvature
         if sampling:
-            self.masses = self.last_masses[self.columns] = np.maximum(sums.masses, sampling.thresholds)
-            curvature = self._assemble(sums.samples)
+            self.last_masses[self.columns] = np.maximum(sums.masses, sampling.thresholds)
+            curvature = SampledCurvature(self._pairs(sums.samples), self.store)
         else:
-            self.hessian = sums.hessian
-            curvature = ExactCurvature(sums.hessian)
+            curvature, self.hessian = ExactCurvature(sums.hessian), sums.hessian
+        self.passes += 1
+        self.columns_passed += len(self.columns)
         self.seconds += time.perf_counter() - began
         return Evaluation(sums.losses, np.require(sums.gradient, None, "CAW"), curvature)
 
-    def _plan_sample(self, weights: np.ndarray, effort: float) -> Sampling:
-        source, problems, d = self.source, self.problems, len(weights)
-        counts = self.task.totals.class_counts[self.classes]
-        pairs = pairs_wanted(source.sparse, d, source.n_rows, counts, self.coupled) * effort
-        row_bytes = 0 if source.whole else source.stored / source.n_rows * weights.itemsize * (1 + source.sparse)
-        budget = max(SAMPLE_BYTES, weights.nbytes) * effort**0.5
-        per_row = PAIRS_PER_ROW * effort
-        if self.coupled:
-            # Here the thresholds thin rows: every class gets the same share of its rows, but a rare one more.
-            widths = problems.widths[problems.of_column]
-            row_pairs = np.minimum(widths, per_row + 1)
-            rows, available = problems.sum(pairs / row_pairs)[problems.of_column], counts
-            share = np.maximum(rows, 2000 * effort) / problems.sum(counts)[problems.of_column]
-            wanted = np.maximum(share * counts, rows / widths / 2)
-            per_row = per_row if problems.widths.max() > per_row + 4 else 1e9
-        else:
-            wanted, available, row_pairs = pairs, np.full(len(pairs), source.n_rows), np.ones(len(pairs))
-        wanted = np.minimum(wanted, available)
-        wanted = wanted * min(1, budget / (wanted @ (row_pairs * (24 + 16 * source.sparse) + row_bytes) + 1))
-        thresholds = np.where(wanted < available, self.masses / np.maximum(wanted, 1), 1e-20 * self.masses)
-        phases = (self.classes * _GOLDEN + self.passes * 2**0.5) % 1
-        as_dtype = (values.astype(weights.dtype) for values in (thresholds, phases))
-        return Sampling(*as_dtype, per_row, wanted @ row_pairs, source.whole is None)
+    def _request(self, weights: np.ndarray, caution: float, sampling: Sampling | None) -> Request:
+        loss = Loss(self.column_of, self.rivals, self.task.kind, self.task.smoothing, float(caution))
+        return Request(weights, loss, sampling, self.cold and not self.passes)
 
-    def _assemble(self, samples: list[Sample]) -> SampledCurvature:
+    def _pairs(self, samples: list[Sample]) -> Pairs:
         samples.sort(key=lambda sample: sample.first_row)
         if self.source.whole:
             X, rows = self.source.whole.X, [sample.rows for sample in samples]
         else:
             pieces = [sample.X for sample in samples if sample.X]
             offsets = np.cumsum([0, *(piece.shape[0] for piece in pieces)]).tolist()
-            X, rows = join_rows(pieces), [sample.rows + at for sample, at in zip(samples, offsets, strict=False)]
-        columns, values = [sample.columns for sample in samples], [sample.values for sample in samples]
-        return SampledCurvature(X, *map(np.concatenate, (rows, columns, values)), self.coupled, self.source.threads, self.store)
-
-
-def pairs_wanted(sparse: bool, d: int, n_rows: int, class_counts: np.ndarray, coupled: bool) -> np.ndarray:
-    """How many pairs each class's curvature deserves. It is bounded by the features, however many the rows."""
-    if sparse:  # most features are rare, so nearly every row of the class tells something new
-        return np.minimum((PAIRS_PER_ROW + 1) * class_counts + P("SP0", 200), 100 * d + 1000)
-    # Beyond the least that gives a fair d × d block, as many as keep the solve cheap beside the pass.
-    cheap = n_rows / 280 * max(1, 32 / len(class_counts) if coupled else 1)
-    least = PAIRS_PER_FEATURE * (2 if coupled else 1) * d + 100
-    return np.full(len(class_counts), min(max(cheap, least), 100 * d + 1000))
+            X, rows = (
+                join_rows(pieces),
+                [sample.rows + at for sample, at in zip(samples, offsets, strict=False)],
+            )
+        columns, values = (
+            joined([sample.columns for sample in samples]),
+            joined([sample.values for sample in samples]),
+        )
+        return Pairs(X, joined(rows), columns, values, self.problems, self.source.threads)

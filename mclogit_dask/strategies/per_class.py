@@ -1,7 +1,6 @@
 """One-vs-rest: independent binary problems, a group of classes per task."""
 
 import math
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +18,8 @@ from .pieces import Assembly, Brief, Piece, Previous, solve_group, solve_stacked
 from .settings import Settings
 
 # Classes that share one read of X: whole vectors, and few enough for their weights to stay in cache.
-DENSE_GROUP, SPARSE_GROUP, SAMPLED_GROUP, MAP_REDUCE_GROUP = int(os.environ.get("DG", 64)), int(os.environ.get("SG", 32)), 16, 256
+DENSE_GROUP, SPARSE_GROUP, MAP_REDUCE_GROUP = 256, 32, 256
+STACKED_BYTES = 20e6  # of a group's subsampled rows, which are a copy
 WEIGHT_COPIES = 6  # that a solver holds at once
 
 
@@ -43,17 +43,27 @@ def require_room(summary: Summary, options: Options) -> None:
     K, p = len(summary.classes), summary.n_features
     size = (1 if options.prune or K == 2 else K) * p * summary.dtype.itemsize
     what = f"One-vs-rest with {K} classes and {p} features has {gigabytes(K * p * summary.dtype.itemsize)} of weights"
-    require_memory(1.2 * size + 20 * 8 * p, what, "Use fewer features, or prune= to keep only the large weights.")
+    require_memory(
+        2.1 * size + 20 * 8 * p, what, "Use fewer features, or prune= to keep only the large weights."
+    )
 
 
 def fit_per_class(
-    dataset: Dataset, settings: Settings, options: Options, multilabel: bool, dtype: np.dtype, monitor: Monitor, previous: Previous
+    dataset: Dataset,
+    settings: Settings,
+    options: Options,
+    multilabel: bool,
+    dtype: np.dtype,
+    monitor: Monitor,
+    previous: Previous,
 ) -> Outcome:
     """One problem per class; two exclusive classes make one problem, which is the second's."""
     totals, executor = dataset.totals, dataset.executor
     K = len(totals.class_counts)
     first = int(K == 2 and not multilabel)
-    assembly = Assembly((K - first, len(dataset.basis.mean)), K - first, dtype, options.prune > 0, monitor, "classes")
+    assembly = Assembly(
+        (K - first, len(dataset.basis.mean)), K - first, dtype, options.prune > 0, monitor, "classes"
+    )
     if settings.fit_intercept or not multilabel:
         # With nothing on one side the intercept would run to infinity.
         never, always = totals.class_weights[first:] == 0, totals.class_counts[first:] == totals.count
@@ -65,16 +75,27 @@ def fit_per_class(
 
     rates = None
     if options.negative_ratio:
-        rates = np.minimum(1, options.negative_ratio * totals.class_counts / np.maximum(totals.count - totals.class_counts, 1))
+        rates = np.minimum(
+            1,
+            options.negative_ratio * totals.class_counts / np.maximum(totals.count - totals.class_counts, 1),
+        )
         rates[rates == 0] = 1
     size = options.classes_per_task or _group_size(dataset, len(waiting), rates is not None)
+    if rates is not None and not options.classes_per_task:
+        share = (rates + totals.class_counts / totals.count).mean()
+        size = max(1, min(size, int(STACKED_BYTES / (share * dataset.nbytes))))
     idle = math.ceil(len(waiting) / size) < executor.slots and not options.classes_per_task
     by_map_reduce = not dataset.fits_in_a_task or (executor.remote and idle and dataset.nbytes > WHOLE_BYTES)
     if by_map_reduce and rates is None:
         size = max(size, min(MAP_REDUCE_GROUP, _affordable_group(dataset) // 2))
     groups = [waiting[group] for group in tiles(len(waiting), size)]
     threads = 1 if executor.remote else max(1, executor.slots // max(len(groups), 1))
-    shared = _Shared(Brief(settings, dataset.basis, dataset.dtype, dtype, options.prune, threads), totals, options.kind, rates)
+    shared = _Shared(
+        Brief(settings, dataset.basis, dataset.dtype, dtype, options.prune, threads),
+        totals,
+        options.kind,
+        rates,
+    )
     jobs = [(group + first, take_columns(previous, group)) for group in groups]
 
     def deliver(piece: Piece) -> None:
@@ -89,9 +110,11 @@ def fit_per_class(
 
 
 def _group_size(dataset: Dataset, n_classes: int, sampled: bool) -> int:
-    size = SAMPLED_GROUP if sampled else SPARSE_GROUP if dataset.sparse else DENSE_GROUP
-    fair_share = 16 * math.ceil(n_classes / (16 * dataset.executor.slots))
-    return max(1, min(size, fair_share, _affordable_group(dataset)))
+    size = SPARSE_GROUP * (2 if sampled else 1) if dataset.sparse else DENSE_GROUP
+    size, slots = max(1, min(size, _affordable_group(dataset))), dataset.executor.slots
+    # Every thread gets equally many groups, in whole vectors.
+    even = n_classes / (slots * math.ceil(n_classes / (slots * size))) if n_classes else 1
+    return min(size, 16 * math.ceil(even / 16))
 
 
 def _affordable_group(dataset: Dataset) -> int:

@@ -10,8 +10,10 @@ from ..engine.basis import Basis
 from ..engine.block import Block, join_blocks
 from ..engine.dataset import Source
 from ..engine.memory import Measured
+from ..kernels.losses import SMOOTHED_HINGE
 from ..kernels.threads import Threads, tiles
 from ..solvers.contract import Status
+from .hinge import solve_hinge
 from .objective import Task
 from .outcome import Monitor, Outcome
 from .settings import Settings
@@ -52,7 +54,12 @@ def take_columns(previous: Previous, columns: np.ndarray) -> Previous:
 
 
 def solve_group(
-    source: Source, brief: Brief, task: Task, problems: np.ndarray, previous: Previous, features: np.ndarray | None = None
+    source: Source,
+    brief: Brief,
+    task: Task,
+    problems: np.ndarray,
+    previous: Previous,
+    features: np.ndarray | None = None,
 ) -> Piece:
     """Solve `task`, whose basis covers only these `features` of the user's if they are given."""
     basis, penalty = brief.basis, brief.settings.penalty(brief.basis, brief.work_dtype)
@@ -62,7 +69,9 @@ def solve_group(
         start = warm_start(task, basis.express(coef.T, previous[1], brief.work_dtype))
     else:
         start = cold_start(task, penalty, basis.intercept)
-    solved = solve(source, task, start, penalty, brief.settings)
+    solved = (solve_hinge if task.kind == SMOOTHED_HINGE else solve)(
+        source, task, start, penalty, brief.settings.stop
+    )
     solution = solved.solution
     coef, intercept = basis.restore(solution.weights, brief.model_dtype)
     coef = coef.T
@@ -70,12 +79,17 @@ def solve_group(
         columns, kept = np.nonzero(abs(coef) >= brief.prune if brief.prune else coef)
         indptr = columns.searchsorted(np.arange(len(coef) + 1))
         indices = (kept if features is None else features[kept]).astype(np.int32)
-        coef = sp.csr_array((coef[columns, kept], indices, indptr.astype(np.int32)), shape=(len(coef), indices.max(initial=0) + 1))
+        coef = sp.csr_array(
+            (coef[columns, kept], indices, indptr.astype(np.int32)),
+            shape=(len(coef), indices.max(initial=0) + 1),
+        )
     ends = solution.objectives, solution.gaps, solution.iterations, solution.statuses
     return Piece(task.classes, coef, intercept, problems, *ends, solved.columns_passed)
 
 
-def solve_stacked(blocks: list[Block], brief: Brief, task: Task, problems: np.ndarray, previous: Previous) -> Piece:
+def solve_stacked(
+    blocks: list[Block], brief: Brief, task: Task, problems: np.ndarray, previous: Previous
+) -> Piece:
     """Solve a group on rows of its own, and so only for the features that those rows use."""
     block = join_blocks(blocks)
     X, coordinates = block.X.without_empty_columns()
@@ -89,13 +103,16 @@ class Assembly:
     """Collects pieces as they arrive, saving each, into one model of `shape` (columns, p)."""
 
     def __init__(
-        self, shape: tuple[int, int], n_problems: int, dtype: np.dtype, sparse: bool, monitor: Monitor, noun: str
+        self,
+        shape: tuple[int, int],
+        n_problems: int,
+        dtype: np.dtype,
+        sparse: bool,
+        monitor: Monitor,
+        noun: str,
     ) -> None:
         self.shape, self.dtype, self.monitor, self.noun = shape, dtype, monitor, noun
-        # Columns are stored as they arrive and put in order at the end: scattered writes are slow.
-        self.arrived: list[np.ndarray] = []
-        self.filled = 0
-        self.coef: Any = [] if sparse else np.zeros(shape[::-1], dtype)
+        self.sparse, self.pieces = sparse, list[Piece]()
         self.intercept = np.zeros(shape[0], dtype)
         self.done, self.objectives = np.zeros(n_problems, bool), np.zeros(n_problems)
         self.iterations, self.statuses = np.zeros(n_problems, int), np.full(n_problems, Status.CONVERGED)
@@ -109,20 +126,16 @@ class Assembly:
         self._insert(piece)
         self.columns_passed += piece.columns_passed
         done, total = np.count_nonzero(self.done), len(self.done)
-        self.monitor.record(self.objectives.sum(), piece.gaps.max(), done / total, f"{done} of {total} {self.noun}")
+        self.monitor.record(
+            self.objectives.sum(), piece.gaps.max(), done / total, f"{done} of {total} {self.noun}"
+        )
 
     def _insert(self, piece: Piece) -> None:
-        coef, place = piece.coef, slice(self.filled, self.filled + len(piece.columns))
-        if sp.issparse(coef):
-            coef = sp.csr_array((coef.data, coef.indices, coef.indptr), shape=(len(piece.columns), self.shape[1]))
-        if isinstance(self.coef, list):
-            self.coef.append(sp.csr_array(coef))
-        elif sp.issparse(coef):
-            self.coef[coef.indices, np.arange(place.start, place.stop).repeat(np.diff(coef.indptr))] = coef.data
-        else:
-            self.coef[:, place] = coef.T
-        self.arrived.append(piece.columns)
-        self.filled = place.stop
+        if sp.issparse(coef := piece.coef):  # it is only as wide as its last non-zero
+            coef = sp.csr_array(
+                (coef.data, coef.indices, coef.indptr), shape=(len(piece.columns), self.shape[1])
+            )
+        self.pieces.append(replace(piece, coef=sp.csr_array(coef) if self.sparse else coef))
         self.intercept[piece.columns] = piece.intercept
         at = piece.problems
         self.done[at], self.objectives[at] = True, piece.objectives
@@ -130,20 +143,29 @@ class Assembly:
 
     def finish(self, route: str, threads: Threads) -> Outcome:
         """Columns that never arrived have zero weights."""
-        (n_columns, p), coef = self.shape, self.coef
-        position = np.full(n_columns, self.filled)
-        position[np.concatenate([np.empty(0, int), *self.arrived])] = np.arange(self.filled)
-        if isinstance(coef, list):
-            coef = sp.vstack([*coef, sp.csr_array((1, p), dtype=self.dtype)], format="csr")[position]
+        (n_columns, p), pieces = self.shape, self.pieces
+        columns = np.concatenate([np.empty(0, int), *(piece.columns for piece in pieces)])
+        position = np.full(n_columns, len(columns))
+        position[columns] = np.arange(len(columns))
+        if self.sparse or any(sp.issparse(piece.coef) for piece in pieces):
+            parts = [*(sp.csr_array(piece.coef) for piece in pieces), sp.csr_array((1, p), dtype=self.dtype)]
+            coef = sp.vstack(parts, format="csr")[position]
+            coef = coef if self.sparse else coef.toarray(order="F")
         else:
+            coef = np.empty((n_columns, p), self.dtype, order="F")
+            parts = [*(piece.coef.T for piece in pieces), np.zeros((p, 1), self.dtype)]
 
-            def reorder(features: slice) -> None:
-                for rows in tiles(features.stop - features.start, 50_000 // n_columns + 1):
-                    self.coef[features][rows] = self.coef[features][rows].take(position, axis=1)
+            def fill(
+                features: slice,
+            ) -> None:  # in tiles, since scattered writes to the whole matrix are slow
+                for tile in tiles(features.stop - features.start, 150_000 // n_columns + 1):
+                    rows = slice(features.start + tile.start, features.start + tile.stop)
+                    np.hstack([part[rows] for part in parts]).take(
+                        position, axis=1, out=coef.T[rows], mode="wrap"
+                    )
 
-            threads.split(reorder, p, coef.size)
-            coef = coef.T
-        passes = round(self.columns_passed / max(self.filled, 1))
+            threads.split(fill, p, coef.size)
+        passes = round(self.columns_passed / max(len(columns), 1))
         return Outcome(coef, self.intercept, self.objectives, self.iterations, self.statuses, passes, route)
 
 
@@ -157,5 +179,7 @@ def _to_arrays(piece: Piece) -> dict[str, Any]:
 def _from_arrays(arrays: dict[str, Any]) -> Piece:
     if "indptr" in arrays:
         indices, indptr = arrays.pop("indices"), arrays.pop("indptr")
-        arrays["coef"] = sp.csr_array((arrays["coef"], indices, indptr), shape=(len(indptr) - 1, indices.max(initial=0) + 1))
+        arrays["coef"] = sp.csr_array(
+            (arrays["coef"], indices, indptr), shape=(len(indptr) - 1, indices.max(initial=0) + 1)
+        )
     return Piece(**arrays)

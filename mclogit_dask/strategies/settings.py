@@ -14,11 +14,10 @@ import numpy as np
 from ..engine.basis import Basis
 from ..engine.summary import Summary
 from ..engine.survey import Layout
-from ..solvers.contract import Penalty, Stop
+from ..solvers.contract import FULL_PRECISION, Penalty, Stop
 
 SMALL_FLOPS = 2e9  # an exact Newton iteration below this makes a fit small, and small fits are solved fully
-FULL_PRECISION = 1e-20  # as a relative gap, which leaves the coefficients about ten digits
-FLOAT32_TOL = 1e-6
+FLOAT32_TOL = 1e-5  # the least gap that float32 sums resolve; float32 coefficients can hold its square
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,13 @@ class Settings:
         n, p, n_classes = summary.n_rows, summary.n_features, len(summary.classes)
         # Nanoseconds, roughly. Whitening is allowed the time of ten passes; it would mix up an L1 penalty.
         whitening, one_pass = 0.027 * n * p * p + 0.15 * p**3, 0.017 * n * p * max(n_classes, 8)
-        whiten = not summary.sparse and not (self.l1_ratio and self.C < np.inf) and whitening < 10 * one_pass + 2e7
+        whiten = (
+            not summary.sparse and not (self.l1_ratio and np.inf > self.C) and whitening < 10 * one_pass + 2e7
+        )
         return Layout(np.dtype(np.float32 if single else np.float64), self.fit_intercept, whiten)
 
     def model_dtype(self, summary: Summary, basis: Basis) -> np.dtype:
-        single = summary.dtype == np.float32 and self.tol >= FLOAT32_TOL and not basis.fragile
+        single = summary.dtype == np.float32 and self.tol >= FLOAT32_TOL**2 and not basis.fragile
         return np.dtype(np.float32 if single else np.float64)
 
 

@@ -54,7 +54,9 @@ def parents_from_paths(labels: list[Any], separator: str) -> dict[Any, Any]:
     parents: dict[Any, Any] = {}
     for label in labels:
         if not isinstance(label, str):
-            raise ValueError(f"With separator={separator!r} labels must be text, but one is {label!r}. Pass hierarchy= instead.")
+            raise ValueError(
+                f"With separator={separator!r} labels must be text, but one is {label!r}. Pass hierarchy= instead."
+            )
         names = label.split(separator)
         prefixes = [separator.join(names[: depth + 1]) for depth in range(len(names))]
         parents.update({child: parent for parent, child in pairwise([None, *prefixes])})
@@ -84,10 +86,23 @@ def build_tree(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarr
             bounds.append(edges[-1] + 1)
         if own is not None:
             class_nodes[own], class_edges[own], targets[edges[0]], ends[edges[0]] = node, edges[0], ~own, node
-        stack.extend(reversed([(child, node, edge) for child, edge in zip(below, edges[own is not None :], strict=False)]))
+        stack.extend(
+            reversed(
+                [(child, node, edge) for child, edge in zip(below, edges[own is not None :], strict=False)]
+            )
+        )
     per_edge = (np.array([values[edge] for edge in range(bounds[-1])]) for values in (targets, ends))
     nodes = np.fromiter(names, object, len(names))
-    return Tree(nodes, np.array(node_parents), np.array(node_edges), class_nodes, class_edges, np.array(bounds), *per_edge, ends[-1])  # type: ignore[call-arg,arg-type]
+    return Tree(
+        nodes,
+        np.array(node_parents),
+        np.array(node_edges),
+        class_nodes,
+        class_edges,
+        np.array(bounds),
+        *per_edge,
+        ends[-1],
+    )  # type: ignore[call-arg,arg-type]
 
 
 def _children(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarray) -> dict[Any, list[Any]]:
@@ -117,7 +132,9 @@ def _refuse_cycles(parents: Mapping[Any, Any]) -> None:
         while node not in sound:
             if node in trail:
                 cycle = " -> ".join(map(repr, [*list(trail)[list(trail).index(node) :], node]))
-                raise ValueError(f"The hierarchy has a cycle: {cycle}. A top node has no parent, or the parent None.")
+                raise ValueError(
+                    f"The hierarchy has a cycle: {cycle}. A top node has no parent, or the parent None."
+                )
             trail[node] = None
             node = parents.get(node)
         sound.update(trail)

@@ -3,7 +3,6 @@
 Small decisions are packed side by side, with their rows stacked, so that they share one solver's overhead.
 """
 
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,8 +17,8 @@ from .pieces import Assembly, Brief, Piece, Previous, solve_group, solve_stacked
 from .settings import Settings
 from .taxonomy import Tree
 
-PACK_COLUMNS = int(os.environ.get("PC", 32))
-PACK_VALUES = int(os.environ.get("PV", 1_000_000))  # of X
+PACK_COLUMNS = 48
+PACK_VALUES = 1_000_000  # of X
 WORTH_MAP_REDUCE = 2e7  # values of X
 
 
@@ -38,7 +37,9 @@ def decision_sizes(tree: Tree, class_counts: np.ndarray) -> tuple[np.ndarray, np
     return Problems(widths).sum(np.bincount(edges, class_counts[classes])), np.where(widths == 2, 1, widths)
 
 
-def fit_tree(dataset: Dataset, settings: Settings, tree: Tree, dtype: np.dtype, monitor: Monitor, previous: Previous) -> Outcome:
+def fit_tree(
+    dataset: Dataset, settings: Settings, tree: Tree, dtype: np.dtype, monitor: Monitor, previous: Previous
+) -> Outcome:
     """Returns one row of coefficients per edge; the first of a binary decision's two is zero."""
     executor, totals = dataset.executor, dataset.totals
     rows, widths = decision_sizes(tree, totals.class_counts)
@@ -58,7 +59,9 @@ def fit_tree(dataset: Dataset, settings: Settings, tree: Tree, dtype: np.dtype, 
     for wave, selection in _waves(dataset, packer, small):
         packs = [packer.pack(group) for group in _groups(wave, widths, share * dataset.stored)]
         packs.sort(key=lambda pack: -rows[pack.decisions].sum())
-        executor.run(_fit_in_task, selection.for_tasks(), (brief, len(totals.class_counts)), packs, assembly.add)
+        executor.run(
+            _fit_in_task, selection.for_tasks(), (brief, len(totals.class_counts)), packs, assembly.add
+        )
     routes = ["map-reduce"] * bool(large.any()) + ["tasks"] * bool(len(small))
     return assembly.finish(" and ".join(routes) or "tasks", executor.threads)
 
@@ -68,7 +71,10 @@ class _Packer:
         self.bounds, self.previous, self.class_counts = tree.bounds, previous, totals.class_counts
         self.edges, self.classes = tree.memberships()
         self.starts = self.edges.searchsorted(tree.bounds)
-        by_edge = (np.bincount(self.edges, values[self.classes]) for values in (totals.class_counts, totals.class_weights))
+        by_edge = (
+            np.bincount(self.edges, values[self.classes])
+            for values in (totals.class_counts, totals.class_weights)
+        )
         self.totals = Totals(totals.count, totals.weight, *by_edge)
 
     def members(self, decisions: np.ndarray) -> np.ndarray:
@@ -83,7 +89,9 @@ class _Packer:
             labels = np.where(np.isin(labels, first), ~(labels + 1), labels)
         else:
             task = Task(np.unique(labels), widths, self.totals)
-        return _Pack(decisions, task, self.classes[members], labels, take_columns(self.previous, task.classes))
+        return _Pack(
+            decisions, task, self.classes[members], labels, take_columns(self.previous, task.classes)
+        )
 
 
 def _groups(decisions: np.ndarray, widths: np.ndarray, values: np.ndarray) -> list[np.ndarray]:

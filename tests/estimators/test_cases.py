@@ -74,7 +74,13 @@ class TestEveryStrategy:
 
     def test_unknown_chunk_sizes(self, estimator, expected):
         table = dd.from_pandas(pd.DataFrame({"x": X[:, 0], "y": y}), npartitions=3)
-        for labels in (table["y"].astype(str), table["y"].values, table["y"].repartition(npartitions=2), da.from_array(y, 3), y):
+        for labels in (
+            table["y"].astype(str),
+            table["y"].values,
+            table["y"].repartition(npartitions=2),
+            da.from_array(y, 3),
+            y,
+        ):
             close(estimator().fit(table[["x"]].values, labels).predict_proba(X)[4], expected)
 
     def test_equally_many_chunks_of_other_lengths(self, estimator, expected):
@@ -134,7 +140,9 @@ def test_separable_classes(form):
             assert np.isfinite(p4(estimator(C=np.inf), form, X[:6], labels)).all()
 
 
-@pytest.mark.parametrize("class_weight, expected", [(None, [0.68157, 0.27340, 0.04504]), ("balanced", [0.48095, 0.45052, 0.06853])])
+@pytest.mark.parametrize(
+    "class_weight, expected", [(None, [0.68157, 0.27340, 0.04504]), ("balanced", [0.48095, 0.45052, 0.06853])]
+)
 def test_weights_against_repeated_rows(form, class_weight, expected):
     weights, model = [2, 1, 0, 1, 3, 1, 1, 2, 1, 1], SoftmaxClassifier(class_weight=class_weight)
     close(p4(model, form, sample_weight=weights), expected)
@@ -154,7 +162,10 @@ def test_warm_start(estimator, labels, form):
 
 
 def test_leaves_at_mixed_depths(form):
-    close(p4(HierarchicalClassifier(hierarchy={0: "root", "g": "root", 1: "g", 2: "g"}), form), [0.57354, 0.37846, 0.04801])
+    close(
+        p4(HierarchicalClassifier(hierarchy={0: "root", "g": "root", 1: "g", 2: "g"}), form),
+        [0.57354, 0.37846, 0.04801],
+    )
 
 
 def test_one_name_under_two_parents():
@@ -176,7 +187,9 @@ def test_no_rows_by_classes_temporary(estimator):
 
 def test_the_textbook_iris_example():
     rows, labels = load_iris(return_X_y=True)
-    train, test, train_labels, test_labels = train_test_split(rows[:, 2:], labels, test_size=0.2, random_state=42)
+    train, test, train_labels, test_labels = train_test_split(
+        rows[:, 2:], labels, test_size=0.2, random_state=42
+    )
     scaler = StandardScaler().fit(train)
     model = OvRClassifier().fit(scaler.transform(train), train_labels)
     assert model.coef_.shape == (3, 2)

@@ -1,0 +1,104 @@
+"""Rows times weights, and the transpose, in the shapes that a general matrix product serves badly.
+
+That is CSR rows, a single column of weights, and rows that each meet only a column of their own.
+"""
+
+import numpy as np
+
+from .jit import kernel
+from .matmul import STRIP_REGISTERS, add_scaled, dot
+from .simd import lanes, load, prefetch, store, zeros
+
+LOOKAHEAD = 12  # non-zeros between asking for a row of weights and using it
+
+
+@kernel
+def dense_times_vector(X: np.ndarray, w: np.ndarray, out: np.ndarray) -> None:
+    d = X.shape[1]
+    for row in range(len(X)):
+        out[row, 0] = dot(X, row * d, w, 0, d)
+
+
+@kernel
+def add_vector_times_dense(X: np.ndarray, r: np.ndarray, g: np.ndarray) -> None:
+    d, zero = X.shape[1], zeros(X, 4)
+    for column in range(0, d, lanes(zero)):
+        sums = load(g, column, d - column, zero)
+        for row in range(len(X)):
+            sums += load(X, row * d + column, d - column, zero) * r[row, 0]
+        store(g, column, d - column, sums)
+
+
+@kernel
+def csr_times_dense(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, W: np.ndarray, out: np.ndarray
+) -> None:
+    width, zero = W.shape[1], zeros(W, STRIP_REGISTERS)
+    for row in range(len(out)):
+        run = range(np.uintp(indptr[row]), np.uintp(indptr[row + 1]))
+        if width == 1:
+            score = W.dtype.type(0)
+            for at in run:
+                score += data[at] * W[np.uint32(indices[at]), 0]
+            out[row, 0] = score
+            continue
+        for column in range(0, width, lanes(zero)):
+            sums = zero
+            for at in run:
+                sums += load(W, indices[at] * width + column, width - column, zero) * data[at]
+            store(out, row * width + column, width - column, sums)
+
+
+@kernel
+def add_csr_transposed_times_dense(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, R: np.ndarray, G: np.ndarray
+) -> None:
+    width, last = R.shape[1], len(indices) - 1
+    for row in range(len(R)):
+        for at in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
+            if width == 1:
+                G[np.uint32(indices[at]), 0] += data[at] * R[row, 0]
+            else:
+                prefetch(G, indices[min(np.intp(at) + LOOKAHEAD, last)] * width)
+                add_scaled(G, indices[at] * width, data[at], R, row * width, width)
+
+
+@kernel
+def dense_own_scores(X: np.ndarray, V: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    d, scores = X.shape[1], np.empty(len(X), X.dtype)
+    for row, column in enumerate(columns):
+        scores[row] = dot(X, row * d, V, column * d, d) if column >= 0 else 0
+    return scores
+
+
+@kernel
+def add_dense_own(X: np.ndarray, residuals: np.ndarray, columns: np.ndarray, sums: np.ndarray) -> None:
+    d = X.shape[1]
+    for row, column in enumerate(columns):
+        if column >= 0:
+            add_scaled(sums, column * d, residuals[row], X, row * d, d)
+
+
+@kernel
+def csr_own_scores(
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, W: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    scores = np.zeros(len(columns), data.dtype)
+    for row, column in enumerate(columns):
+        for at in range(np.uintp(indptr[row]), np.uintp(indptr[row + (column >= 0)])):
+            scores[row] += data[at] * W[np.uint32(indices[at]), np.uint32(column)]
+    return scores
+
+
+@kernel
+def add_csr_own(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    residuals: np.ndarray,
+    columns: np.ndarray,
+    G: np.ndarray,
+) -> None:
+    for row, column in enumerate(columns):
+        for at in range(np.uintp(indptr[row]), np.uintp(indptr[row + (column >= 0)])):
+            G[np.uint32(indices[at]), np.uint32(column)] += data[at] * residuals[row]

@@ -1,0 +1,35 @@
+"""The Newton step under an L1 penalty: coordinate descent over the active set."""
+
+import numpy as np
+
+from ..kernels.coordinate import LASSO, PULL, SHIFT, STEP, WEIGHT, nonzero_entries
+from .contract import Curvature, Goal, Penalty
+
+MOST_ROUNDS = 50
+
+
+def lasso_step(
+    curvature: Curvature,
+    descent: np.ndarray,
+    weights: np.ndarray,
+    penalty: Penalty,
+    damping: np.ndarray,
+    goal: Goal,
+) -> None:
+    """Overwrite `descent` with the step. A weight that the penalty holds at zero has no descent, and costs nothing."""
+    features, offsets = nonzero_entries(descent)
+    columns, problems = np.arange(len(damping)).repeat(np.diff(offsets)), goal.problems
+    entries = np.zeros((len(features), 5), descent.dtype)
+    now, pull = weights[features, columns], descent[features, columns]
+    entries[:, WEIGHT], entries[:, LASSO] = now, penalty.lasso[features]
+    entries[:, PULL] = pull + entries[:, LASSO] * np.sign(np.where(now != 0, now, pull))
+    entries[:, SHIFT] = penalty.ridge[features] + damping[columns] * penalty.metric[features]
+
+    sweep, gained = curvature.sweeper(features, offsets, entries), np.zeros(len(problems))
+    negligible = (goal.negligible / problems.widths)[problems.of_column]
+    for _ in range(MOST_ROUNDS if problems.coupled else 1):
+        gain = problems.sum(sweep(goal.accuracy**2 / (20 if problems.coupled else 200), negligible))
+        gained += gain
+        if not goal.unmet(4 * gain, gained, gained).any():
+            break
+    descent[features, columns] = entries[:, STEP]

@@ -1,0 +1,63 @@
+"""The exact Hessian of one problem, solved by Cholesky.
+
+Damping makes a softmax's flat direction, the same shift of every class, definite; the solver then removes it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+
+from ...kernels.coordinate import SHIFT
+from ...kernels.rows import DenseRows
+from ...kernels.threads import Threads
+from ...solvers.contract import Goal, Penalty, Problems, Sweep
+from .dense import BlockStore
+from .pairs import Pairs
+from .sampled import SampledCurvature
+
+
+@dataclass
+class ExactCurvature:
+    lower: np.ndarray  # the Hessian's lower triangle; column c of the weights has rows c * d:(c + 1) * d
+
+    def step(self, descent: np.ndarray, penalty: Penalty, damping: np.ndarray, goal: Goal) -> None:
+        factor = _factorise(self.lower, (penalty.ridge + damping[:, None] * penalty.metric).ravel())
+        descent[:] = dpotrs(factor, descent.T.ravel(), lower=False)[0].reshape(descent.shape[::-1]).T
+
+    def sweeper(self, features: np.ndarray, offsets: np.ndarray, entries: np.ndarray) -> Sweep:
+        """The rows of the active set's Cholesky factor are a sample that has exactly its curvature."""
+        width, n = len(offsets) - 1, len(features)
+        active = features + (np.arange(width) * (len(self.lower) // width)).repeat(np.diff(offsets))
+        entries[:, SHIFT] /= 2
+        U = np.triu(_factorise(self.lower[np.ix_(active, active)], entries[:, SHIFT])).astype(
+            entries.dtype, order="C"
+        )
+        rows = np.arange(n, dtype=np.int32)
+        pairs = Pairs(DenseRows(U), rows, 0 * rows, np.ones(n, U.dtype), Problems(np.ones(1, int)), Threads())
+        sweep = SampledCurvature(pairs, BlockStore(0)).sweeper(rows, np.array([0, n]), entries)
+        return lambda precision, negligible: (
+            sweep(precision, negligible.sum(keepdims=True)).repeat(width) / width
+        )
+
+    def keep(self, columns: np.ndarray, problems: Problems) -> "ExactCurvature":
+        return self
+
+    def blend(
+        self, share: np.ndarray, earlier: "ExactCurvature", earlier_share: np.ndarray
+    ) -> "ExactCurvature":
+        earlier.lower *= earlier_share[0] / share[0]  # in place, since these can be gigabytes
+        earlier.lower += self.lower
+        earlier.lower *= share[0]
+        return earlier
+
+
+def _factorise(lower: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """The upper triangle of U, with U'U = lower + diag(shifts)."""
+    H = np.empty_like(lower)
+    for margin in (1e-14, 1e-10, 1e-6, 1e-2):  # rounding can leave a flat direction just negative
+        H[:] = lower
+        H.flat[:: len(H) + 1] = lower.diagonal() * (1 + margin) + shifts
+        if not len(H) or not dpotrf(H.T, lower=False, clean=False, overwrite_a=True)[1]:
+            break
+    return H.T

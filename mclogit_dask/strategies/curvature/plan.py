@@ -1,0 +1,69 @@
+"""How much of the curvature a pass should sample. It is bounded by the model's size, however many the rows."""
+
+import numpy as np
+
+from ...engine.dataset import Source
+from ...solvers.contract import Problems
+from ..messages import Sampling
+
+PAIRS_PER_ROW = 12  # of a softmax; with 6 it needed half as many passes again
+PAIRS_PER_FEATURE = 5.5  # of a dense binary problem; each step then cuts the gap about tenfold
+SAMPLE_BYTES = 120e6  # or the size of the weights, if that is more
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def pairs_wanted(sparse: bool, d: int, n_rows: int, class_counts: np.ndarray, coupled: bool) -> np.ndarray:
+    """How many pairs each class's curvature deserves."""
+    most = 100 * d + 1000
+    if sparse:  # most features are rare, so nearly every row of the class tells something new
+        return np.minimum((PAIRS_PER_ROW + 1) * class_counts + 200, most)
+    # Beyond the least that gives a fair d × d block, as many as keep the solve cheap beside the pass.
+    cheap = n_rows / 280 * max(1, 32 / len(class_counts) if coupled else 1)
+    least = PAIRS_PER_FEATURE * (2 if coupled else 1) * d + 100
+    return np.full(len(class_counts), min(max(cheap, least), most))
+
+
+class SamplePlan:
+    """Thresholds for a binary problem thin its pairs; those for a softmax thin each class's rows."""
+
+    def __init__(self, source: Source, problems: Problems, classes: np.ndarray, counts: np.ndarray) -> None:
+        self.source, self.problems, self.classes, self.counts = source, problems, classes, counts
+        self._by_effort: dict[float, tuple[np.ndarray, float, float]] = {}
+
+    def sampling(self, weights: np.ndarray, effort: float, masses: np.ndarray, turn: int) -> Sampling:
+        """Each `turn` draws afresh, so that the errors of successive steps do not add up."""
+        if effort not in self._by_effort:
+            self._by_effort[effort] = self._sizes(weights, effort)
+        shares, per_row, expected = self._by_effort[effort]
+        thresholds, phases = masses * shares, (self.classes * _GOLDEN + turn * 2**0.5) % 1
+        with_rows = self.source.whole is None
+        return Sampling(
+            thresholds.astype(weights.dtype), phases.astype(weights.dtype), per_row, expected, with_rows
+        )
+
+    def _sizes(self, weights: np.ndarray, effort: float) -> tuple[np.ndarray, float, float]:
+        """Each threshold as a share of its column's curvature, the pairs per row, and the pairs in all."""
+        source, problems, counts = self.source, self.problems, self.counts
+        pairs = effort * pairs_wanted(source.sparse, len(weights), source.n_rows, counts, problems.coupled)
+        per_row = PAIRS_PER_ROW * effort
+        if (
+            source.sparse
+        ):  # a sparse pair costs as much as 30 classes of a pass, so a narrow softmax takes fewer
+            per_row *= np.clip((problems.widths.max() / 400) ** 0.5, 0.45, 1)
+        if problems.coupled:
+            # Every class gets the same share of its rows, but a rare one more.
+            widths = problems.widths[problems.of_column]
+            row_pairs = np.minimum(widths, per_row + 1)
+            rows, available = problems.sum(pairs / row_pairs)[problems.of_column], counts
+            share = np.maximum(rows, 2000 * effort) / problems.sum(counts)[problems.of_column]
+            wanted = np.maximum(share * counts, rows / widths / 2)
+            per_row = per_row if problems.widths.max() > per_row * 1.35 + 1 else 1e9
+        else:
+            wanted, available, row_pairs = pairs, np.full(len(pairs), source.n_rows), np.ones(len(pairs))
+        wanted = np.minimum(wanted, available)
+        row_bytes = (
+            0 if source.whole else source.stored / source.n_rows * weights.itemsize * (1 + source.sparse)
+        )
+        size = wanted @ (row_pairs * (24 + 16 * source.sparse) + row_bytes)
+        wanted = wanted * min(1, max(SAMPLE_BYTES, weights.nbytes) / (size + 1))
+        return np.where(wanted < available, 1 / np.maximum(wanted, 1), 1e-20), per_row, wanted @ row_pairs

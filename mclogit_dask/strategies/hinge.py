@@ -1,0 +1,53 @@
+"""The hinge loss, by rounding off its corner less and less until each problem's gap is shown to be small.
+
+The smoothed minimum is below the true one and convex in the smoothing, so the line through two stages' minima,
+taken to no smoothing, bounds the true minimum from below. The weights follow such a line too.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..engine.dataset import Source
+from ..solvers.contract import Penalty, Solution, Start, Status, Stop
+from ..solvers.newton import minimise
+from .objective import LinearObjective, Task
+from .solving import Solved, warm_start
+
+SHRINK = 0.25  # of the smoothing, from one stage to the next
+FINEST_GAP = 1e-7  # beyond this the smoothed corner is lost in rounding
+
+
+def solve_hinge(source: Source, task: Task, start: Start, penalty: Penalty, stop: Stop) -> Solved:
+    """`max_iter` applies to each stage."""
+    n, aim = len(task.classes), max(stop.aim, FINEST_GAP)
+    best = Solution(start.weights.copy(), np.full(n, np.inf), np.ones(n), np.zeros(n, int), np.zeros(n, int))
+    going, bounds, passed = np.arange(n), np.zeros(n), 0
+    smoothing, last, masses = 1.0 if start.cold else SHRINK**2, None, None
+    while len(going) and smoothing > aim / 100:
+        stage = replace(task.of_columns(going), smoothing=smoothing)
+        objective, tol = LinearObjective(source, stage, masses=masses), max(aim / 4, smoothing / 100)
+        now = minimise(objective, start, penalty, Stop(tol, tol, stop.max_iter), source.threads)
+        hinge = LinearObjective(source, replace(stage, smoothing=1e-30)).losses(now.weights) + penalty.of(
+            now.weights
+        )
+        passed += objective.columns_passed + len(going)
+
+        bound = now.objectives * (1 - now.gaps / 2)
+        if last:
+            bound += np.maximum(bound - last.objectives, 0) * SHRINK / (1 - SHRINK)
+        bounds[going] = np.maximum(bounds[going], bound)
+        better = hinge < best.objectives[going]
+        best.weights[:, going[better]], best.objectives[going[better]] = now.weights[:, better], hinge[better]
+        best.gaps = (best.objectives - bounds) / (best.objectives + 1e-200)
+        best.iterations[going] = np.maximum(best.iterations[going], now.iterations)
+
+        # A stage that ran out of iterations may still have come close enough to lead on to the next.
+        more = (best.gaps[going] > aim) & ((now.statuses == Status.CONVERGED) | better) & (stop.max_iter > 0)
+        lead = SHRINK * (now.weights - last.weights) if last and not penalty.lasso.any() else 0
+        going, smoothing, masses = going[more], smoothing * SHRINK, objective.last_masses[more]
+        start = warm_start(task.of_columns(going), (now.weights + lead).compress(more, axis=1))
+        last = Solution(*(values.compress(more, axis=-1) for values in vars(now).values()))
+    failure = np.where(best.iterations >= stop.max_iter, Status.MAX_ITER, Status.STALLED)
+    best.statuses = np.where(best.gaps <= max(stop.tol, aim), Status.CONVERGED, failure)
+    return Solved(best, passed)

@@ -1,0 +1,165 @@
+"""Fits that are too large to be solved to full precision still end within `tol` of an oracle's minimum."""
+
+import warnings
+from functools import cache
+
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.special import expit, softmax
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
+from mclogit_dask.engine import dataset
+from tests.oracles import dense, documents, ovr_objectives, softmax_objective
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+
+
+@cache
+def rows(name):
+    if name == "text":
+        return documents(2500, 1500, 25)
+    X, y = make_classes(6000, 110, 30)
+    if name == "raw":  # a table as it comes: units, offsets, a constant and a duplicate
+        X = np.column_stack([X * np.logspace(-2, 3, 110) + np.arange(110) * 20, np.full(len(X), 7), X[:, 0]])
+    return X.astype(np.float32), y
+
+
+def oracle(X, y, C):
+    X = X.astype(float)
+    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+        if sp.issparse(X):
+            return LogisticRegression(C=C, solver="newton-cg", tol=1e-8).fit(X, y)
+        model = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-9).fit(X - X.mean(axis=0), y)
+    model.intercept_ -= model.coef_ @ X.mean(axis=0)
+    return model
+
+
+@pytest.mark.parametrize("name, C", [("dense", 1), ("raw", 1), ("text", 1), ("text", 300)])
+def test_softmax(name, C):
+    X, y = rows(name)
+    X, y = X[y < 8], y[y < 8]
+    model = SoftmaxClassifier(C=C).fit(X, y)
+    found = softmax_objective(model, X, y, C)
+    assert 1e-12 < found / softmax_objective(oracle(X, y, C), X, y, C) - 1 < 1e-4
+    assert model.objective_ == pytest.approx(found, rel=1e-5)
+    assert abs(model.coef_.sum(axis=0)).max() < 1e-5 * abs(model.coef_).max()
+
+
+@pytest.mark.parametrize(
+    "name, C", [("dense", 0.01), ("dense", 1000), ("raw", 1), ("text", 1), ("text", 300)]
+)
+@pytest.mark.parametrize("classes_per_task", [1, "auto"])
+def test_one_vs_rest(name, C, classes_per_task):
+    X, y = rows(name)
+    model = OvRClassifier(C=C, classes_per_task=classes_per_task).fit(X, y)
+    found = ovr_objectives(model, X, y, C)
+    for k in (0, 24):
+        assert found[k] < ovr_objectives(oracle(X, y == k, C), X, y == k, C)[0] * (1 + 1e-4)
+    assert model.objective_ == pytest.approx(found.sum(), rel=1e-5)
+    assert (model.fit_report_.tasks == len(found)) == (classes_per_task == 1)
+
+
+@pytest.mark.parametrize("estimator", [SoftmaxClassifier, OvRClassifier, HierarchicalClassifier])
+@pytest.mark.parametrize("name", ["dense", "text"])
+class TestWhatMustNotMatter:
+    def test_order_chunking_and_workers(self, estimator, name, request):
+        (X, y), model = rows(name), estimator()
+        expected, order = model.fit(X, y).objective_, np.argsort(y)
+        lazy = da.from_array(X[order], chunks=(700, -1), asarray=False)
+        assert model.fit(lazy, y[order]).objective_ == pytest.approx(expected, rel=1e-4)
+        request.getfixturevalue("client")
+        for data in (lazy, X[order]):
+            assert model.fit(data, y[order]).objective_ == pytest.approx(expected, rel=1e-4)
+            assert model.fit_report_.bytes_moved > 0
+
+    def test_rows_too_many_to_keep_in_one_piece(self, estimator, name, monkeypatch):
+        X, y = rows(name)
+        expected = estimator(C=100).fit(X, y).objective_
+        monkeypatch.setattr(dataset, "WHOLE_BYTES", 0)
+        lazy = da.from_array(X, chunks=(700, -1), asarray=False)
+        assert estimator(C=100).fit(lazy, y).objective_ == pytest.approx(expected, rel=1e-4)
+
+    def test_a_second_run_or_a_warm_start(self, estimator, name):
+        X, y = rows(name)
+        before, model = X.copy(), estimator(warm_start=True).fit(X, y)
+        assert np.array_equal(dense(model.coef_), dense(estimator().fit(X, y).coef_))
+        assert model.objective_ == pytest.approx(model.fit(X, y).objective_, rel=1e-4)
+        assert model.n_iter_ <= 1
+        assert model.coef_.dtype == np.float32
+        assert np.array_equal(dense(X), dense(before))
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-6, 1e-10])
+@pytest.mark.parametrize("estimator", [SoftmaxClassifier, OvRClassifier])
+def test_each_tol_is_met(estimator, tol):
+    X, y = rows("text")
+    assert estimator(tol=tol).fit(X, y).objective_ < estimator(tol=1e-13).fit(X, y).objective_ * (1 + tol)
+
+
+@pytest.mark.parametrize("name", ["dense", "text"])
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+@pytest.mark.parametrize("loss", ["softmax", "logistic", "squared_hinge"])
+def test_l1_meets_its_optimality_conditions(name, l1_ratio, loss):
+    (X, y), C = rows(name), 0.05 if name == "dense" else 2
+    model = SoftmaxClassifier(C) if loss == "softmax" else OvRClassifier(C, loss=loss)
+    rough = model.set_params(l1_ratio=l1_ratio).fit(X, y).objective_
+    W = model.set_params(tol=1e-11).fit(X, y).coef_
+    scores, truth = X @ W.T + model.intercept_, np.eye(len(W))[y]
+    residuals = softmax(scores, 1) - truth if loss == "softmax" else expit(scores) - truth
+    if loss == "squared_hinge":
+        residuals = -2 * (2 * truth - 1) * np.maximum(1 - (2 * truth - 1) * scores, 0)
+    pull = -C * (X.T @ residuals).T - (1 - l1_ratio) * W
+    assert 0.1 < (W == 0).mean() < 1
+    assert_allclose(pull[W != 0], l1_ratio * np.sign(W[W != 0]), atol=2e-3)
+    assert abs(pull[W == 0]).max() < l1_ratio + 2e-3
+    assert rough < model.objective_ * (1 + 1e-4)
+
+
+@given(
+    st.integers(0, 1000),
+    st.integers(2, 6),
+    st.floats(0.01, 100),
+    st.booleans(),
+    st.sampled_from(["newton", "newton-cg"]),
+)
+def test_small_fits_agree_digit_by_digit(seed, n_classes, C, intercept, solver):
+    X, y = make_classes(120, 4, n_classes, random_state=seed)
+    X, weights = X.astype(float), np.random.default_rng(seed).random(120)
+    ours = SoftmaxClassifier(C, fit_intercept=intercept, solver=solver, tol=0.1).fit(X, y, weights)
+    with warnings.catch_warnings(action="ignore"):
+        theirs = LogisticRegression(C=C, fit_intercept=intercept, solver="newton-cholesky", tol=1e-13).fit(
+            X, y, weights
+        )
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-7)
+    assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-7)
+
+
+@pytest.mark.parametrize("estimator", [SoftmaxClassifier, OvRClassifier, HierarchicalClassifier])
+def test_max_iter_gives_one_warning_that_names_classes(estimator):
+    X, y = rows("text")
+    with pytest.warns(ConvergenceWarning, match="max_iter=1") as caught:
+        model = estimator(max_iter=1).fit(X, np.char.add("c", y.astype(str)))
+    assert len(caught) == 1
+    assert ("'c0'" in str(caught[0].message)) or estimator is HierarchicalClassifier
+    assert (model.converged_, model.n_iter_, set(model.fit_report_.statuses.values())) == (
+        False,
+        1,
+        {"max_iter"},
+    )
+
+
+@pytest.mark.parametrize("estimator, minimum", [(SoftmaxClassifier, 187_668), (OvRClassifier, 230_350)])
+def test_job_titles(data_folder, estimator, minimum):
+    table = pd.read_parquet(data_folder / "onet" / "data.parquet").query("split == 'train'")
+    X = TfidfVectorizer(dtype=np.float32).fit_transform(table["text"])
+    assert estimator().fit(X, table["label"]).objective_ == pytest.approx(minimum, rel=1e-4)

@@ -1,0 +1,120 @@
+import dask.array as da
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.svm import SVC, LinearSVC
+
+from mclogit_dask import OvRClassifier, make_classes
+from tests.forms import FORMS, computed
+from tests.oracles import dense, documents, ovr_objectives
+
+pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
+DATA = {"dense": make_classes(700, 10, 5), "text": documents(1200, 1000, 6)}
+
+
+@pytest.mark.parametrize("name", DATA)
+@pytest.mark.parametrize("C", [0.1, 5])
+def test_the_hinges_match_their_oracles(name, C):
+    X, y = DATA[name]
+    oracles = {
+        "hinge": SVC(kernel="linear", C=C, tol=1e-4),
+        # So large a constant feature leaves the intercept as good as unpenalised.
+        "squared_hinge": LinearSVC(C=C, intercept_scaling=100, dual=False, tol=1e-10),
+    }
+    for loss, oracle in oracles.items():
+        model = OvRClassifier(C, loss=loss).fit(X, y)
+        found = ovr_objectives(model, X, y, C, loss=loss)
+        expected = [ovr_objectives(oracle.fit(X, y == k), X, y == k, C, loss=loss)[0] for k in model.classes_]
+        assert_allclose(found, expected, rtol=1e-3)
+        assert model.objective_ == pytest.approx(found.sum(), rel=1e-5)
+        assert not hasattr(model, "predict_proba")
+        assert_allclose(model.predict_top_k(X, 1)[1][:, 0], model.decision_function(X).max(axis=1))
+
+
+@pytest.mark.parametrize("form", ["numpy", "dask-csr"])
+def test_support_marks_the_support_vectors(form):
+    X, y = DATA["dense"]
+    marks = OvRClassifier(loss="hinge").fit(X, y).support(FORMS[form](X), y).toarray()
+    for k in range(5):
+        oracle = SVC(kernel="linear", tol=1e-6).fit(X, y == k)
+        assert marks[oracle.support_, k].all()
+        assert (oracle.decision_function(X) * np.where(y == k, 1, -1))[marks[:, k]].max() < 1.002
+
+
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+class TestSubsampledNegatives:
+    X, y = make_classes(20_000, 4, 40)
+
+    def test_sigmoids_stay_calibrated(self, form):
+        model = OvRClassifier(negative_ratio=5).fit(form(self.X), self.y)
+        ratios = model.predict_proba(self.X, normalize=False).sum(axis=0) / np.bincount(self.y)
+        assert ratios.mean() == pytest.approx(1, abs=0.06)  # uncorrected, it is over 2
+        assert model.objective_ < 0.7 * OvRClassifier().fit(self.X, self.y).objective_
+
+    @pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+    def test_the_draw_follows_the_seed_and_not_the_chunks(self, form, loss, client):
+        model = OvRClassifier(negative_ratio=5, loss=loss)
+        first = model.fit(form(self.X), self.y).coef_
+        lazy = da.from_array(self.X, chunks=(3001, -1)).map_blocks(form)
+        assert_allclose(model.set_params(classes_per_task=7).fit(lazy, self.y).coef_, first, atol=1e-5)
+        assert abs(model.set_params(random_state=1).fit(lazy, self.y).coef_ - first).max() > 1e-2
+
+    def test_keeping_every_negative_changes_nothing(self, form):
+        X, y = DATA["dense"]
+        assert_allclose(
+            OvRClassifier(negative_ratio=1e6).fit(form(X), y).coef_,
+            OvRClassifier().fit(X, y).coef_,
+            atol=1e-5,
+        )
+
+
+def test_tie_rules():
+    rows = np.random.default_rng(0).integers(1000, size=(4000, 3))
+    model = OvRClassifier().fit(np.zeros((6, 3)), [0, 1, 2, 2, 3, 3])
+    model.intercept_[:] = 0
+    assert set(model.predict(rows)) == {2}
+    assert set(model.set_params(tie_break="first").predict(rows)) == {0}
+    drawn = model.set_params(tie_break="random").predict(rows)
+    assert_allclose(np.bincount(drawn), 1000, rtol=0.15)
+    assert_array_equal(model.predict(sp.csr_array(rows[::-7])), drawn[::-7])
+    assert_array_equal(model.predict_top_k(rows, 3)[0][:, 0], drawn)
+
+
+@pytest.mark.filterwarnings("ignore:Label .* is present in all")
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array, lambda Y: da.from_array(Y, chunks=(300, 2))])
+def test_several_labels_per_row(form):
+    X, y = DATA["dense"]
+    X, Y = X.astype(float), np.column_stack([y < 2, y % 2 == 0, y > 9, y >= 0]).astype(int)
+    theirs = OneVsRestClassifier(LogisticRegression(solver="newton-cholesky", tol=1e-12)).fit(X, Y)
+    for rows in (X, FORMS["dask"](X)):
+        ours = OvRClassifier().fit(rows, form(Y))
+        assert_allclose(computed(ours.predict_proba(rows)), theirs.predict_proba(X), atol=1e-8)
+        assert_array_equal(computed(ours.predict(rows)), theirs.predict(X))
+        assert ours.score(rows, form(Y)) == theirs.score(X, Y)
+    assert_array_equal(ours.to_sklearn().predict(X), theirs.predict(X))
+
+
+def test_emotions_match_scikit_learn(data_folder):
+    table = pd.read_parquet(data_folder / "goemotions/data.parquet")[:20_000]
+    X = TfidfVectorizer(min_df=3).fit_transform(table["text"])
+    Y = table["labels"].str.join("|").str.get_dummies().to_numpy()
+    theirs = OneVsRestClassifier(LogisticRegression(solver="newton-cg", tol=1e-8)).fit(X, Y)
+    assert_allclose(OvRClassifier(tol=1e-9).fit(X, Y).predict_proba(X), theirs.predict_proba(X), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", DATA)
+def test_pruning_drops_only_small_weights(name):
+    X, y = DATA[name]
+    whole, pruned = OvRClassifier().fit(X, y), OvRClassifier(prune=0.3).fit(X, y)
+    assert pruned.coef_.format == "csr"
+    assert_array_equal(pruned.coef_.toarray(), whole.coef_ * (abs(whole.coef_) >= 0.3))
+    for rows in (dense(X), sp.csr_array(X)):
+        assert_allclose(
+            pruned.decision_function(rows), X @ dense(pruned.coef_).T + pruned.intercept_, atol=1e-5
+        )
+    assert_allclose(pruned.to_sklearn().predict_proba(X), pruned.predict_proba(X), atol=1e-5)

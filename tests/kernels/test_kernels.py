@@ -1,0 +1,139 @@
+"""Each kernel against a slow, obvious NumPy version."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit, log_expit, log_softmax, softmax
+
+from mclogit_dask.kernels import cholesky, losses, ranking
+from mclogit_dask.kernels.hashing import draw_rows
+from mclogit_dask.kernels.rows import as_rows
+from tests.oracles import BINARY_LOSSES
+
+sizes, seeds = st.integers(1, 170), st.integers(0, 1000)
+dtypes = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+def close(actual, expected, dtype):
+    precision = 100 * np.finfo(dtype).eps
+    assert_allclose(actual, expected, rtol=precision, atol=precision * max(1, abs(expected).max()))
+
+
+@dtypes
+@pytest.mark.parametrize("sparse", [False, True])
+@given(sizes, sizes, st.one_of(st.just(1), sizes), seeds)
+def test_products(dtype, sparse, n, d, width, seed):
+    random = np.random.default_rng(seed)
+    X, W, R = (random.normal(size=shape).astype(dtype) for shape in ((n + 2, d), (d, width), (n, width)))
+    X *= random.random(X.shape) < 0.3
+    matrix, rows = as_rows(sp.csr_array(X) if sparse else X), slice(1, n + 1)
+    scores, G = np.full_like(R, np.nan), W.copy()
+    matrix.multiply(rows, W, scores)
+    matrix.accumulate(rows, R, G)
+    close(scores, X[rows] @ W, dtype)
+    close(G, W + X[rows].T @ R, dtype)
+
+    columns, G = random.integers(-1, width, n).astype(np.int32), np.zeros_like(W)
+    own = columns[:, None] == np.arange(width)
+    matrix.accumulate_own(rows, R[:, 0].copy(), columns, G)
+    close(matrix.multiply_own(rows, W, columns), (X[rows] @ W * own).sum(axis=1), dtype)
+    close(G, X[rows].T @ (own * R[:, :1]), dtype)
+
+
+@dtypes
+@given(sizes, st.lists(st.integers(2, 40), min_size=1, max_size=3), seeds)
+def test_softmax_loss(dtype, n, widths, seed):
+    random, bounds = np.random.default_rng(seed), np.cumsum([0, *widths])
+    scores, weights = 5 * random.normal(size=(n, bounds[-1])).astype(dtype), random.random(n).astype(dtype)
+    truth = random.integers(-1, bounds[-1], n).astype(np.int32)
+    rivals = np.column_stack([bounds[:-1], bounds[1:]]).repeat(widths, axis=0)
+    residuals, sums = np.zeros(scores.shape), np.zeros(bounds[-1])
+    for row in np.flatnonzero(truth >= 0):
+        first, last = rivals[truth[row]]
+        residuals[row, first:last] = weights[row] * softmax(scores[row, first:last].astype(float))
+        residuals[row, truth[row]] -= weights[row]
+        sums[truth[row]] -= (
+            weights[row] * log_softmax(scores[row, first:last].astype(float))[truth[row] - first]
+        )
+    losses.softmax_loss(scores, truth, weights, rivals, found := np.zeros(bounds[-1]))
+    close(scores, residuals, dtype)
+    close(found, sums, dtype)
+
+
+def test_a_gap_of_30_in_float32_keeps_a_loss_and_a_gradient():
+    scores, sums = np.array([[30, 0], [30, 0]], np.float32), np.zeros(2)
+    losses.softmax_loss(
+        scores, np.array([0, 1], np.int32), np.ones(2, np.float32), np.array([[0, 2]] * 2), sums
+    )
+    assert_allclose(sums, [np.exp(-30), 30], rtol=1e-5)
+    assert_allclose(scores, [[-np.exp(-30), np.exp(-30)], [1, -1]], rtol=1e-5)
+
+
+@dtypes
+@pytest.mark.parametrize("name", BINARY_LOSSES)
+@given(sizes, st.one_of(st.just(1), sizes), seeds)
+def test_binary_loss(dtype, name, n, width, seed):
+    random = np.random.default_rng(seed)
+    errors, weights = 8 * random.normal(size=(n, width)).astype(dtype), random.random((n, 1)).astype(dtype)
+    z = errors.astype(float)
+    kind, slope, curvature = {
+        "logistic": (losses.LOGISTIC, expit(z), expit(z) * expit(-z)),
+        "squared_hinge": (losses.SQUARED_HINGE, 2 * np.maximum(z + 1, 0), 2.0 * (z > -1)),
+        "hinge": (losses.SMOOTHED_HINGE, 1.0 * (z > -1), 0 * z),
+    }[name]
+    sums, curvatures = np.zeros(width), np.empty_like(errors)
+    losses.binary_loss(errors, weights.ravel(), kind, 1e-20, 0.0, sums, curvatures)
+    close(sums, (weights * BINARY_LOSSES[name](-z)).sum(axis=0), dtype)
+    close(errors, weights * slope, dtype)
+    close(curvatures, weights * curvature, dtype)
+
+
+@given(sizes, seeds)
+def test_block_factors_solve_their_systems(d, seed):
+    random, stride = np.random.default_rng(seed), -(-d // 8) * 8
+    X, values, starts = random.normal(size=(400, d)), random.random(400), np.array([0, 0, 150, 400])
+    factors, V = np.empty((3, d + 1, stride)), random.normal(size=(3, stride)) * (np.arange(stride) < d)
+    cholesky.factorise_blocks(
+        X, np.arange(400, dtype=np.int32), values, starts, np.ones((3, stride)), factors
+    )
+    cholesky.solve_blocks(factors, solutions := V.copy())
+    for column, rows in enumerate(map(slice, starts, starts[1:])):
+        H = X[rows].T * values[rows] @ X[rows] + np.eye(d)
+        assert_allclose(H @ solutions[column, :d], V[column, :d], atol=1e-9)
+
+
+@dtypes
+@given(sizes, sizes, seeds)
+def test_log_probabilities(dtype, n, width, seed):
+    scores = 40 * np.random.default_rng(seed).normal(size=(n, width)).astype(dtype)
+    for kernel, expected in (
+        (ranking.log_softmax, log_softmax(scores, 1)),
+        (ranking.log_sigmoid, log_expit(scores)),
+    ):
+        kernel(found := scores.copy())
+        close(found, expected, dtype)
+
+
+@given(sizes, sizes, seeds)
+def test_ranking_breaks_ties_by_priority_and_then_position(width, k, seed):
+    random = np.random.default_rng(seed)
+    scores, priority = (
+        random.integers(5, size=(9, width)).astype(float),
+        random.integers(3, size=width).astype(float),
+    )
+    ranking.top_classes(
+        scores, priority, np.empty(0, np.uint64), best := np.empty((9, min(k, width)), np.int64)
+    )
+    assert_array_equal(best, [np.lexsort((-priority, -row))[:k] for row in scores])
+
+
+@given(st.integers(0, 40_000), st.sampled_from([0.003, 0.4, 1.0]), seeds)
+def test_drawn_rows_do_not_depend_on_where_a_block_starts(cut, rate, seed):
+    whole = draw_rows(0, 40_000, seed, 7, rate)
+    assert_array_equal(
+        whole, np.append(draw_rows(0, cut, seed, 7, rate), cut + draw_rows(cut, 40_000 - cut, seed, 7, rate))
+    )
+    assert abs(len(whole) - 40_000 * rate) <= 5 * (40_000 * rate * (1 - rate)) ** 0.5
