@@ -65,7 +65,7 @@ class Walk:
 
     def visit(self, C: float) -> None:
         self.announce(len(self.rows), C)
-        began, scores = time.perf_counter(), []
+        began, scores = time.perf_counter(), list[float]()
         for fold, trail in zip(self.folds, self.trails, strict=True):
             model = _starting_point(trail, C) if trail else copy.copy(self.unfitted)
             trail[:] = [*trail[-1:], model]
