@@ -1,5 +1,6 @@
 """The benchmarks' commands."""
 
+import signal
 from contextlib import closing
 from pathlib import Path
 
@@ -45,9 +46,7 @@ def main():
 )
 @click.option("--again", is_flag=True, help="Measure anew what already has a result.")
 @click.option("--list", "only_list", is_flag=True, help="Name the runs and stop.")
-@click.option(
-    "--data", type=FOLDER, default=Path("data"), envvar="BENCHMARK_DATA", help="Folder of real data sets."
-)
+@click.option("--data", type=FOLDER, default=Path("data"), envvar="BENCHMARK_DATA", help="Folder of real data sets.")
 @click.option("--scheduler", metavar="URL", help="Run the contrast on this cluster.")
 @workers_option
 @cache_option
@@ -141,4 +140,5 @@ def report(page, results):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the cluster and the fit end too
     main()

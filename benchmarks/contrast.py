@@ -18,8 +18,8 @@ def point(sweep, strategy, rows, classes, workers):
     job, options = STRATEGIES[strategy]
     options = options | {"interface": "made on workers"}
     cap = 60
-    if strategy == EXACT and classes > 10:
-        # One iteration shows what a Hessian and its solve cost. Past K = 100 even that takes minutes.
+    if strategy == EXACT and classes > 30:
+        # One iteration shows what a Hessian and its solve cost. From K = 100 even that takes a minute.
         options["max_iter"], cap = 1, 3 if 100 <= classes < 1000 else cap
     value = {"classes": classes, "rows": rows, "workers": workers}[sweep]
     workload = f"generated-{rows}x{FEATURES}x{classes}"
@@ -31,7 +31,7 @@ def sweeps(workers, resizable):
     for classes in [10, 30, 100, 300, 1000, 3000]:
         for strategy in [PER_CLASS, PACKED, NEWTON_CG, TREE]:
             yield point("classes", strategy, ROWS, classes, workers)
-    for classes in [10, 30, 50, 1000, 300]:  # 300 is last, since reaching its cap restarts the cluster
+    for classes in [10, 30, 60, 300, 1000]:
         yield point("classes", EXACT, ROWS, classes, workers)
     for rows in [50_000, 500_000, 5_000_000]:
         for strategy in [PACKED, NEWTON_CG]:

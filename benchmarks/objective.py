@@ -34,9 +34,7 @@ def quality(X, y, coef, intercept, loss="softmax"):
         if scores.shape[1] == 1:
             scores = np.hstack([-scores, scores]) / (2 if loss == "softmax" else 1)
         right += (scores.argmax(axis=1) == labels).sum()
-        log_loss += _cross_entropy(
-            scores if loss == "softmax" else -MARGIN_LOSSES["logistic"](scores), labels
-        )
+        log_loss += _cross_entropy(scores if loss == "softmax" else -MARGIN_LOSSES["logistic"](scores), labels)
     return {"accuracy": right / len(y), "log_loss": None if "hinge" in loss else log_loss / len(y)}
 
 

@@ -100,9 +100,7 @@ def operate(data, clock, name, baseline=False, interface="memory"):
 def encode(data, clock, baseline=False):
     """Raw texts to a design matrix."""
     table = pd.read_parquet(data.source, columns=["text"])
-    encoder, texts = (
-        (TfidfVectorizer(), table["text"]) if baseline else (mcl.TableEncoder(text=["text"]), table)
-    )
+    encoder, texts = (TfidfVectorizer(), table["text"]) if baseline else (mcl.TableEncoder(text=["text"]), table)
     encoder.fit_transform(texts[:100])
     with clock:
         X = encoder.fit_transform(texts)

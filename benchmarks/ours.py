@@ -24,9 +24,7 @@ CONFIDENCES = [0.3, 0.5, 0.7, 0.9]
 
 
 def estimator(loss, **settings):
-    return (
-        mcl.SoftmaxClassifier(**settings) if loss == "softmax" else mcl.OvRClassifier(loss=loss, **settings)
-    )
+    return mcl.SoftmaxClassifier(**settings) if loss == "softmax" else mcl.OvRClassifier(loss=loss, **settings)
 
 
 def present(X, y, interface):
@@ -168,9 +166,7 @@ def command(data, clock):
     def fit_file(X, y, timing):
         pd.concat(present(X, y, "pandas"), axis=1).to_parquet("train.parquet")
         with timing:
-            main(
-                ["fit", "train.parquet", "--label", "label", "--C", "1", "-o", "model"], standalone_mode=False
-            )
+            main(["fit", "train.parquet", "--label", "label", "--C", "1", "-o", "model"], standalone_mode=False)
 
     fit_file(*sample(data), nullcontext())
     fit_file(data.X, data.y, clock)

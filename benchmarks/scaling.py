@@ -12,9 +12,7 @@ FIT_FROM = 100
 
 def series(results, sweep, strategy):
     """A strategy's records along one sweep, by size."""
-    found = [
-        record for record in results.records(f"contrast/{sweep}") if record["run"]["case"].endswith(strategy)
-    ]
+    found = [record for record in results.records(f"contrast/{sweep}") if record["run"]["case"].endswith(strategy)]
     return dict(sorted((int(record["run"]["case"].split("/")[2]), record) for record in found))
 
 
@@ -24,11 +22,7 @@ def is_partial(record):
 
 def measured(results, strategy, figure, least=0):
     """Class counts, and a figure of the finished fit at each."""
-    fits = {
-        k: record
-        for k, record in series(results, "classes", strategy).items()
-        if k >= least and finished(record)
-    }
+    fits = {k: record for k, record in series(results, "classes", strategy).items() if k >= least and finished(record)}
     return list(fits), [figure(record) for record in fits.values()]
 
 
@@ -124,9 +118,7 @@ def draw(results, path):
     colours = dict(zip(STRATEGIES, ["#56B4E9", "#0072B2", "#E69F00", "#D55E00", "#009E73"], strict=True))
     for strategy, colour in colours.items():
         for axes, value in [(times, seconds), (moved, lambda record: record["bytes_moved"] / 1e6)]:
-            points = measured(
-                results, strategy, lambda r, value=value: float("nan") if is_partial(r) else value(r)
-            )
+            points = measured(results, strategy, lambda r, value=value: float("nan") if is_partial(r) else value(r))
             axes.plot(*points, "o-", color=colour, label=strategy)
     for name, value, style in [("Hessian", per_pass("hessian"), "o-"), ("solve", per_solve, "s--")]:
         points = measured(results, EXACT, value)
@@ -135,7 +127,7 @@ def draw(results, path):
     refused = [k for k, record in series(results, "classes", EXACT).items() if "refused" in record]
     if refused:
         newton.axvline(refused[0], color="grey", linestyle=":", label=f"refuses at K = {refused[0]:,}")
-    newton.legend(frameon=False, loc="lower right")
+    newton.legend(loc="lower right", framealpha=1, edgecolor="white")
     titles = {
         times: "Seconds to fit",
         newton: "Exact Newton: seconds per iteration",

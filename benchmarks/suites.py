@@ -94,9 +94,7 @@ def sparsity():
         yield from sides(f"sparsity/l1/{workload}/softmax", workload, peers, cap=45, l1_ratio=1.0)
     grid = {"Cs": [0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000]}
     yield Run("sparsity/path", "ours", "clinc150-tfidf", "ours.path", grid)
-    yield Run(
-        "sparsity/path", "peer", "clinc150-tfidf", "peers.scikit_learn_path", grid | {"max_iter": 1000}, 100
-    )
+    yield Run("sparsity/path", "peer", "clinc150-tfidf", "peers.scikit_learn_path", grid | {"max_iter": 1000}, 100)
     for threshold in [0.03, 0.1, 0.3]:
         yield from sides(f"sparsity/prune/{threshold}", "wordnet-tfidf", loss="logistic", prune=threshold)
     options = {"loss": "logistic", "prune": 0.1}
@@ -148,9 +146,7 @@ def everything():
         case = f"everything/untuned/{name}/{strategy}"
         yield from sides(case, workload, {"peer": peer}, cap=15, loss=LOSSES[strategy], C=C)
     for workload in FEW_CLASSES:
-        peers = {
-            f"peer {solver}": scikit_learn(solver, max_iter=1000) for solver in ["lbfgs", "newton-cholesky"]
-        }
+        peers = {f"peer {solver}": scikit_learn(solver, max_iter=1000) for solver in ["lbfgs", "newton-cholesky"]}
         yield from sides(f"everything/few-classes/{workload}", workload, peers, cap=10)
     dense = "generated-30000x64x500"
     for workload, interfaces in [
@@ -164,9 +160,7 @@ def everything():
         for name, workload in OPERATIONS.items():
             options = {"name": name, "baseline": baseline}
             yield Run(f"everything/operation/{name}", side, workload, "operations.operate", options)
-        yield Run(
-            "everything/operation/encode", side, "wordnet-tfidf", "operations.encode", {"baseline": baseline}
-        )
+        yield Run("everything/operation/encode", side, "wordnet-tfidf", "operations.encode", {"baseline": baseline})
     for name, compiled in [("first", False), ("later", True)]:
         yield Run(f"everything/start-up/{name}", "ours", "iris", "ours.new_process", {"compiled": compiled})
 

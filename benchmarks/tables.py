@@ -28,9 +28,7 @@ def machine(results):
             hardware = f"{facts['processor']}; {facts['cores']} cores, {facts['memory_gb']} GB"
             groups.setdefault((hardware, facts["blas"], versions), []).append(name)
     for (hardware, blas, versions), names in groups.items():
-        peers = {
-            record["library"] for name in names for record in results.records(name) if "library" in record
-        }
+        peers = {record["library"] for name in names for record in results.records(name) if "library" in record}
         yield {
             "suites": ", ".join(names),
             "machine": hardware,
@@ -63,9 +61,7 @@ def details(results):
             "passes": number(ours.get("passes")),
             "accuracy": accuracy(ours),
             "peak memory": megabytes(ours.get("peak_bytes")),
-            "its bound": f"{megabytes(bound)}: {verdict(ours.get('peak_bytes'), most=bound)}"
-            if bound
-            else MISSING,
+            "its bound": f"{megabytes(bound)}: {verdict(ours.get('peak_bytes'), most=bound)}" if bound else MISSING,
             "peer's default": time(default),
             "its gap": gap_text(results, default),
         }
@@ -74,9 +70,7 @@ def details(results):
 def parallel(results):
     def row(what, record, value, form, **limit):
         target = next(f"at {word} {form.format(bound)}" for word, bound in limit.items())
-        outcome = (
-            verdict(value, **limit) if not value or accurate(results, record) else "**missed**: not converged"
-        )
+        outcome = verdict(value, **limit) if not value or accurate(results, record) else "**missed**: not converged"
         figures = {"time": time(record), "gap": gap_text(results, record), "measured": number(value, form)}
         return {"what": what, **figures, "target": f"{target}: {outcome}"}
 
@@ -92,14 +86,10 @@ def parallel(results):
         record = results.get(case)
         if name.endswith("tfidf/softmax"):
             speedup = Race.of(results, case, f"main/{name}").speedup
-            yield row(
-                f"peer's time against two processes': {label(name)}", record, speedup, "{:.1f}x", least=5
-            )
+            yield row(f"peer's time against two processes': {label(name)}", record, speedup, "{:.1f}x", least=5)
         else:
             cost, most = ratio(record, results.get(f"main/{name}")), 1.5 if name.endswith("ovr") else 2
-            yield row(
-                f"two processes' time against two threads': {label(name)}", record, cost, "{:.2f}x", most=most
-            )
+            yield row(f"two processes' time against two threads': {label(name)}", record, cost, "{:.2f}x", most=most)
 
 
 def distributed_peers(results):

@@ -36,9 +36,7 @@ def test_both_sides_are_measured_stored_and_not_measured_twice(command, tmp_path
 
 
 def test_a_fit_is_ended_at_its_cap(tmp_path):
-    run = Run(
-        "main/slow", "peer", "generated-5000x50x100", "peers.scikit_learn", {"solver": "saga", "tol": 0}, 0.01
-    )
+    run = Run("main/slow", "peer", "generated-5000x50x100", "peers.scikit_learn", {"solver": "saga", "tol": 0}, 0.01)
     with closing(Harness(tmp_path, tmp_path)) as harness:
         assert harness.measure(run) == {"seconds": 0.01, "capped": True}
 

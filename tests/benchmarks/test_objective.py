@@ -19,9 +19,7 @@ def test_softmax_figures_are_scikit_learns(n_classes):
     weights = model.coef_, model.intercept_
     assert judge.objective(X, y, *weights, C=0.5) == pytest.approx(loss + (model.coef_**2).sum())
     assert judge.objective(X, y, *weights, C=np.inf) == pytest.approx(loss)
-    assert judge.quality(X, y, *weights) == pytest.approx(
-        {"accuracy": model.score(X, y), "log_loss": loss / 300}
-    )
+    assert judge.quality(X, y, *weights) == pytest.approx({"accuracy": model.score(X, y), "log_loss": loss / 300})
 
 
 @given(st.integers(0, 10**6), st.sampled_from(list(judge.MARGIN_LOSSES)), st.floats(0, 1), st.booleans())
