@@ -36,9 +36,7 @@ def ovr_objectives(model, X, y, C=1.0, l1_ratio=0.0, loss="logistic"):
 def documents(n_rows, n_features, n_classes, seed=0, words=8):
     """Short texts as unit-length CSR rows: common words, and some that each class favours."""
     random = np.random.default_rng(seed)
-    y = np.concatenate(
-        [np.arange(n_classes), (n_classes * random.random(n_rows - n_classes) ** 2).astype(int)]
-    )
+    y = np.concatenate([np.arange(n_classes), (n_classes * random.random(n_rows - n_classes) ** 2).astype(int)])
     topics = random.integers(n_features, size=(n_classes, 12))
     common = (n_features * random.random((n_rows, words)) ** 3).astype(int)
     columns = np.where(

@@ -63,8 +63,8 @@ def _pages(numbers: Any) -> range:
 
 def _labels(numbers: Any, shares: np.ndarray, n_rows: int, seed: Any) -> np.ndarray:
     """The labels of the consecutive rows `numbers`."""
-    draws = [np.random.default_rng([seed, 1, page]).random(PAGE_ROWS) for page in _pages(numbers)]
-    draws = np.concatenate(draws)[numbers[0] % PAGE_ROWS :][: len(numbers)]
+    pages = [np.random.default_rng([seed, 1, page]).random(PAGE_ROWS) for page in _pages(numbers)]
+    draws = np.concatenate(pages)[numbers[0] % PAGE_ROWS :][: len(numbers)]
     labels = np.searchsorted(np.cumsum(shares)[:-1], draws)
     # One evenly spaced row per class makes sure that each occurs.
     turn, offset = np.divmod(np.arange(numbers[0], numbers[-1] + 1), n_rows // len(shares))

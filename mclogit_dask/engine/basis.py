@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
+from ..kernels.arrays import plain
 from ..kernels.moments import csr_rewrite, rescale
 from ..kernels.rows import DenseRows, SparseRows, as_rows
 from ..kernels.threads import tiles
@@ -107,7 +108,7 @@ class DenseBasis(_Basis):
         """The rows in this basis, and their squared lengths."""
         Z, norms = np.empty((len(X), self.size), dtype), np.empty(len(X))
         for rows in _tiles(X):
-            tile, mean, scale = np.require(X[rows], None, "CW"), self.mean, self.scale
+            tile, mean, scale = plain(X[rows]), self.mean, self.scale
             if self.rotation is not None:
                 tile = self._standardised(tile) @ self.rotation
                 mean, scale = np.zeros(tile.shape[1]), np.ones(tile.shape[1])
@@ -116,7 +117,7 @@ class DenseBasis(_Basis):
 
     def _standardised(self, X: np.ndarray) -> np.ndarray:
         out = np.empty(X.shape)
-        rescale(np.require(X, None, "CW"), self.mean, self.scale, out, np.empty(len(X)))
+        rescale(plain(X), self.mean, self.scale, out, np.empty(len(X)))
         return out
 
     def _coefficients(self, W: np.ndarray) -> np.ndarray:
@@ -161,13 +162,11 @@ class SparseBasis(_Basis):
     def rewrite(self, X: np.ndarray, dtype: np.dtype) -> tuple[SparseRows, np.ndarray]:
         n, centred = X.shape[0], np.flatnonzero(self.mean)
         renumbered = np.full(len(self.mean), -1, np.int32)
-        renumbered[slice(None) if self.columns is None else self.columns] = np.arange(
-            self.size - self.intercept
-        )
+        renumbered[slice(None) if self.columns is None else self.columns] = np.arange(self.size - self.intercept)
         full = np.append(renumbered[centred], [self.size - 1] * self.intercept).astype(np.int32)
         offsets = np.append(-self.mean[centred], [1.0] * self.intercept)
         renumbered[centred] = -2 - np.arange(len(centred))
-        indptr, indices, data = as_rows(X).arrays  # type: ignore[union-attr]
+        indptr, indices, data = as_rows(X).arrays
         most = len(data) + n * len(full)
         out, norms = (np.empty(n + 1, np.int64), np.empty(most, np.int32), np.empty(most, dtype)), np.empty(n)
         csr_rewrite(indptr, indices, data, renumbered, full, offsets, out, norms)

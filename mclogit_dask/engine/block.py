@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.arrays import plain
 from ..kernels.pairs import order_by_column
 from ..kernels.rows import Rows, join_rows
 from ..kernels.threads import slices
@@ -29,9 +30,7 @@ class Block(Measured):
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Arrays come off the network unaligned or read-only, which is slower and a new type to Numba.
         for owner in (state, vars(state["X"])):
-            owner.update(
-                {k: np.require(v, None, "CAW") for k, v in owner.items() if isinstance(v, np.ndarray)}
-            )
+            owner.update({k: plain(v) for k, v in owner.items() if isinstance(v, np.ndarray)})
         vars(self).update(state)
 
     def label_starts(self) -> np.ndarray:
@@ -60,9 +59,7 @@ class Block(Measured):
         return [self[rows] for rows in slices(len(self), count)]
 
 
-def slice_labels(
-    labels: np.ndarray, starts: np.ndarray | None, rows: slice
-) -> tuple[np.ndarray, np.ndarray | None]:
+def slice_labels(labels: np.ndarray, starts: np.ndarray | None, rows: slice) -> tuple[np.ndarray, np.ndarray | None]:
     if starts is None:
         return labels[rows], None
     starts = starts[rows.start : rows.stop + 1]

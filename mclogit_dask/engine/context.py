@@ -1,6 +1,8 @@
 """Choosing where a call runs: the ambient Client if there is one, else this process's cores."""
 
+import multiprocessing
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -51,7 +53,7 @@ def local_threads(n_jobs: int | None) -> Threads:
     if n_jobs is not None and n_jobs < 0:
         nested = _inside_worker() or _inside_joblib_thread()
         # joblib tells each of its processes its share through Numba's setting.
-        share = 1 if nested else min(_cores(), numba.config.NUMBA_NUM_THREADS)
+        share = 1 if nested else min(_cores(), vars(numba.config)["NUMBA_NUM_THREADS"])
         n_jobs = max(1, share + 1 + n_jobs)
     return Threads(n_jobs or 1)
 
@@ -69,12 +71,7 @@ def _inside_worker() -> bool:
 
 
 def _inside_joblib_thread() -> bool:
-    import multiprocessing
-    import threading
-
-    in_pool = (
-        threading.current_thread() is not threading.main_thread() and multiprocessing.parent_process() is None
-    )
+    in_pool = threading.current_thread() is not threading.main_thread() and multiprocessing.parent_process() is None
     return in_pool and bool(joblib.parallel.get_active_backend()[0].nesting_level)
 
 

@@ -38,7 +38,7 @@ def count_classes(blocks: list[Block], n_classes: int) -> Totals:
         weights = block.weights if block.starts is None else block.weights.repeat(np.diff(block.starts))
         labels, weights = block.labels[block.labels >= 0], weights[block.labels >= 0]
         by_class = (np.bincount(labels, values, n_classes) for values in (weights > 0, weights))
-        totals += Totals(np.count_nonzero(block.weights), block.weights.sum(dtype=float), *by_class)
+        totals += Totals(int(np.count_nonzero(block.weights)), block.weights.sum(dtype=float), *by_class)
     return totals
 
 
@@ -98,18 +98,14 @@ class Dataset:
     def selection(self, function: Maker, shared: Any, share: float) -> "Dataset":
         """About this `share` of the rows, chosen from each block by `function([block], shared, None)`."""
         blocks = self.blocks.derive(function, shared, [Recipe([i]) for i in range(len(self.blocks))])
-        n_rows, stored, nbytes = (
-            max(1, round(share * size)) for size in (self.n_rows, self.stored, self.nbytes)
-        )
+        n_rows, stored, nbytes = (max(1, round(share * size)) for size in (self.n_rows, self.stored, self.nbytes))
         return replace(self, blocks=blocks, n_rows=n_rows, stored=stored, nbytes=nbytes, in_row_order=False)
 
     def transformed(self, function: Maker, shared: Any, own: list[Any] | None = None) -> "Dataset":
         """The same rows with other weights or labels: `function([block], shared, own[i])` for each block."""
         recipes = [Recipe([i], own and own[i]) for i in range(len(self.blocks))]
         blocks = self.blocks.derive(function, shared, recipes)
-        return replace(
-            self, blocks=blocks, totals=blocks.reduce(count_classes, len(self.totals.class_counts))
-        )
+        return replace(self, blocks=blocks, totals=blocks.reduce(count_classes, len(self.totals.class_counts)))
 
     def weighted_by_class(self, factors: np.ndarray) -> "Dataset":
         return self if (factors == 1).all() else self.transformed(_weigh_classes, factors.astype(self.dtype))

@@ -15,9 +15,7 @@ from .summary import Summary
 
 def fingerprint(parts: Shards, summary: Summary) -> str:
     numbers = sorted(summary.lengths)
-    first_rows = dict(
-        zip(numbers, np.cumsum([0, *(summary.lengths[i] for i in numbers)]).tolist(), strict=False)
-    )
+    first_rows = dict(zip(numbers, np.cumsum([0, *(summary.lengths[i] for i in numbers)]).tolist(), strict=False))
     rows = parts.reduce(_hash_parts, (first_rows, summary.classes)) % 2**64
     return digest(rows, summary.n_rows, summary.n_features, summary.sparse, summary.classes.tolist())
 
@@ -35,7 +33,5 @@ def _hash_parts(parts: list[Part], shared: tuple[dict[int, int], np.ndarray]) ->
             starts = np.arange(len(part) + 1) if part.starts is None else part.starts
             weight_bits = np.ascontiguousarray(part.row_weights()).view(np.uint64)
             first_row = first_rows[whole.number] + rows.start
-            total += int(
-                fold_rows(as_rows(part.X).hashes(0), weight_bits, starts, numbers[part.labels], first_row)
-            )
+            total += int(fold_rows(as_rows(part.X).hashes(0), weight_bits, starts, numbers[part.labels], first_row))
     return total

@@ -11,10 +11,10 @@ ALWAYS_FITS = 1e9
 
 
 def measure(thing: Any) -> int:
-    """The bytes of the arrays in `thing`, looking inside dataclasses, lists and tuples."""
+    """The bytes of the arrays in `thing`, looking inside dataclasses, estimators, lists and tuples."""
     if hasattr(thing, "nbytes"):
         return int(thing.nbytes)
-    if is_dataclass(thing):
+    if is_dataclass(thing) or hasattr(thing, "get_params"):
         return measure(list(vars(thing).values()))
     return sum(map(measure, thing)) if isinstance(thing, list | tuple) else sizeof(thing)
 
@@ -43,7 +43,9 @@ class TooLargeError(MemoryError, ValueError):
 
 def require_memory(needed: float, what: str, cure: str, limit: float | None = None) -> None:
     """Refuse unless `needed` bytes are within `limit`, by default this process's free memory."""
-    if needed > ALWAYS_FITS and needed > (limit := available_memory() if limit is None else limit):
-        raise TooLargeError(
-            f"{what}. Fitting would take about {gigabytes(needed)} of memory, and {gigabytes(limit)} is available. {cure}"
-        )
+    if needed <= ALWAYS_FITS:
+        return
+    limit = available_memory() if limit is None else limit
+    if needed > limit:
+        sizes = f"Fitting would take about {gigabytes(needed)} of memory, and {gigabytes(limit)} is available."
+        raise TooLargeError(f"{what}. {sizes} {cure}")

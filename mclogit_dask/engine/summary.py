@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from ..kernels.arrays import plain
 from ..kernels.moments import csr_moments, dense_moments
 from ..kernels.rows import as_rows
 from ..kernels.threads import tiles
@@ -41,9 +42,7 @@ class Summary(Measured):
 
     def __iadd__(self, other: "Summary") -> "Summary":
         if other.n_features != self.n_features or other.sparse != self.sparse:
-            raise ValueError(
-                "The chunks of X differ in their columns, or mix dense and sparse. Make them alike."
-            )
+            raise ValueError("The chunks of X differ in their columns, or mix dense and sparse. Make them alike.")
         self.lengths |= other.lengths
         self.stored |= other.stored
         self.dtype = np.promote_types(self.dtype, other.dtype)
@@ -75,9 +74,7 @@ def _summarise_part(part: Part) -> Summary:
     classes, position = _sorted_unique(part.classes)
     repeats = slice(None) if part.starts is None else np.arange(len(part)).repeat(np.diff(part.starts))
     totals = np.zeros((2, len(classes)))
-    totals[:, position] = [
-        np.bincount(part.labels, per_row[repeats], len(classes)) for per_row in (counted, weights)
-    ]
+    totals[:, position] = [np.bincount(part.labels, per_row[repeats], len(classes)) for per_row in (counted, weights)]
     sparse, count = sp.issparse(part.X), int(counted.sum())
     return Summary(
         {part.number: len(part)},
@@ -98,11 +95,11 @@ def _moments(part: Part, counted: np.ndarray, count: int) -> tuple[np.ndarray, n
     n, p = part.X.shape
     shift, sums, squares = np.zeros((3, p))
     if sp.issparse(part.X):
-        csr_moments(*as_rows(part.X).arrays, counted, sums, squares)  # type: ignore[union-attr]
+        csr_moments(*as_rows(part.X).arrays, counted, sums, squares)
     elif n:
         shift += part.X[counted.argmax()]  # so that a constant column has a scatter of exactly zero
         for rows in tiles(n, TILE_VALUES // p + 1):
-            dense_moments(np.require(part.X[rows], None, "CW"), counted[rows], sums, squares, shift)
+            dense_moments(plain(part.X[rows]), counted[rows], sums, squares, shift)
     with np.errstate(invalid="ignore", over="ignore"):
         mean = sums / max(count, 1)
         return (shift + mean) * (count > 0), np.maximum(squares - sums * mean, 0)

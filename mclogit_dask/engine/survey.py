@@ -40,13 +40,10 @@ def read_and_sum(
     if y is None:
         raise ValueError("This call requires y to be passed, but the target y is None.")
     if not is_lazy(X):
-        whole = read_part(
-            0, X, *(c.compute() if is_lazy(c) else c for c in (y, sample_weight)), allow_empty=False
-        )
+        y, sample_weight = (column.compute() if is_lazy(column) else column for column in (y, sample_weight))
+        whole = read_part(0, X, y, sample_weight, allow_empty=False)
         cuts = slices(len(whole), executor.threads.worth(whole.X.size))
-        parts: Shards = HeldShards(
-            [whole.rows(rows, number) for number, rows in enumerate(cuts)], executor.threads
-        )
+        parts: Shards = HeldShards([whole.rows(rows, number) for number, rows in enumerate(cuts)], executor.threads)
         return parts, parts.reduce(function, shared)
     for graph in part_graphs(X, y, sample_weight):
         parts = executor.read(graph, keep)
@@ -123,9 +120,7 @@ def _cut_blocks(lengths: dict[int, int], sizes: dict[int, int], count: int) -> l
     return recipes + [Recipe(inputs, (first_row, cuts))] * bool(inputs)
 
 
-def _make_block(
-    parts: list[Part], shared: tuple[Basis, np.dtype, np.ndarray], own: tuple[int, list[slice]]
-) -> Block:
+def _make_block(parts: list[Part], shared: tuple[Basis, np.dtype, np.ndarray], own: tuple[int, list[slice]]) -> Block:
     (basis, dtype, classes), (first_row, cuts) = shared, own
     pieces = []
     for whole, rows in zip(parts, cuts, strict=True):
@@ -134,9 +129,7 @@ def _make_block(
         labels = np.searchsorted(classes, part.classes).astype(np.int32)[part.labels]
         leverage = (0.3 + 0.7 * norms / basis.metric.sum()).astype(dtype)
         pieces.append(
-            Block(
-                X, labels, part.starts, part.row_weights().astype(dtype), leverage, np.empty(len(part), dtype)
-            )
+            Block(X, labels, part.starts, part.row_weights().astype(dtype), leverage, np.empty(len(part), dtype))
         )
     block = join_blocks(pieces)
     block.first_row = first_row

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from ..engine.dataset import Dataset
 from ..engine.memory import gigabytes, require_memory
 from ..engine.survey import Survey
+from ..kernels.arrays import plain
 from ..kernels.rows import DenseRows, Rows, as_rows
 from ..kernels.tree_search import best_leaves, confident_edges, path_log_proba
 from ..strategies.clustering import learn_parents
@@ -17,7 +18,8 @@ from ..strategies.outcome import ABSENT, Monitor, Outcome
 from ..strategies.settings import Settings, newton_flops
 from ..strategies.taxonomy import Tree, build_tree, parents_from_paths
 from ..strategies.tree import decision_sizes, fit_tree
-from .base import LinearClassifier, is_number, is_whole
+from .base import LinearClassifier
+from .options import SHARED_RULES, Rule, is_number, is_whole
 from .prediction import Scorer
 
 
@@ -36,8 +38,8 @@ class HierarchicalClassifier(LinearClassifier):
         With neither, the tree is learned from the class means, with at most this many children per node.
     """
 
-    _rules = {
-        **LinearClassifier._rules,
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **SHARED_RULES,
         "hierarchy": (
             lambda value: value is None or isinstance(value, Mapping),
             "None or a {child: parent} dict",
@@ -108,9 +110,7 @@ class HierarchicalClassifier(LinearClassifier):
         summary = survey.summary
         K, p = len(summary.classes), summary.n_features
         # A sparse node stores only the features of its rows, at each of a few levels.
-        size = summary.dtype.itemsize * (
-            min(K * p, 100 * sum(summary.stored.values())) if summary.sparse else K * p
-        )
+        size = summary.dtype.itemsize * (min(K * p, 100 * sum(summary.stored.values())) if summary.sparse else K * p)
         what = f"A tree of {K} classes and {p} features has up to {gigabytes(size)} of weights"
         require_memory(size if summary.sparse else 2.5 * size, what, "Use fewer features or classes.")
 
@@ -121,8 +121,7 @@ class HierarchicalClassifier(LinearClassifier):
             return least  # no tree could make the fit small
         if tree := self._given_tree(summary.classes.tolist(), summary.class_weights):
             return sum(
-                newton_flops(n, width * d)
-                for n, width in zip(*decision_sizes(tree, summary.class_counts), strict=True)
+                newton_flops(n, width * d) for n, width in zip(*decision_sizes(tree, summary.class_counts), strict=True)
             )
         return math.ceil(math.log(K, self.branching)) * newton_flops(
             summary.count, min(K if K > 2 else 1, self.branching) * d
@@ -138,24 +137,17 @@ class HierarchicalClassifier(LinearClassifier):
         )
         tree = self._given_tree(labels, weights) or dataset._once(  # for all the values of C on a path
             f"tree {self.branching} {settings.seed}",
-            lambda: build_tree(
-                learn_parents(dataset, labels, self.branching, settings.seed), labels, weights > 0
-            ),
+            lambda: build_tree(learn_parents(dataset, labels, self.branching, settings.seed), labels, weights > 0),
         )
         if previous and not (
-            np.array_equal(tree.targets, self.tree_.targets)
-            and np.array_equal(tree.bounds, self.tree_.bounds)
+            np.array_equal(tree.targets, self.tree_.targets) and np.array_equal(tree.bounds, self.tree_.bounds)
         ):
             previous = None
-        outcome = fit_tree(
-            dataset, settings, tree, dtype, monitor, previous and (_by_edge(previous[0]), previous[1])
-        )
+        outcome = fit_tree(dataset, settings, tree, dtype, monitor, previous and (_by_edge(previous[0]), previous[1]))
         # The layouts in which the search reads the weights.
-        outcome.coef = (
-            outcome.coef.tocsc() if sp.issparse(outcome.coef) else np.ascontiguousarray(outcome.coef)
-        )
+        outcome.coef = outcome.coef.tocsc() if sp.issparse(outcome.coef) else np.ascontiguousarray(outcome.coef)
         self.tree_ = tree
-        return outcome, np.append(tree.nodes, None)[tree.decision_nodes()].tolist()
+        return outcome, tree.names(tree.decision_nodes()).tolist()
 
     def _edge_scorer(self, dtype: np.dtype, edges: np.ndarray, otherwise: float) -> Scorer:
         """The overall log-probabilities of these edges, and `otherwise` for the edge -1."""
@@ -183,9 +175,9 @@ class HierarchicalClassifier(LinearClassifier):
         """Bind a tree-search kernel to this model, with tiles in the format of its weights."""
         tree = self.tree_.bounds, self.tree_.targets, self.intercept_.astype(dtype, copy=False)
         if not sp.issparse(self.coef_):
-            W = np.require(self.coef_, dtype, "CA")
+            W = plain(self.coef_, dtype, writable=False)
             return lambda tile, *rest: kernel(tile.dense_tile(slice(0, tile.shape[0])), W, tree, *rest)
-        arrays = as_rows(self.coef_.T.tocsr(), dtype).arrays  # type: ignore[union-attr]
+        arrays = as_rows(self.coef_.T.tocsr(), dtype).arrays
 
         def search(tile: Any, *rest: Any) -> None:
             tile = as_rows(sp.csr_array(tile.values)) if isinstance(tile, DenseRows) else tile
@@ -229,7 +221,7 @@ class HierarchicalClassifier(LinearClassifier):
             np.bincount(edges, self.class_prior_[classes]),
             math.log(min_confidence) if min_confidence else -math.inf,
         )
-        names = np.append(tree.nodes, None)[np.append(tree.ends, tree.start)]
+        names = tree.names(np.append(tree.ends, tree.start))
 
         def nodes(tile: Rows) -> np.ndarray:
             last = np.empty(tile.shape[0], np.int64)

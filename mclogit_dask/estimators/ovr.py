@@ -1,7 +1,7 @@
 """One-vs-rest: an independent binary model per class."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,7 +18,8 @@ from ..kernels.threads import tiles
 from ..strategies.outcome import Monitor, Outcome
 from ..strategies.per_class import Options, fit_per_class, require_room
 from ..strategies.settings import Settings, newton_flops
-from .base import FlatClassifier, LinearClassifier, is_number, is_whole, one_of
+from .flat import FlatClassifier
+from .options import SHARED_RULES, Rule, is_number, is_whole, one_of
 from .prediction import TILE_VALUES, Scorer, then
 
 _KINDS = {"logistic": LOGISTIC, "squared_hinge": SQUARED_HINGE, "hinge": SMOOTHED_HINGE}
@@ -45,8 +46,8 @@ class OvRClassifier(FlatClassifier):
         Drop weights smaller than this as each task ends; `coef_` is then CSR.
     """
 
-    _rules = {
-        **LinearClassifier._rules,
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **SHARED_RULES,
         "loss": one_of(*_KINDS),
         "classes_per_task": (
             lambda value: value >= 1 if is_whole(value) else one_of("auto")[0](value),
@@ -187,7 +188,5 @@ def _mark_support(parts: list[Part], model: OvRClassifier) -> list[tuple[tuple[i
             part = whole.rows(rows)
             scores = model._map_matrix("_scorer", (), part.X)
             margins = np.where(part.indicators(model.classes_), scores, -scores)
-            pieces.append(
-                ((whole.number, rows.start), sp.csr_array(margins <= 1 + MARGIN_SLACK.get(model.loss, 0)))
-            )
+            pieces.append(((whole.number, rows.start), sp.csr_array(margins <= 1 + MARGIN_SLACK.get(model.loss, 0))))
     return pieces

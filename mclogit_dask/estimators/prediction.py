@@ -169,9 +169,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
         per_row = X.size / max(X.shape[0], 1) + len(self.classes_)
         return tiles(X.shape[0], max(96, int(TILE_VALUES / per_row))), checked
 
-    def _map_matrix(
-        self, method: str, arguments: tuple[Any, ...], X: Any, dtype: np.dtype | None = None
-    ) -> np.ndarray:
+    def _map_matrix(self, method: str, arguments: tuple[Any, ...], X: Any, dtype: np.dtype | None = None) -> np.ndarray:
         X = as_matrix(X)
         n, dtype = X.shape[0], dtype or self._dtype(X)
         (runs, take), function = self._tiling(X, dtype), getattr(self, method)(dtype, *arguments)
@@ -207,9 +205,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
                 validate_data(self, table, reset=False, skip_check_array=True)
             except ValueError as error:
                 moved = [f"{a!r} is where {b!r} was. " for a, b in zip(names, fitted, strict=False) if a != b]
-                raise ValueError(
-                    f"{error}{''.join(moved[:5])} Pass the columns that it was fitted on."
-                ) from None
+                raise ValueError(f"{error}{''.join(moved[:5])} Pass the columns that it was fitted on.") from None
         if is_lazy(X):
             self._check_width(X.shape[1] if X.ndim == 2 else 1)
 
@@ -220,8 +216,8 @@ class Predictor(ClassifierMixin, BaseEstimator):
     def _check_width(self, width: int) -> None:
         if width != self.n_features_in_:
             raise ValueError(
-                f"X has {width} features, but {type(self).__name__} is expecting {self.n_features_in_} features as input. "
-                "Pass the columns that it was fitted on."
+                f"X has {width} features, but {type(self).__name__} is expecting {self.n_features_in_} features "
+                "as input. Pass the columns that it was fitted on."
             )
 
 

@@ -1,7 +1,8 @@
 """Multinomial logistic regression."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,8 @@ from ..strategies.inference import MOST_FREE_PARAMETERS, standard_errors
 from ..strategies.joint import fit_joint, require_room
 from ..strategies.outcome import Monitor, Outcome
 from ..strategies.settings import Settings, newton_flops
-from .base import FlatClassifier, LinearClassifier, one_of
+from .flat import FlatClassifier
+from .options import SHARED_RULES, Rule, one_of
 
 
 class SoftmaxClassifier(FlatClassifier):
@@ -32,7 +34,7 @@ class SoftmaxClassifier(FlatClassifier):
         The most iterations; threads without a `Client`; a progress bar; a folder to resume from.
     """
 
-    _rules = {**LinearClassifier._rules, "solver": one_of("auto", "newton", "newton-cg")}
+    _rules: ClassVar[Mapping[str, Rule]] = {**SHARED_RULES, "solver": one_of("auto", "newton", "newton-cg")}
     _binary_scale = 0.5
     solver: str
     reference_class: Any
@@ -74,15 +76,11 @@ class SoftmaxClassifier(FlatClassifier):
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
         classes, terms = np.nonzero(errors > 0)
         estimate, error = coef[classes, terms], errors[classes, terms]
-        table = pd.DataFrame(
-            {"class": self.classes_[classes], "term": np.array([*names, "intercept"], object)[terms]}
-        )
+        table = pd.DataFrame({"class": self.classes_[classes], "term": np.array([*names, "intercept"], object)[terms]})
         table = table.assign(
             coef=estimate, std_err=error, z=estimate / error, p_value=2 * norm.sf(abs(estimate / error))
         )
-        table = table.assign(
-            ci_low=estimate - norm.ppf(0.975) * error, ci_high=estimate + norm.ppf(0.975) * error
-        )
+        table = table.assign(ci_low=estimate - norm.ppf(0.975) * error, ci_high=estimate + norm.ppf(0.975) * error)
         table.attrs["reference_class"], table.columns.name = reference, f"against {reference!r}"
         return table
 
@@ -113,9 +111,7 @@ class SoftmaxClassifier(FlatClassifier):
         if np.inf > self.C:
             return f"the penalty of C={self.C} biases the coefficients. Fit with C=numpy.inf"
         if free > MOST_FREE_PARAMETERS:
-            return (
-                f"the Hessian of {free:,} free parameters is too large. Use at most {MOST_FREE_PARAMETERS:,}"
-            )
+            return f"the Hessian of {free:,} free parameters is too large. Use at most {MOST_FREE_PARAMETERS:,}"
         return ""
 
     def _settings(self, survey: Survey) -> Settings:
@@ -128,14 +124,10 @@ class SoftmaxClassifier(FlatClassifier):
         labels, live = survey.summary.classes.tolist(), dataset.totals.class_weights > 0
         reference = int(live.argmax()) if self.reference_class is None else labels.index(self.reference_class)
         if not live[reference]:
-            raise ValueError(
-                f"reference_class={self.reference_class!r} has no rows with weight. Choose another class."
-            )
+            raise ValueError(f"reference_class={self.reference_class!r} has no rows with weight. Choose another class.")
         obstacle = self._why_no_errors(survey)
         dtype = dtype if obstacle else np.dtype(np.float64)
-        outcome = fit_joint(
-            dataset, settings, self.solver, dtype, monitor, self._previous(survey), not obstacle
-        )
+        outcome = fit_joint(dataset, settings, self.solver, dtype, monitor, self._previous(survey), not obstacle)
         if self.reference_class is not None and len(outcome.coef) > 1:
             outcome.coef -= outcome.coef[reference].copy()
             outcome.intercept = outcome.intercept - outcome.intercept[reference]

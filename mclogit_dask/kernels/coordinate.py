@@ -87,16 +87,12 @@ def _choose_transpose(X: Any, rows: Any, scales: Any, features: Any, places: Any
 
 
 @step
-def _descend(
-    design: Any, errors: np.ndarray, entries: np.ndarray, precision: float, negligible: float
-) -> float:
+def _descend(design: Any, errors: np.ndarray, entries: np.ndarray, precision: float, negligible: float) -> float:
     """Sweep one column's entries until a sweep gains little; returns twice the model's decrease, about."""
     starts, positions, values = design
     curvatures, gained = np.empty(len(entries)), 0.0
     for j in range(len(entries)):
-        curvatures[j] = entries[j, SHIFT] + dot(
-            values, starts[j], values, starts[j], starts[j + 1] - starts[j]
-        )
+        curvatures[j] = entries[j, SHIFT] + dot(values, starts[j], values, starts[j], starts[j + 1] - starts[j])
     every = True
     for _ in range(MOST_SWEEPS):
         gain = 0.0
@@ -111,9 +107,7 @@ def _descend(
             else:
                 pull -= dot(values, first, errors, 0, last - first)
             free = weight + move + pull / curvatures[j]
-            entries[j, STEP] = (
-                math.copysign(max(abs(free) - entries[j, LASSO] / curvatures[j], 0.0), free) - weight
-            )
+            entries[j, STEP] = math.copysign(max(abs(free) - entries[j, LASSO] / curvatures[j], 0.0), free) - weight
             change = values.dtype.type(entries[j, STEP] - move)
             gain += curvatures[j] * change * change
             if change and len(positions):

@@ -48,7 +48,7 @@ def hash_csr_rows(indptr: np.ndarray, indices: np.ndarray, bits: np.ndarray, see
 @kernel
 def fold_rows(
     hashes: np.ndarray, weight_bits: np.ndarray, starts: np.ndarray, labels: np.ndarray, first_row: int
-) -> int:
+) -> np.uint64:
     """A sum, modulo 2 ** 64, over each row's hash combined with its number, weight and labels."""
     total = np.uint64(0)
     for row in range(len(hashes)):
@@ -68,7 +68,7 @@ def draw_rows(first_row: int, n_rows: int, seed: int, stream: int, rate: float) 
     for page in range(first_row // _PAGE, (first_row + n_rows) // _PAGE + 1):
         state, row = mix(mix(mix(0, seed), stream), page), page * _PAGE - 1
         while True:
-            row += 1 + np.int64(min(-math.log1p(-uniform(state, row + 1)) * slowness, _PAGE))
+            row += 1 + int(min(-math.log1p(-uniform(state, row + 1)) * slowness, _PAGE))
             if row >= min((page + 1) * _PAGE, first_row + n_rows):
                 break
             if row >= first_row:

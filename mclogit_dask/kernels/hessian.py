@@ -24,10 +24,8 @@ def add_outer_products(X: np.ndarray, scales: np.ndarray, out: np.ndarray) -> No
 
 
 @kernel
-def softmax_scales(
-    residuals: np.ndarray, truth: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """With p a row's probabilities and w its weight: sqrt(w) p as (rows, width), and sqrt(w p (1 - p)) as (width, rows, 1)."""
+def softmax_scales(residuals: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For probabilities p and weight w: sqrt(w) p as (rows, width), and sqrt(w p (1 - p)) as (width, rows, 1)."""
     n_rows, width = residuals.shape
     across, own = np.empty((n_rows, width)), np.empty((width, n_rows, 1))
     for row in range(n_rows):

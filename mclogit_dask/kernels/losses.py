@@ -44,9 +44,7 @@ def softmax_loss(
             for column in range(first, last, lanes(zero)):
                 count = last - column
                 offset = load(numbers, column, count, zero + true) - true
-                terms = where(
-                    offset * offset > 0, exp(load(scores, base + column, count, lowest) - top), zero
-                )
+                terms = where(offset * offset > 0, exp(load(scores, base + column, count, lowest) - top), zero)
                 store(scores, base + column, count, terms)
                 sums += terms
             # 1 - probability of the true class is the sum of the others, which survives float32.
@@ -121,9 +119,7 @@ def binary_loss(
             for row in range(top, min(top + 48 * stride, n_rows), stride):
                 at, count = row * width + column, n_rows - row if width == 1 else width - column
                 weight = load(weights, row, count, zero) if width == 1 else zero + weights[np.uintp(row)]
-                loss, slope, curvature = _binary_terms(
-                    load(errors, at, count, zero), kind, smoothing, caution
-                )
+                loss, slope, curvature = _binary_terms(load(errors, at, count, zero), kind, smoothing, caution)
                 strip += loss * weight
                 store(errors, at, count, slope * weight)
                 store(curvatures, at, count, curvature * weight)

@@ -1,6 +1,5 @@
 """Dense matrix products that kernels can call, for tiles that already sit in cache."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -113,13 +112,3 @@ def add_scaled(a: np.ndarray, a_start: int, scale: float, b: np.ndarray, b_start
             count,
             load(a, a_start + j, count, zero) + load(b, b_start + j, count, zero) * scale,
         )
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line, so that vectors do not straddle two. Small arrays are not worth it."""
-    size = math.prod(shape)
-    if size < 4096:
-        return np.zeros(shape, dtype)
-    buffer = np.zeros(size + 16, dtype)
-    start = -buffer.ctypes.data % 64 // buffer.itemsize
-    return buffer[start : start + size].reshape(shape)

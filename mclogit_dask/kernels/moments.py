@@ -6,9 +6,7 @@ from .jit import kernel
 
 
 @kernel
-def dense_moments(
-    X: np.ndarray, counted: np.ndarray, sums: np.ndarray, squares: np.ndarray, shift: np.ndarray
-) -> None:
+def dense_moments(X: np.ndarray, counted: np.ndarray, sums: np.ndarray, squares: np.ndarray, shift: np.ndarray) -> None:
     """Add up (x - shift) and its square. Rows that are not `counted` add only their NaN or infinity."""
     for row in range(len(X)):
         for j in range(X.shape[1]):

@@ -128,9 +128,7 @@ def dense_product(
 
 
 @kernel
-def dense_diagonal(
-    X: np.ndarray, rows: np.ndarray, columns: np.ndarray, own: np.ndarray, out: np.ndarray
-) -> None:
+def dense_diagonal(X: np.ndarray, rows: np.ndarray, columns: np.ndarray, own: np.ndarray, out: np.ndarray) -> None:
     """Add each column's diagonal of the Hessian to `out[0]`, and its row for the last feature to `out[1]`."""
     d, zero, stride, half = X.shape[1], zeros(X, 1), out.shape[2], out[0].size
     n = lanes(zero)

@@ -30,9 +30,7 @@ def add_vector_times_dense(X: np.ndarray, r: np.ndarray, g: np.ndarray) -> None:
 
 
 @kernel
-def csr_times_dense(
-    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, W: np.ndarray, out: np.ndarray
-) -> None:
+def csr_times_dense(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
     width, zero = W.shape[1], zeros(W, STRIP_REGISTERS)
     for row in range(len(out)):
         run = range(np.uintp(indptr[row]), np.uintp(indptr[row + 1]))
@@ -59,7 +57,7 @@ def add_csr_transposed_times_dense(
             if width == 1:
                 G[np.uint32(indices[at]), 0] += data[at] * R[row, 0]
             else:
-                prefetch(G, indices[min(np.intp(at) + LOOKAHEAD, last)] * width)
+                prefetch(G, indices[min(int(np.intp(at)) + LOOKAHEAD, last)] * width)
                 add_scaled(G, indices[at] * width, data[at], R, row * width, width)
 
 

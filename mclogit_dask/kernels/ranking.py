@@ -3,13 +3,12 @@
 import math
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .elementary import exp, log1p
 from .hashing import mix
 from .jit import kernel, step
 from .losses import run_maximum
-from .simd import bits, lanes, load, minimum, store, total, zeros
+from .simd import bits, lanes, load, lowest_bit, minimum, store, total, zeros
 
 
 @step
@@ -85,7 +84,7 @@ def top_classes(scores: np.ndarray, priority: np.ndarray, salts: np.ndarray, bes
             count = min(width - first, lanes(zero))
             contenders = ~bits(load(scores, row * width + first, count, highest) < bar) & ((1 << count) - 1)
             while contenders:
-                column = first + trailing_zeros(contenders)
+                column = first + lowest_bit(contenders)
                 contenders &= contenders - 1
                 insert_ranked(best, values, row, column, scores[row, column], priority, salt)
                 if best[row, k - 1] >= 0:

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from . import products
+from .arrays import plain
 from .hashing import hash_csr_rows
 from .matmul import matmul
 
@@ -63,9 +64,7 @@ class DenseRows:
         return products.dense_own_scores(self.values[rows], np.ascontiguousarray(W.T), columns)
 
     def accumulate_own(self, rows: slice, residuals: np.ndarray, columns: np.ndarray, G: np.ndarray) -> None:
-        products.add_dense_own(
-            self.values[rows], residuals, columns, sums := np.zeros(G.shape[::-1], G.dtype)
-        )
+        products.add_dense_own(self.values[rows], residuals, columns, sums := np.zeros(G.shape[::-1], G.dtype))
         G += sums.T
 
     def dense_tile(self, rows: slice) -> np.ndarray:
@@ -115,9 +114,7 @@ class SparseRows:
 
     def __getitem__(self, rows: slice | np.ndarray) -> "SparseRows":
         if isinstance(rows, slice):
-            return SparseRows(
-                self.indptr[rows.start : rows.stop + 1], self.indices, self.data, self.n_columns
-            )
+            return SparseRows(self.indptr[rows.start : rows.stop + 1], self.indices, self.data, self.n_columns)
         return as_rows(self.to_scipy()[rows])  # type: ignore[return-value]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -181,9 +178,9 @@ def as_rows(X: Any, dtype: Any = None) -> Rows:
     """Wrap a NumPy array or a CSR matrix, copying only what has another layout or dtype."""
     if sp.issparse(X):
         arrays = zip((X.indptr, X.indices, X.data), (np.int64, np.int32, dtype), strict=True)
-        indptr, indices, data = (np.require(array, kind, "CA") for array, kind in arrays)
+        indptr, indices, data = (plain(array, kind, writable=False) for array, kind in arrays)
         return SparseRows(indptr, indices, data, X.shape[1])
-    return DenseRows(np.require(X, dtype, "CA"))
+    return DenseRows(plain(X, dtype, writable=False))
 
 
 def join_rows(pieces: Sequence[Any]) -> Rows:

@@ -9,16 +9,15 @@ Each kernel writes into the three arrays of `out`, row by row, and returns how m
 import math
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .jit import kernel, step
-from .simd import bits, floor, lanes, load, zeros
+from .simd import bits, floor, lanes, load, lowest_bit, zeros
 
 Out = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @step
-def _stride(draw: float) -> float:
+def _stride(draw: float) -> np.float32:
     """With one stride for all rows, the same classes would always be drawn together, and a softmax's sample
     would have too little curvature between them and the others."""
     return np.float32(1 + ((np.int64(draw * 2.0**22) & 4095) / 16))
@@ -45,7 +44,7 @@ def _draw_row(
             bar = (uniform - floor(uniform) + 1e-7) * load(thresholds, at, width - at, zero) * scale
             kept |= bits(load(tile, row * width + at, width - at, zero) > bar) << (at - first)
         while kept:
-            column, pair = np.uintp(first + trailing_zeros(kept)), np.uintp(n)
+            column, pair = np.uintp(first + lowest_bit(kept)), np.uintp(n)
             kept &= kept - 1
             rows[pair], columns[pair], values[pair] = (
                 row,

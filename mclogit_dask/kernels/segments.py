@@ -19,9 +19,7 @@ def dots(a: np.ndarray, b: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 def add_multiples(a: np.ndarray, scales: np.ndarray, b: np.ndarray, offsets: np.ndarray) -> None:
     """a += scales * b"""
     for column in range(len(scales)):
-        add_scaled(
-            a, offsets[column], scales[column], b, offsets[column], offsets[column + 1] - offsets[column]
-        )
+        add_scaled(a, offsets[column], scales[column], b, offsets[column], offsets[column + 1] - offsets[column])
 
 
 @kernel
@@ -31,9 +29,7 @@ def scale_and_add(a: np.ndarray, scales: np.ndarray, b: np.ndarray, offsets: np.
     for column in range(len(scales)):
         stop = offsets[column + 1]
         for at in range(offsets[column], stop, lanes(zero)):
-            store(
-                a, at, stop - at, load(a, at, stop - at, zero) * scales[column] + load(b, at, stop - at, zero)
-            )
+            store(a, at, stop - at, load(a, at, stop - at, zero) * scales[column] + load(b, at, stop - at, zero))
 
 
 @kernel
@@ -68,18 +64,14 @@ def solve_with_pivots(
         value = vector[place]
         for at in range(offsets[column], stop, lanes(zero)):
             mean = load(means, at, stop - at, zero)
-            solution = (load(vector, at, stop - at, zero) - mean * value) * load(
-                inverses, at, stop - at, zero
-            )
+            solution = (load(vector, at, stop - at, zero) - mean * value) * load(inverses, at, stop - at, zero)
             store(out, at, stop - at, solution)
             sums += mean * solution
         out[place] -= total(sums)
 
 
 @kernel
-def gather(
-    first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.ndarray, out: np.ndarray
-) -> None:
+def gather(first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     """Copy the listed features of each column of `matrix` (d, width), from column `first` on."""
     for column in range(len(offsets) - 1):
         for entry in range(np.uintp(offsets[column]), np.uintp(offsets[column + 1])):
@@ -87,9 +79,7 @@ def gather(
 
 
 @kernel
-def scatter(
-    first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.ndarray, values: np.ndarray
-) -> None:
+def scatter(first: int, features: np.ndarray, offsets: np.ndarray, matrix: np.ndarray, values: np.ndarray) -> None:
     for column in range(len(offsets) - 1):
         for entry in range(np.uintp(offsets[column]), np.uintp(offsets[column + 1])):
             matrix[np.uint32(features[entry]), np.uintp(first + column)] = values[entry]

@@ -12,13 +12,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
-_FEATURES = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_CHOSEN = vars(config)["CPU_FEATURES"]  # NUMBA_CPU_FEATURES, for compiling as if on another processor
+_FEATURES = binding.get_host_cpu_features().flatten() if _CHOSEN is None else _CHOSEN
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 
+intrinsic: Any = extending.intrinsic  # whose callers leave out the first argument
 _I32 = ir.IntType(32)
 
 
@@ -127,7 +129,7 @@ def store(typing: Any, array: Any, position: Any, count: Any, vector: Any) -> An
 @intrinsic
 def prefetch(typing: Any, array: Any, position: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, array, *arguments, ir.IntType(8))
+        address = _address(context, builder, array, arguments[0], arguments[1], ir.IntType(8))
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
 
     return types.void(array, types.intp), generate
@@ -210,9 +212,13 @@ def _split(builder: Any, value: Any) -> list[Any]:
 def halves(typing: Any, vector: Any) -> Any:
     """The sum of a vector's two halves."""
     half = Vector(vector.dtype, vector.lanes // 2)
-    return half(vector), lambda context, builder, signature, arguments: builder.fadd(
-        *_split(builder, *arguments)
-    )
+    return half(vector), lambda context, builder, signature, arguments: builder.fadd(*_split(builder, *arguments))
+
+
+@intrinsic
+def lowest_bit(typing: Any, mask: Any) -> Any:
+    """The position of the lowest set bit."""
+    return mask(mask), lambda context, builder, signature, arguments: builder.cttz(*arguments, cgutils.true_bit)
 
 
 def _across_lanes(combine: Callable[..., Any]) -> Any:

@@ -54,9 +54,7 @@ def _decide(X: Any, W: Any, tree: Any, row: int, decision: int, scores: np.ndarr
 
 
 @kernel
-def best_leaves(
-    X: Any, W: Any, tree: Any, priority: np.ndarray, best: np.ndarray, values: np.ndarray
-) -> None:
+def best_leaves(X: Any, W: Any, tree: Any, priority: np.ndarray, best: np.ndarray, values: np.ndarray) -> None:
     """Each row's k most probable classes and their log-probabilities, exactly.
 
     No class is likelier than a node above it, so nodes less likely than the k-th best class are skipped.
@@ -88,9 +86,7 @@ def best_leaves(
 
 
 @kernel
-def confident_edges(
-    X: Any, W: Any, tree: Any, edge_priority: np.ndarray, least: float, out: np.ndarray
-) -> None:
+def confident_edges(X: Any, W: Any, tree: Any, edge_priority: np.ndarray, least: float, out: np.ndarray) -> None:
     """Follow the likeliest edges while their overall log-probability is at least `least`; record the last, or -1."""
     _, targets, intercepts = tree
     scores = np.empty_like(intercepts)

@@ -16,9 +16,7 @@ _SPAN = 256
 
 
 @kernel
-def steepest_descent(
-    W: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray, out: np.ndarray
-) -> None:
+def steepest_descent(W: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray, out: np.ndarray) -> None:
     """Minus the penalised gradient; at a zero weight, whatever part of it the L1 penalty cannot hold."""
     width, zero = W.shape[1], zeros(W, 1)
     for j in range(len(W)):
@@ -90,9 +88,7 @@ def take_step(
             move, size = new - w, maximum(new, zero - new)
             change = (load(G, at, count, zero) + w * l2) * move + (size - maximum(w, zero - w)) * l1
             for kind, term in enumerate((change, move * move * squares, new * new * l2 * 0.5 + size * l1)):
-                store(
-                    partial, kind * padded + column, n, load(partial, kind * padded + column, n, zero) + term
-                )
+                store(partial, kind * padded + column, n, load(partial, kind * padded + column, n, zero) + term)
         if j % _SPAN == 0 or j + (n if single else 1) >= len(W):
             for kind in range(3):
                 for column in range(padded):
@@ -102,9 +98,7 @@ def take_step(
 
 
 @kernel
-def slope_along(
-    W: np.ndarray, new: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray
-) -> np.ndarray:
+def slope_along(W: np.ndarray, new: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray) -> np.ndarray:
     """The penalised objective's slope on arriving at `new` from `W`, given the loss's gradient G there."""
     slopes = np.zeros(W.shape[1])
     for j in range(len(W)):

@@ -17,7 +17,7 @@ ADDRESSES = {
     "calibrated": "mclogit_dask.selection.calibration:CalibratedClassifier",
     "regularization_path": "mclogit_dask.selection.path:RegularizationPathCV",
     "tree": "mclogit_dask.strategies.taxonomy:Tree",
-    "fit_report": "mclogit_dask.estimators.base:FitReport",
+    "fit_report": "mclogit_dask.estimators.report:FitReport",
     "moment": "mclogit_dask.strategies.outcome:Moment",
     "pipeline": "sklearn.pipeline:Pipeline",
     "table_encoder": "mclogit_dask.estimators.encoder.table:TableEncoder",

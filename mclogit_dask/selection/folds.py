@@ -13,7 +13,8 @@ from ..engine.memory import Measured
 from ..engine.parts import Part
 from ..engine.summary import Summary
 from ..engine.survey import Survey
-from ..estimators.base import LinearClassifier, is_whole
+from ..estimators.base import LinearClassifier
+from ..estimators.options import is_whole
 from ..evaluation.metrics import Tally, tally_parts
 from ..evaluation.opinions import OwnReader
 from ..kernels.threads import tiles

@@ -14,7 +14,8 @@ from ..engine.context import execution
 from ..engine.lazy import is_lazy
 from ..engine.progress import Show, progress_bar
 from ..engine.survey import Survey
-from ..estimators.base import LinearClassifier, is_number, is_whole
+from ..estimators.base import LinearClassifier
+from ..estimators.options import class_factors, is_number, is_whole
 from .folds import make_folds
 from .grid import default_grid
 from .walk import LOSSES, Walk
@@ -129,7 +130,7 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         model, summary = clone(self.estimator), survey.summary
         model._check_survey(survey)
         metric, seed = self._metric(summary.multilabel), model._settings(survey).seed
-        factors = model._class_factors(survey, summary.class_weights)
+        factors = class_factors(model.class_weight, summary, summary.class_weights)
         automatic = is_whole(self.Cs)
         grid = default_grid(summary, self.Cs, model) if automatic else sorted(set(map(float, self.Cs)))
 

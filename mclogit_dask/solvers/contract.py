@@ -42,9 +42,7 @@ class Penalty:
         """Each column's penalty."""
         moved = np.flatnonzero(W.any(axis=1))
         W, ridge, lasso = W[moved], self.ridge[moved], self.lasso[moved]
-        return np.einsum("j,jc,jc->c", ridge / 2, W, W, dtype=float) + np.einsum(
-            "j,jc->c", lasso, abs(W), dtype=float
-        )
+        return np.einsum("j,jc,jc->c", ridge / 2, W, W, dtype=float) + np.einsum("j,jc->c", lasso, abs(W), dtype=float)
 
 
 @dataclass(frozen=True)
@@ -53,9 +51,7 @@ class Goal:
 
     problems: Problems
     accuracy: float  # of the residual, as a share of the first
-    negligible: (
-        np.ndarray
-    )  # per problem: a decrement below this would end the fit, and so must be made sure of
+    negligible: np.ndarray  # per problem: a decrement below this would end the fit, and so must be made sure of
 
     def unmet(self, residual: np.ndarray, first: np.ndarray, decrement: np.ndarray) -> np.ndarray:
         """Given squared residuals, and the decrement so far."""
@@ -65,9 +61,7 @@ class Goal:
         return unsure | (residual > self.accuracy**2 * first)
 
 
-Sweep = Callable[
-    [float, np.ndarray], np.ndarray
-]  # (precision, negligible gain per column) -> gain per column
+Sweep = Callable[[float, np.ndarray], np.ndarray]  # (precision, negligible gain per column) -> gain per column
 
 
 class Curvature(Protocol):

@@ -34,9 +34,7 @@ def minimise(
 
 
 class _Newton:
-    def __init__(
-        self, objective: Objective, start: Start, penalty: Penalty, stop: Stop, threads: Threads
-    ) -> None:
+    def __init__(self, objective: Objective, start: Start, penalty: Penalty, stop: Stop, threads: Threads) -> None:
         self.objective, self.penalty, self.stop, self.threads = objective, penalty, stop, threads
         self.weights, self.damping = start.weights, start.damping
         self.columns, self.least_damping = (
@@ -64,9 +62,7 @@ class _Newton:
             sums = self._propose(trial)
             statuses, progress = self._judge(*sums[:2]), self.progress
             if self.precise:  # a step too short to show in the objective still gains digits
-                np.copyto(
-                    self.weights, trial, where=(progress.gap <= FULL_PRECISION)[self.problems.of_column]
-                )
+                np.copyto(self.weights, trial, where=(progress.gap <= FULL_PRECISION)[self.problems.of_column])
             if watch:
                 point = Start(self.weights, self.damping, int(progress.steps.max()))
                 watch(point, progress.value.sum() + self.solution.objectives.sum(), progress.gap.max())
@@ -77,17 +73,14 @@ class _Newton:
                 trial, sums = trial.compress(staying, axis=1), sums[:, staying]
             trial = self._try(trial, *sums)
 
-    def _sweep(
-        self, kernel: Callable[..., Any], *by_feature: np.ndarray, also: tuple[Any, ...] = ()
-    ) -> list[Any]:
-        """Run a kernel over ranges of features, on as many threads as pay."""
+    def _sweep(self, kernel: Callable[..., Any], *by_feature: np.ndarray, also: tuple[Any, ...] = ()) -> Any:
+        """Run a kernel over ranges of features, on as many threads as pay, and add up any results."""
         if self.threads.worth(self.weights.size) == 1:
-            return [kernel(*by_feature, *also)]
-        return self.threads.split(
-            lambda rows: kernel(*(array[rows] for array in by_feature), *also),
-            len(self.weights),
-            self.weights.size,
+            return kernel(*by_feature, *also)
+        results = self.threads.split(
+            lambda rows: kernel(*(array[rows] for array in by_feature), *also), len(self.weights), self.weights.size
         )
+        return sum(result for result in results if result is not None)
 
     def _propose(self, trial: np.ndarray) -> np.ndarray:
         """Fill `trial` with the next weights. Returns each column's slope, squared step and new penalty."""
@@ -103,7 +96,7 @@ class _Newton:
         centred = problems.bounds if problems.coupled else problems.bounds[:0]
         stretch = progress.stretch[problems.of_column].astype(trial.dtype)
         arrays = self.weights, self.gradient, trial, penalty.ridge, penalty.lasso, penalty.metric
-        return sum(self._sweep(take_step, *arrays, also=(centred, stretch)))
+        return self._sweep(take_step, *arrays, also=(centred, stretch))
 
     def _judge(self, slope: np.ndarray, length: np.ndarray) -> np.ndarray:
         problems, progress = self.problems, self.progress
@@ -135,18 +128,14 @@ class _Newton:
             self.weights, self.gradient = (a.compress(staying, axis=1) for a in (self.weights, self.gradient))
         return staying
 
-    def _try(
-        self, trial: np.ndarray, slope: np.ndarray, length: np.ndarray, penalty: np.ndarray
-    ) -> np.ndarray:
+    def _try(self, trial: np.ndarray, slope: np.ndarray, length: np.ndarray, penalty: np.ndarray) -> np.ndarray:
         """Evaluate `trial` and move there where it is better. Returns a spare matrix for the next step."""
         problems, progress = self.problems, self.progress
         # The last digits come quickly only with nearly exact curvature.
         effort = self.effort * (30 if self.precise and progress.gap.min() < 3e-3 else 1)
         there = self.objective.evaluate(trial, effort, min(1.0, 100 * progress.gap.max()))
         rise = sum(
-            self._sweep(
-                slope_along, self.weights, trial, there.gradient, self.penalty.ridge, self.penalty.lasso
-            )
+            self._sweep(slope_along, self.weights, trial, there.gradient, self.penalty.ridge, self.penalty.lasso)
         )
         value, fall, end_slope, moved = problems.sum(np.array([there.losses + penalty, -slope, rise, length]))
         accepted = progress.take_in(value, fall, end_slope, self.rounding)
@@ -154,9 +143,7 @@ class _Newton:
         # Lingering damping would spoil the quadratic convergence that full precision needs.
         decay = np.where(accepted, 0.3 * np.minimum(1, progress.gap**0.5) if self.precise else 0.3, 2)
         damping = adapt_damping(self.damping, -slope, rise, length, decay[problems.of_column])
-        stuck = np.where(
-            progress.refusals > 2, abs(fall) / (moved + TINY), 0
-        )  # at least halves the next step
+        stuck = np.where(progress.refusals > 2, abs(fall) / (moved + TINY), 0)  # at least halves the next step
         self.damping = np.fmax(damping, self.least_damping) + stuck[problems.of_column]
 
         spare, back = self.weights, ~accepted[problems.of_column]

@@ -50,7 +50,7 @@ class Progress:
         self.gap = np.where(fresh, gap, self.gap)
         self.decrement, self.ratio = decrement, ratio * known
         noisy = fresh & (self.ratio > 0.4) & (realised < 0.45) & (decrement < 0.01 * self.value)
-        return 2 * np.count_nonzero(noisy) > len(noisy)
+        return bool(2 * np.count_nonzero(noisy) > len(noisy))
 
     def statuses(self, stop: Stop) -> np.ndarray:
         """A `Status` for each problem that is finished, and -1 for the others."""

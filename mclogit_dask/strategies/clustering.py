@@ -23,8 +23,8 @@ def learn_parents(dataset: Dataset, labels: list[Any], branching: int, seed: int
     sums = dataset.blocks.reduce(_class_sums, len(labels))[:, : dataset.basis.size - dataset.basis.intercept]
     directions = sp.diags_array(1 / np.sqrt((sums * sums).sum(axis=1) + 1e-300)) @ sums
     random = np.random.default_rng(seed)
-    names = (name for number in count(1) if (name := f"group {number}") not in parents)
-    waiting = [(None, live)]
+    names = (name for name in map("group {}".format, count(1)) if name not in parents)
+    waiting: list[tuple[Any, np.ndarray]] = [(None, live)]
     while waiting:
         parent, classes = waiting.pop(0)
         if len(classes) <= branching:
@@ -34,7 +34,7 @@ def learn_parents(dataset: Dataset, labels: list[Any], branching: int, seed: int
         while capacity * branching < len(classes):
             capacity *= branching
         for group in _split(directions, classes, math.ceil(len(classes) / capacity), random):
-            name: Any = next(names)
+            name = next(names)
             parents[name] = parent
             waiting.append((name, group))
     return parents
@@ -51,9 +51,7 @@ def _class_sums(blocks: list[Block], n_classes: int) -> Any:
     return total
 
 
-def _split(
-    directions: Any, classes: np.ndarray, n_groups: int, random: np.random.Generator
-) -> list[np.ndarray]:
+def _split(directions: Any, classes: np.ndarray, n_groups: int, random: np.random.Generator) -> list[np.ndarray]:
     """Groups of nearly equal size, by repeated two-means on the unit sphere."""
     if n_groups == 1:
         return [classes]

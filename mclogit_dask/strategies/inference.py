@@ -11,13 +11,13 @@ MOST_FREE_PARAMETERS = 2000
 SINGULAR = 1e-11  # the smallest eigenvalue, at a unit diagonal, whose inverse still has five digits
 
 
-def standard_errors(
-    outcome: JointOutcome, basis: Basis, live: np.ndarray, reference: int
-) -> np.ndarray | str:
+def standard_errors(outcome: JointOutcome, basis: Basis, live: np.ndarray, reference: int) -> np.ndarray | str:
     """The errors (classes, features + 1) of coefficients and intercepts against `reference`, or why there are none."""
-    collinear = "some columns are collinear or constant, so their coefficients are not determined. Drop the redundant ones"
+    collinear = (
+        "some columns are collinear or constant, so their coefficients are not determined. Drop the redundant ones"
+    )
     if outcome.statuses[0] == Status.SEPARATED:
-        return "the classes show separation, so some coefficients are infinite. Merge classes or drop the separating column"
+        return "separation makes some coefficients infinite. Merge classes, or drop the separating column"
     if outcome.statuses[0] != Status.CONVERGED or outcome.hessian is None:
         return "the fit did not converge. Raise max_iter"
     d, p = basis.size, len(basis.mean)

@@ -31,9 +31,7 @@ def require_room(summary: Summary, solver: str, executor: Executor) -> None:
     if solver == "newton":
         what = f"The exact Hessian of {K} classes and {p} features needs {gigabytes(8 * (width * p) ** 2)}"
         for where in {None, limit}:
-            require_memory(
-                3 * 8 * (width * (p + 1)) ** 2, what, 'Use solver="newton-cg", which never forms it.', where
-            )
+            require_memory(3 * 8 * (width * (p + 1)) ** 2, what, 'Use solver="newton-cg", which never forms it.', where)
     size = width * p * summary.dtype.itemsize
     what = f"A softmax of {K} classes and {p} features has {gigabytes(size)} of weights"
     cure = "Use fewer features, OvRClassifier(prune=...) or HierarchicalClassifier."
@@ -60,9 +58,7 @@ def fit_joint(
     pairs = min(pairs * (10 if settings.precise else 1), dataset.n_rows * row_pairs)
     # A sampled step costs about 5,000 flops' time per pair, and a third of a millisecond of Python.
     size = len(classes) * basis.size
-    exact = solver == "newton" or (
-        solver == "auto" and newton_flops(dataset.n_rows, size + 50) < 5000 * pairs + 3e7
-    )
+    exact = solver == "newton" or (solver == "auto" and newton_flops(dataset.n_rows, size + 50) < 5000 * pairs + 3e7)
     task, penalty = replace(task, exact=exact), settings.penalty(basis, dataset.dtype)
 
     if saved := next(monitor.checkpoint.load("softmax"), None):
@@ -123,9 +119,7 @@ def fit_joint(
     )
 
 
-def _all_columns(
-    coef: np.ndarray, intercept: np.ndarray, live: np.ndarray, K: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _all_columns(coef: np.ndarray, intercept: np.ndarray, live: np.ndarray, K: int) -> tuple[np.ndarray, np.ndarray]:
     """Add the classes that were left out for having no weight."""
     if len(live) == K:
         return coef, intercept
@@ -136,13 +130,10 @@ def _all_columns(
     return all_coef, all_intercepts
 
 
-def _solved_columns(
-    coef: np.ndarray, intercept: np.ndarray, live: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _solved_columns(coef: np.ndarray, intercept: np.ndarray, live: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The inverse of `_all_columns`, from coefficients (columns, p)."""
     if len(coef) == 1:
         return coef.T, intercept
     if len(live) < len(coef):
         coef, intercept = coef[live], intercept[live]
-    intercept = np.where(intercept > ABSENT / 2, intercept, 0)
     return (np.diff(coef.T), np.diff(intercept)) if len(live) == 2 else (coef.T, intercept)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..engine.dataset import Source, Totals
+from ..kernels.arrays import plain
 from ..kernels.losses import LOGISTIC
 from ..kernels.rows import join_rows
 from ..solvers.contract import Curvature, Evaluation, Problems
@@ -42,29 +43,21 @@ class Task:
     def sides(self) -> tuple[np.ndarray, np.ndarray]:
         """The weight for and against each column's class."""
         own = self.totals.class_weights[self.classes]
-        return own, np.maximum(
-            self.totals.weight - own if self.against is None else self.against, 1e-12 * own
-        )
+        return own, np.maximum(self.totals.weight - own if self.against is None else self.against, 1e-12 * own)
 
     @property
     def column_weights(self) -> np.ndarray:
         """The weight of each column's rows, or of its smaller side: the scale of its curvature."""
         own, rest = self.sides
-        return np.maximum(
-            own if self.coupled else np.minimum(own, rest), 0.1 * self.totals.weight / self.totals.count
-        )
+        return np.maximum(own if self.coupled else np.minimum(own, rest), 0.1 * self.totals.weight / self.totals.count)
 
     def of_columns(self, columns: np.ndarray) -> "Task":
         """Some of the binary problems."""
-        return replace(
-            self, classes=self.classes[columns], widths=self.widths[columns], against=self.sides[1][columns]
-        )
+        return replace(self, classes=self.classes[columns], widths=self.widths[columns], against=self.sides[1][columns])
 
 
 class LinearObjective:
-    def __init__(
-        self, source: Source, task: Task, cold: bool = False, masses: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, source: Source, task: Task, cold: bool = False, masses: np.ndarray | None = None) -> None:
         """`cold` promises that the first weights are zero but for the intercepts; `masses` are `last_masses`."""
         self.source, self.task, self.cold = source, task, cold
         self.column_weights, self.problems = task.column_weights, Problems(task.widths)
@@ -72,9 +65,7 @@ class LinearObjective:
         self.passes, self.columns_passed, self.seconds = 0, 0, 0.0
         self.hessian: np.ndarray | None = None
         # The curvature that each column last had, or is expected to have, which sets its sampling threshold.
-        guess = (
-            self.column_weights * (1 if task.coupled else 2) if task.kind == LOGISTIC else 2 * sum(task.sides)
-        )
+        guess = self.column_weights * (1 if task.coupled else 2) if task.kind == LOGISTIC else 2 * np.add(*task.sides)
         self.last_masses = guess if masses is None else masses
         self._narrow_to(np.arange(len(task.classes)))
 
@@ -101,11 +92,7 @@ class LinearObjective:
 
     def evaluate(self, weights: np.ndarray, effort: float, caution: float) -> Evaluation:
         began, exact, self.hessian = time.perf_counter(), self.task.exact, None
-        sampling = (
-            None
-            if exact
-            else self.plan.sampling(weights, effort, self.last_masses[self.columns], self.passes)
-        )
+        sampling = None if exact else self.plan.sampling(weights, effort, self.last_masses[self.columns], self.passes)
         most_threads = 3 + int(GRADIENT_BYTES / (weights.nbytes + exact * 8 * weights.size**2))
         sums = self.source.blocks.reduce(run_pass, self._request(weights, caution, sampling), most_threads)
         curvature: Curvature
@@ -117,7 +104,7 @@ class LinearObjective:
         self.passes += 1
         self.columns_passed += len(self.columns)
         self.seconds += time.perf_counter() - began
-        return Evaluation(sums.losses, np.require(sums.gradient, None, "CAW"), curvature)
+        return Evaluation(sums.losses, plain(sums.gradient), curvature)
 
     def _request(self, weights: np.ndarray, caution: float, sampling: Sampling | None) -> Request:
         loss = Loss(self.column_of, self.rivals, self.task.kind, self.task.smoothing, float(caution))

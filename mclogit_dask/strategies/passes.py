@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..engine.block import Block
+from ..kernels.arrays import aligned_zeros, plain
 from ..kernels.losses import binary_loss, find_labels, flip_positives, softmax_loss
-from ..kernels.matmul import PANEL_DEPTH, aligned_zeros
+from ..kernels.matmul import PANEL_DEPTH
 from ..kernels.rows import Rows
 from ..kernels.threads import tiles
 from .collectors import ExactHessian, Sampler
@@ -19,27 +20,17 @@ ROWS_PER_SUM = 65_536  # float32 gradient sums move to float64 after about this 
 
 
 def run_pass(blocks: list[Block], request: Request) -> Sums:
-    W = np.require(request.weights, None, "CAW")
+    W = plain(request.weights)
     (d, width), first = W.shape, blocks[0]
-    kind = (
-        _SoftmaxTiles
-        if request.loss.rivals is not None
-        else _OwnColumnTiles
-        if first.listed_only
-        else _BinaryTiles
-    )
+    kind = _SoftmaxTiles if request.loss.rivals is not None else _OwnColumnTiles if first.listed_only else _BinaryTiles
     sums = Sums(np.zeros(width), aligned_zeros(W.shape, W.dtype), np.zeros(width), np.zeros(0))
     columns = 1 if kind is _OwnColumnTiles else width
     tile_rows = max(1, min(_tile_rows(first.X, columns, request), max(map(len, blocks))))
-    collector = (
-        Sampler(request, sums, tile_rows * columns) if request.sampling else ExactHessian(request, sums)
-    )
+    collector = Sampler(request, sums, tile_rows * columns) if request.sampling else ExactHessian(request, sums)
     work = kind(replace(request, weights=W), sums, collector, tile_rows)
 
     rows_per_sum, unsummed = max(ROWS_PER_SUM, 16 * d), 0
-    long_sum = (
-        np.zeros(W.shape) if W.dtype == np.float32 and sum(map(len, blocks)) > 2 * rows_per_sum else None
-    )
+    long_sum = np.zeros(W.shape) if W.dtype == np.float32 and sum(map(len, blocks)) > 2 * rows_per_sum else None
     for block in blocks:
         work.begin(block)
         for rows in tiles(len(block), tile_rows):
@@ -126,9 +117,7 @@ class _OwnColumnTiles(_Tiles):
 
 
 def _tile_rows(X: Rows, columns: int, request: Request) -> int:
-    stored = (
-        X.stored / max(X.shape[0], 1) if request.sampling else X.shape[1]
-    )  # the exact Hessian takes dense tiles
+    stored = X.stored / max(X.shape[0], 1) if request.sampling else X.shape[1]  # the exact Hessian takes dense tiles
     per_row = stored + columns * (2 if request.loss.rivals is None else 1)
     # A single column does so little with a tile that the calls would cost more than leaving the cache.
     per_row /= 8 if columns == 1 and request.sampling else 1

@@ -43,9 +43,7 @@ def require_room(summary: Summary, options: Options) -> None:
     K, p = len(summary.classes), summary.n_features
     size = (1 if options.prune or K == 2 else K) * p * summary.dtype.itemsize
     what = f"One-vs-rest with {K} classes and {p} features has {gigabytes(K * p * summary.dtype.itemsize)} of weights"
-    require_memory(
-        2.1 * size + 20 * 8 * p, what, "Use fewer features, or prune= to keep only the large weights."
-    )
+    require_memory(2.1 * size + 20 * 8 * p, what, "Use fewer features, or prune= to keep only the large weights.")
 
 
 def fit_per_class(
@@ -61,9 +59,7 @@ def fit_per_class(
     totals, executor = dataset.totals, dataset.executor
     K = len(totals.class_counts)
     first = int(K == 2 and not multilabel)
-    assembly = Assembly(
-        (K - first, len(dataset.basis.mean)), K - first, dtype, options.prune > 0, monitor, "classes"
-    )
+    assembly = Assembly((K - first, len(dataset.basis.mean)), K - first, dtype, options.prune > 0, monitor, "classes")
     if settings.fit_intercept or not multilabel:
         # With nothing on one side the intercept would run to infinity.
         never, always = totals.class_weights[first:] == 0, totals.class_counts[first:] == totals.count

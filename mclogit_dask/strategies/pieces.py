@@ -69,9 +69,7 @@ def solve_group(
         start = warm_start(task, basis.express(coef.T, previous[1], brief.work_dtype))
     else:
         start = cold_start(task, penalty, basis.intercept)
-    solved = (solve_hinge if task.kind == SMOOTHED_HINGE else solve)(
-        source, task, start, penalty, brief.settings.stop
-    )
+    solved = (solve_hinge if task.kind == SMOOTHED_HINGE else solve)(source, task, start, penalty, brief.settings.stop)
     solution = solved.solution
     coef, intercept = basis.restore(solution.weights, brief.model_dtype)
     coef = coef.T
@@ -87,9 +85,7 @@ def solve_group(
     return Piece(task.classes, coef, intercept, problems, *ends, solved.columns_passed)
 
 
-def solve_stacked(
-    blocks: list[Block], brief: Brief, task: Task, problems: np.ndarray, previous: Previous
-) -> Piece:
+def solve_stacked(blocks: list[Block], brief: Brief, task: Task, problems: np.ndarray, previous: Previous) -> Piece:
     """Solve a group on rows of its own, and so only for the features that those rows use."""
     block = join_blocks(blocks)
     X, coordinates = block.X.without_empty_columns()
@@ -126,15 +122,11 @@ class Assembly:
         self._insert(piece)
         self.columns_passed += piece.columns_passed
         done, total = np.count_nonzero(self.done), len(self.done)
-        self.monitor.record(
-            self.objectives.sum(), piece.gaps.max(), done / total, f"{done} of {total} {self.noun}"
-        )
+        self.monitor.record(self.objectives.sum(), piece.gaps.max(), done / total, f"{done} of {total} {self.noun}")
 
     def _insert(self, piece: Piece) -> None:
         if sp.issparse(coef := piece.coef):  # it is only as wide as its last non-zero
-            coef = sp.csr_array(
-                (coef.data, coef.indices, coef.indptr), shape=(len(piece.columns), self.shape[1])
-            )
+            coef = sp.csr_array((coef.data, coef.indices, coef.indptr), shape=(len(piece.columns), self.shape[1]))
         self.pieces.append(replace(piece, coef=sp.csr_array(coef) if self.sparse else coef))
         self.intercept[piece.columns] = piece.intercept
         at = piece.problems
@@ -160,9 +152,7 @@ class Assembly:
             ) -> None:  # in tiles, since scattered writes to the whole matrix are slow
                 for tile in tiles(features.stop - features.start, 150_000 // n_columns + 1):
                     rows = slice(features.start + tile.start, features.start + tile.stop)
-                    np.hstack([part[rows] for part in parts]).take(
-                        position, axis=1, out=coef.T[rows], mode="wrap"
-                    )
+                    np.hstack([part[rows] for part in parts]).take(position, axis=1, out=coef.T[rows], mode="wrap")
 
             threads.split(fill, p, coef.size)
         passes = round(self.columns_passed / max(len(columns), 1))

@@ -44,9 +44,7 @@ class Settings:
         n, p, n_classes = summary.n_rows, summary.n_features, len(summary.classes)
         # Nanoseconds, roughly. Whitening is allowed the time of ten passes; it would mix up an L1 penalty.
         whitening, one_pass = 0.027 * n * p * p + 0.15 * p**3, 0.017 * n * p * max(n_classes, 8)
-        whiten = (
-            not summary.sparse and not (self.l1_ratio and np.inf > self.C) and whitening < 10 * one_pass + 2e7
-        )
+        whiten = not summary.sparse and not (self.l1_ratio and np.inf > self.C) and whitening < 10 * one_pass + 2e7
         return Layout(np.dtype(np.float32 if single else np.float64), self.fit_intercept, whiten)
 
     def model_dtype(self, summary: Summary, basis: Basis) -> np.dtype:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine.dataset import Source
+from ..kernels.arrays import aligned_zeros
 from ..kernels.losses import LOGISTIC
-from ..kernels.matmul import aligned_zeros
 from ..solvers.contract import Penalty, Problems, Solution, Start, Stop
 from ..solvers.newton import Watcher, minimise
 from .objective import LinearObjective, Task

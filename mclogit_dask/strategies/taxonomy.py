@@ -25,6 +25,10 @@ class Tree:
     ends: np.ndarray  # per edge: the deepest node that it makes certain
     start: int  # the deepest node that is certain from the outset, or -1
 
+    def names(self, nodes: np.ndarray) -> np.ndarray:
+        """The names of these nodes, and None for -1."""
+        return np.where(nodes >= 0, self.nodes[nodes], np.array(None))
+
     def edge_parents(self) -> np.ndarray:
         """The edge that leads to each edge's decision, or -1."""
         leading = np.full(len(self.bounds) - 1, -1)
@@ -67,17 +71,16 @@ def build_tree(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarr
     """The tree over `labels`, from {child: parent}. A top node has no entry, or the parent None."""
     children = _children(parents, labels, has_rows)
     class_of = {label: k for k, label in enumerate(labels) if has_rows[k]}
-    names, node_parents, node_edges, bounds = [], [], [], [0]
+    visited: list[tuple[Any, int, int]] = []
+    bounds = [0]
     targets, ends = {}, {-1: -1}
     class_nodes, class_edges = np.full((2, len(labels)), -1)
     stack = [(None, -1, -1)]  # (name, parent node, last edge); None is the root above the top nodes
     while stack:
         name, node, edge = stack.pop()
         if name is not None:
-            names.append(name)
-            node_parents.append(node)
-            node_edges.append(edge)
-            node = ends[edge] = len(names) - 1
+            visited.append((name, node, edge))
+            node = ends[edge] = len(visited) - 1
         below, own = children.get(name, []), class_of.get(name)
         edges = [edge]
         if (choices := len(below) + (own is not None)) > 1:
@@ -86,23 +89,19 @@ def build_tree(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarr
             bounds.append(edges[-1] + 1)
         if own is not None:
             class_nodes[own], class_edges[own], targets[edges[0]], ends[edges[0]] = node, edges[0], ~own, node
-        stack.extend(
-            reversed(
-                [(child, node, edge) for child, edge in zip(below, edges[own is not None :], strict=False)]
-            )
-        )
-    per_edge = (np.array([values[edge] for edge in range(bounds[-1])]) for values in (targets, ends))
-    nodes = np.fromiter(names, object, len(names))
+        stack += [(child, node, edge) for child, edge in zip(below[::-1], edges[::-1], strict=False)]
+    names, node_parents, node_edges = zip(*visited, strict=True)
     return Tree(
-        nodes,
-        np.array(node_parents),
-        np.array(node_edges),
-        class_nodes,
-        class_edges,
-        np.array(bounds),
-        *per_edge,
-        ends[-1],
-    )  # type: ignore[call-arg,arg-type]
+        nodes=np.fromiter(names, np.dtype(object), len(names)),
+        parents=np.array(node_parents),
+        node_edges=np.array(node_edges),
+        class_nodes=class_nodes,
+        class_edges=class_edges,
+        bounds=np.array(bounds),
+        targets=np.array([targets[edge] for edge in range(bounds[-1])]),
+        ends=np.array([ends[edge] for edge in range(bounds[-1])]),
+        start=ends[-1],
+    )
 
 
 def _children(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarray) -> dict[Any, list[Any]]:
@@ -132,9 +131,7 @@ def _refuse_cycles(parents: Mapping[Any, Any]) -> None:
         while node not in sound:
             if node in trail:
                 cycle = " -> ".join(map(repr, [*list(trail)[list(trail).index(node) :], node]))
-                raise ValueError(
-                    f"The hierarchy has a cycle: {cycle}. A top node has no parent, or the parent None."
-                )
+                raise ValueError(f"The hierarchy has a cycle: {cycle}. A top node has no parent, or the parent None.")
             trail[node] = None
             node = parents.get(node)
         sound.update(trail)

@@ -3,6 +3,7 @@
 Small decisions are packed side by side, with their rows stacked, so that they share one solver's overhead.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,9 +60,7 @@ def fit_tree(
     for wave, selection in _waves(dataset, packer, small):
         packs = [packer.pack(group) for group in _groups(wave, widths, share * dataset.stored)]
         packs.sort(key=lambda pack: -rows[pack.decisions].sum())
-        executor.run(
-            _fit_in_task, selection.for_tasks(), (brief, len(totals.class_counts)), packs, assembly.add
-        )
+        executor.run(_fit_in_task, selection.for_tasks(), (brief, len(totals.class_counts)), packs, assembly.add)
     routes = ["map-reduce"] * bool(large.any()) + ["tasks"] * bool(len(small))
     return assembly.finish(" and ".join(routes) or "tasks", executor.threads)
 
@@ -70,10 +69,9 @@ class _Packer:
     def __init__(self, tree: Tree, totals: Totals, previous: Previous) -> None:
         self.bounds, self.previous, self.class_counts = tree.bounds, previous, totals.class_counts
         self.edges, self.classes = tree.memberships()
-        self.starts = self.edges.searchsorted(tree.bounds)
+        self.starts = self.edges.searchsorted(tree.bounds).tolist()
         by_edge = (
-            np.bincount(self.edges, values[self.classes])
-            for values in (totals.class_counts, totals.class_weights)
+            np.bincount(self.edges, values[self.classes]) for values in (totals.class_counts, totals.class_weights)
         )
         self.totals = Totals(totals.count, totals.weight, *by_edge)
 
@@ -89,9 +87,7 @@ class _Packer:
             labels = np.where(np.isin(labels, first), ~(labels + 1), labels)
         else:
             task = Task(np.unique(labels), widths, self.totals)
-        return _Pack(
-            decisions, task, self.classes[members], labels, take_columns(self.previous, task.classes)
-        )
+        return _Pack(decisions, task, self.classes[members], labels, take_columns(self.previous, task.classes))
 
 
 def _groups(decisions: np.ndarray, widths: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
@@ -108,7 +104,7 @@ def _groups(decisions: np.ndarray, widths: np.ndarray, values: np.ndarray) -> li
     return [np.array(group) for group in groups]
 
 
-def _waves(dataset: Dataset, packer: _Packer, decisions: np.ndarray):  # type: ignore[no-untyped-def]
+def _waves(dataset: Dataset, packer: _Packer, decisions: np.ndarray) -> Iterator[tuple[np.ndarray, Dataset]]:
     """Runs of decisions whose rows together fit in a task, each with a data set that has those rows."""
     if dataset.fits_in_a_task:
         yield from [(decisions, dataset)] * bool(len(decisions))

@@ -187,9 +187,7 @@ def test_no_rows_by_classes_temporary(estimator):
 
 def test_the_textbook_iris_example():
     rows, labels = load_iris(return_X_y=True)
-    train, test, train_labels, test_labels = train_test_split(
-        rows[:, 2:], labels, test_size=0.2, random_state=42
-    )
+    train, test, train_labels, test_labels = train_test_split(rows[:, 2:], labels, test_size=0.2, random_state=42)
     scaler = StandardScaler().fit(train)
     model = OvRClassifier().fit(scaler.transform(train), train_labels)
     assert model.coef_.shape == (3, 2)

@@ -15,9 +15,7 @@ from tests.oracles import documents
 def random_case(seed):
     """A forest with uneven depth, inner labels, single children and nodes without rows."""
     random = np.random.default_rng(seed)
-    parents = {
-        node: int(random.integers(node)) if node and random.random() < 0.85 else None for node in range(16)
-    }
+    parents = {node: int(random.integers(node)) if node and random.random() < 0.85 else None for node in range(16)}
     X, y = make_classes(300, 3, 9, random_state=seed)
     return X.astype(float), random.permutation(16)[y], parents
 
@@ -51,18 +49,14 @@ def test_any_tree_against_one_model_per_node(form, seed, confidence):
     model, chances = HierarchicalClassifier(hierarchy=parents).fit(form(X), y), oracle(X, y, parents)
     expected = np.column_stack([chances[(label,)] for label in model.classes_])
     assert_allclose(model.predict_proba(form(X)), expected, atol=1e-7)
-    assert_allclose(
-        model.predict_node_proba(X), np.column_stack([chances[node] for node in model.nodes_]), atol=1e-7
-    )
+    assert_allclose(model.predict_node_proba(X), np.column_stack([chances[node] for node in model.nodes_]), atol=1e-7)
     assert_array_equal(model.predict(form(X)), model.classes_[expected.argmax(axis=1)])
     labels, values = model.predict_top_k(X, 4)
     assert_array_equal(labels, model.classes_[np.argsort(-expected)[:, :4]])
     assert_allclose(values, -np.sort(-expected)[:, :4], atol=1e-7)
 
     def walk(row, node=None):
-        options = [
-            child for child in chances if child == (node,) or (child in parents and parents[child] == node)
-        ]
+        options = [child for child in chances if child == (node,) or (child in parents and parents[child] == node)]
         best = max(options, key=lambda child: chances[child][row])
         return node if best == (node,) or chances[best][row] < confidence else walk(row, best)
 
@@ -98,9 +92,7 @@ def test_a_learned_tree_is_balanced_and_beats_an_arbitrary_one():
 @pytest.mark.parametrize("l1_ratio", [0, 1])
 def test_a_sparse_node_stores_only_the_features_of_its_rows(l1_ratio):
     X, y = documents(600, 2000, 6)
-    model = HierarchicalClassifier(
-        10, l1_ratio=l1_ratio, hierarchy={k: f"half {k // 3}" for k in range(6)}
-    ).fit(X, y)
+    model = HierarchicalClassifier(10, l1_ratio=l1_ratio, hierarchy={k: f"half {k // 3}" for k in range(6)}).fit(X, y)
     flat = SoftmaxClassifier(10, l1_ratio=l1_ratio, tol=1e-10).fit(X[y >= 3], y[y >= 3])
     assert set(model.coef_[-3:].nonzero()[1]) <= set(X[y >= 3].indices)
     within = model.predict_proba(X[y >= 3])[:, 3:]

@@ -55,9 +55,7 @@ def test_softmax(name, C):
     assert abs(model.coef_.sum(axis=0)).max() < 1e-5 * abs(model.coef_).max()
 
 
-@pytest.mark.parametrize(
-    "name, C", [("dense", 0.01), ("dense", 1000), ("raw", 1), ("text", 1), ("text", 300)]
-)
+@pytest.mark.parametrize("name, C", [("dense", 0.01), ("dense", 1000), ("raw", 1), ("text", 1), ("text", 300)])
 @pytest.mark.parametrize("classes_per_task", [1, "auto"])
 def test_one_vs_rest(name, C, classes_per_task):
     X, y = rows(name)

@@ -114,7 +114,5 @@ def test_pruning_drops_only_small_weights(name):
     assert pruned.coef_.format == "csr"
     assert_array_equal(pruned.coef_.toarray(), whole.coef_ * (abs(whole.coef_) >= 0.3))
     for rows in (dense(X), sp.csr_array(X)):
-        assert_allclose(
-            pruned.decision_function(rows), X @ dense(pruned.coef_).T + pruned.intercept_, atol=1e-5
-        )
+        assert_allclose(pruned.decision_function(rows), X @ dense(pruned.coef_).T + pruned.intercept_, atol=1e-5)
     assert_allclose(pruned.to_sklearn().predict_proba(X), pruned.predict_proba(X), atol=1e-5)

@@ -8,9 +8,7 @@ from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifie
 from tests.forms import FORMS, computed, frame
 
 X, y = make_classes(3000, 4, 150)
-every_estimator = pytest.mark.parametrize(
-    "estimator", [SoftmaxClassifier, OvRClassifier, HierarchicalClassifier]
-)
+every_estimator = pytest.mark.parametrize("estimator", [SoftmaxClassifier, OvRClassifier, HierarchicalClassifier])
 
 
 @every_estimator

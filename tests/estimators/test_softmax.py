@@ -26,13 +26,9 @@ def test_a_reference_class_changes_the_coefficients_only(C):
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_summary_matches_statsmodels(form, solver, n_classes):
     labels, repeats = y % n_classes, 1 + np.arange(900) % 3
-    table = (
-        SoftmaxClassifier(np.inf, solver=solver, reference_class=1).fit(form(X), labels, repeats).summary()
-    )
+    table = SoftmaxClassifier(np.inf, solver=solver, reference_class=1).fit(form(X), labels, repeats).summary()
     first_is_one = np.array([1, 0, 2, 3])[labels]
-    expected = MNLogit(first_is_one.repeat(repeats), np.c_[X, np.ones(900)].repeat(repeats, axis=0)).fit(
-        disp=0
-    )
+    expected = MNLogit(first_is_one.repeat(repeats), np.c_[X, np.ones(900)].repeat(repeats, axis=0)).fit(disp=0)
     assert list(table) == ["class", "term", "coef", "std_err", "z", "p_value", "ci_low", "ci_high"]
     assert table["term"].tolist()[:6] == ["x0", "x1", "x2", "x3", "x4", "intercept"]
     assert table.attrs["reference_class"] == 1

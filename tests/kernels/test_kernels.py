@@ -55,9 +55,7 @@ def test_softmax_loss(dtype, n, widths, seed):
         first, last = rivals[truth[row]]
         residuals[row, first:last] = weights[row] * softmax(scores[row, first:last].astype(float))
         residuals[row, truth[row]] -= weights[row]
-        sums[truth[row]] -= (
-            weights[row] * log_softmax(scores[row, first:last].astype(float))[truth[row] - first]
-        )
+        sums[truth[row]] -= weights[row] * log_softmax(scores[row, first:last].astype(float))[truth[row] - first]
     losses.softmax_loss(scores, truth, weights, rivals, found := np.zeros(bounds[-1]))
     close(scores, residuals, dtype)
     close(found, sums, dtype)
@@ -65,9 +63,7 @@ def test_softmax_loss(dtype, n, widths, seed):
 
 def test_a_gap_of_30_in_float32_keeps_a_loss_and_a_gradient():
     scores, sums = np.array([[30, 0], [30, 0]], np.float32), np.zeros(2)
-    losses.softmax_loss(
-        scores, np.array([0, 1], np.int32), np.ones(2, np.float32), np.array([[0, 2]] * 2), sums
-    )
+    losses.softmax_loss(scores, np.array([0, 1], np.int32), np.ones(2, np.float32), np.array([[0, 2]] * 2), sums)
     assert_allclose(sums, [np.exp(-30), 30], rtol=1e-5)
     assert_allclose(scores, [[-np.exp(-30), np.exp(-30)], [1, -1]], rtol=1e-5)
 
@@ -96,9 +92,7 @@ def test_block_factors_solve_their_systems(d, seed):
     random, stride = np.random.default_rng(seed), -(-d // 8) * 8
     X, values, starts = random.normal(size=(400, d)), random.random(400), np.array([0, 0, 150, 400])
     factors, V = np.empty((3, d + 1, stride)), random.normal(size=(3, stride)) * (np.arange(stride) < d)
-    cholesky.factorise_blocks(
-        X, np.arange(400, dtype=np.int32), values, starts, np.ones((3, stride)), factors
-    )
+    cholesky.factorise_blocks(X, np.arange(400, dtype=np.int32), values, starts, np.ones((3, stride)), factors)
     cholesky.solve_blocks(factors, solutions := V.copy())
     for column, rows in enumerate(map(slice, starts, starts[1:])):
         H = X[rows].T * values[rows] @ X[rows] + np.eye(d)
@@ -124,9 +118,7 @@ def test_ranking_breaks_ties_by_priority_and_then_position(width, k, seed):
         random.integers(5, size=(9, width)).astype(float),
         random.integers(3, size=width).astype(float),
     )
-    ranking.top_classes(
-        scores, priority, np.empty(0, np.uint64), best := np.empty((9, min(k, width)), np.int64)
-    )
+    ranking.top_classes(scores, priority, np.empty(0, np.uint64), best := np.empty((9, min(k, width)), np.int64))
     assert_array_equal(best, [np.lexsort((-priority, -row))[:k] for row in scores])
 
 

@@ -50,9 +50,7 @@ def test_wrong_curvature_only_slows_the_way_to_the_minimum(seed, error):
 def test_an_l1_penalty_gives_the_elastic_net_with_its_zeros(seed):
     objective = LeastSquares(seed)
     expected = (
-        ElasticNet(alpha=5 / 40, l1_ratio=0.8, fit_intercept=False, tol=1e-14)
-        .fit(objective.A, objective.b)
-        .coef_
+        ElasticNet(alpha=5 / 40, l1_ratio=0.8, fit_intercept=False, tol=1e-14).fit(objective.A, objective.b).coef_
     )
     weights = run(objective, 1.0, 4.0).weights.ravel()
     assert_allclose(weights, expected.ravel(), atol=1e-8)

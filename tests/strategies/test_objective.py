@@ -59,9 +59,7 @@ def test_the_sample_is_small_and_unbiased(widths):
     objective, d = objective_for(X, y, widths)
     W = np.random.default_rng(0).normal(size=(d, 60)) / 2 - [[0], [0], [0], [4]]
     scores = objective.source.whole.X.values @ W
-    shares = np.exp(scores) / (
-        np.exp(scores).sum(axis=1, keepdims=True) if len(widths) == 1 else 1 + np.exp(scores)
-    )
+    shares = np.exp(scores) / (np.exp(scores).sum(axis=1, keepdims=True) if len(widths) == 1 else 1 + np.exp(scores))
     samples = [objective.evaluate(W, 1, 0).curvature.pairs for _ in range(21)][1:]
     found = np.mean([np.bincount(pairs.columns, pairs.own()) for pairs in samples], axis=0)
     assert max(map(len, samples)) < 0.05 * scores.size

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from ...kernels.arrays import aligned_zeros
 from ...kernels.cholesky import factorise_blocks, solve_blocks
-from ...kernels.matmul import aligned_zeros
 from ...kernels.pairs import dense_diagonal, dense_product
 from ...kernels.segments import eliminate_pivots, solve_with_pivots
 from ...solvers.contract import Penalty
@@ -78,13 +78,9 @@ class DenseSystem:
 
         def of_some(some: slice) -> np.ndarray:
             # A row's pairs belong together.
-            some = slice(
-                *(rows.searchsorted(rows[at]) if at < len(rows) else at for at in (some.start, some.stop))
-            )
+            some = slice(*(rows.searchsorted(rows[at]) if at < len(rows) else at for at in (some.start, some.stop)))
             out = aligned_zeros(self.shape, V.dtype)
-            dense_product(
-                pairs.X.arrays, rows[some], pairs.columns[some], pairs.values[some], pairs.coupled, V, out
-            )
+            dense_product(pairs.X.arrays, rows[some], pairs.columns[some], pairs.values[some], pairs.coupled, V, out)
             return out
 
         return sum(pairs.threads.split(of_some, len(pairs), len(pairs) * self.d / 2), self.shifts * V).ravel()
@@ -106,9 +102,8 @@ class DenseSystem:
             dense_diagonal(pairs.X.arrays, pairs.rows[some], pairs.columns[some], own[some], out)
             return out
 
-        diagonal, crossed = sum(pairs.threads.split(of_some, len(pairs), len(pairs) * self.d / 2)).reshape(
-            2, -1
-        )
+        sums = pairs.threads.split(of_some, len(pairs), len(pairs) * self.d / 2)
+        diagonal, crossed = sum(sums[1:], sums[0]).reshape(2, -1)
         diagonal += self.shifts.ravel()
         eliminate_pivots(self.offsets, self.d - 1, diagonal, crossed)
         return diagonal, crossed
@@ -116,14 +111,10 @@ class DenseSystem:
     def sharpen(self) -> None:
         pairs, store, (width, stride) = self.pairs, self.store, self.shape
         starts, rows, _, own = pairs.by_column()
-        factors = (
-            aligned_zeros((width, self.d + 1, stride), own.dtype) if store.factors is None else store.factors
-        )
+        factors = aligned_zeros((width, self.d + 1, stride), own.dtype) if store.factors is None else store.factors
 
         def build(some: slice) -> None:
-            factorise_blocks(
-                pairs.X.arrays, rows, own, starts[with_end(some)], self.shifts[some], factors[some]
-            )
+            factorise_blocks(pairs.X.arrays, rows, own, starts[with_end(some)], self.shifts[some], factors[some])
 
         pairs.over_columns(build, starts, len(rows) * self.d**2 / 8)
         store.factors, store.products, store.best = factors, 0, np.inf

@@ -30,22 +30,16 @@ class ExactCurvature:
         width, n = len(offsets) - 1, len(features)
         active = features + (np.arange(width) * (len(self.lower) // width)).repeat(np.diff(offsets))
         entries[:, SHIFT] /= 2
-        U = np.triu(_factorise(self.lower[np.ix_(active, active)], entries[:, SHIFT])).astype(
-            entries.dtype, order="C"
-        )
+        U = np.triu(_factorise(self.lower[np.ix_(active, active)], entries[:, SHIFT])).astype(entries.dtype, order="C")
         rows = np.arange(n, dtype=np.int32)
         pairs = Pairs(DenseRows(U), rows, 0 * rows, np.ones(n, U.dtype), Problems(np.ones(1, int)), Threads())
         sweep = SampledCurvature(pairs, BlockStore(0)).sweeper(rows, np.array([0, n]), entries)
-        return lambda precision, negligible: (
-            sweep(precision, negligible.sum(keepdims=True)).repeat(width) / width
-        )
+        return lambda precision, negligible: sweep(precision, negligible.sum(keepdims=True)).repeat(width) / width
 
     def keep(self, columns: np.ndarray, problems: Problems) -> "ExactCurvature":
         return self
 
-    def blend(
-        self, share: np.ndarray, earlier: "ExactCurvature", earlier_share: np.ndarray
-    ) -> "ExactCurvature":
+    def blend(self, share: np.ndarray, earlier: "ExactCurvature", earlier_share: np.ndarray) -> "ExactCurvature":
         earlier.lower *= earlier_share[0] / share[0]  # in place, since these can be gigabytes
         earlier.lower += self.lower
         earlier.lower *= share[0]

@@ -31,9 +31,7 @@ class Pairs:
 
     def where(self, kept: np.ndarray) -> "Pairs":
         at = np.flatnonzero(kept)
-        return replace(
-            self, rows=self.rows.take(at), columns=self.columns.take(at), values=self.values.take(at)
-        )
+        return replace(self, rows=self.rows.take(at), columns=self.columns.take(at), values=self.values.take(at))
 
     def own(self) -> np.ndarray:
         """Each pair's curvature within its own column."""
@@ -41,9 +39,7 @@ class Pairs:
 
     def row_totals(self) -> np.ndarray:
         """Each row's sum of values; empty if the columns are independent."""
-        return (np.bincount(self.rows, self.values) if self.coupled else np.empty(0)).astype(
-            self.values.dtype
-        )
+        return (np.bincount(self.rows, self.values) if self.coupled else np.empty(0)).astype(self.values.dtype)
 
     def by_column(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """(starts, rows, values, own curvatures), where column c has `starts[c]:starts[c + 1]` of the others."""

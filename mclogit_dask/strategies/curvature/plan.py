@@ -37,18 +37,14 @@ class SamplePlan:
         shares, per_row, expected = self._by_effort[effort]
         thresholds, phases = masses * shares, (self.classes * _GOLDEN + turn * 2**0.5) % 1
         with_rows = self.source.whole is None
-        return Sampling(
-            thresholds.astype(weights.dtype), phases.astype(weights.dtype), per_row, expected, with_rows
-        )
+        return Sampling(thresholds.astype(weights.dtype), phases.astype(weights.dtype), per_row, expected, with_rows)
 
     def _sizes(self, weights: np.ndarray, effort: float) -> tuple[np.ndarray, float, float]:
         """Each threshold as a share of its column's curvature, the pairs per row, and the pairs in all."""
         source, problems, counts = self.source, self.problems, self.counts
         pairs = effort * pairs_wanted(source.sparse, len(weights), source.n_rows, counts, problems.coupled)
         per_row = PAIRS_PER_ROW * effort
-        if (
-            source.sparse
-        ):  # a sparse pair costs as much as 30 classes of a pass, so a narrow softmax takes fewer
+        if source.sparse:  # a sparse pair costs as much as 30 classes of a pass, so a narrow softmax takes fewer
             per_row *= np.clip((problems.widths.max() / 400) ** 0.5, 0.45, 1)
         if problems.coupled:
             # Every class gets the same share of its rows, but a rare one more.
@@ -61,9 +57,7 @@ class SamplePlan:
         else:
             wanted, available, row_pairs = pairs, np.full(len(pairs), source.n_rows), np.ones(len(pairs))
         wanted = np.minimum(wanted, available)
-        row_bytes = (
-            0 if source.whole else source.stored / source.n_rows * weights.itemsize * (1 + source.sparse)
-        )
+        row_bytes = 0 if source.whole else source.stored / source.n_rows * weights.itemsize * (1 + source.sparse)
         size = wanted @ (row_pairs * (24 + 16 * source.sparse) + row_bytes)
         wanted = wanted * min(1, max(SAMPLE_BYTES, weights.nbytes) / (size + 1))
         return np.where(wanted < available, 1 / np.maximum(wanted, 1), 1e-20), per_row, wanted @ row_pairs

@@ -32,9 +32,7 @@ class SampledCurvature:
         starts, *by_column = pairs.by_column()
         totals = pairs.row_totals()
         coupling = np.zeros_like(pairs.values), totals, np.zeros_like(totals)
-        work = (
-            0 if pairs.coupled else len(pairs) * X.stored / max(X.shape[0], 1) * 4
-        )  # coupled columns take turns
+        work = 0 if pairs.coupled else len(pairs) * X.stored / max(X.shape[0], 1) * 4  # coupled columns take turns
 
         def sweep(precision: float, negligible: np.ndarray) -> np.ndarray:
             gains = np.empty(len(negligible))
@@ -54,16 +52,12 @@ class SampledCurvature:
         numbers = columns.cumsum(dtype=np.int32) - 1
         return replace(self, pairs=replace(pairs, columns=numbers.take(pairs.columns), problems=problems))
 
-    def blend(
-        self, share: np.ndarray, earlier: "SampledCurvature", earlier_share: np.ndarray
-    ) -> "SampledCurvature":
+    def blend(self, share: np.ndarray, earlier: "SampledCurvature", earlier_share: np.ndarray) -> "SampledCurvature":
         new, old = self.pairs, earlier.pairs
         X, rows = new.X, new.rows
         if old.X is not X:  # each sample carries its own rows
             X, rows = join_rows([old.X, X]), rows + old.X.shape[0]
-        merged = merge_pairs(
-            (rows, new.columns, new.values), share, (old.rows, old.columns, old.values), earlier_share
-        )
+        merged = merge_pairs((rows, new.columns, new.values), share, (old.rows, old.columns, old.values), earlier_share)
         pairs = Pairs(X, *merged, new.problems, new.threads)  # type: ignore[call-arg,arg-type]
         if len(pairs) > (most := int(1.5 * len(new)) + 200 * len(share)):
             own = pairs.own()

@@ -35,20 +35,12 @@ class SparseSystem:
         def entries(some: slice) -> tuple[np.ndarray, ...]:
             return touched_entries(*self.stored, self.starts[with_end(some)], own, self.d)
 
-        self.features, counts, self.diagonal, self.crossed = map(
-            joined, zip(*self._each(entries), strict=True)
-        )
+        self.features, counts, self.diagonal, self.crossed = map(joined, zip(*self._each(entries), strict=True))
         self.offsets = np.concatenate([[0], counts.cumsum()])
         self.descent, self.shifts = np.empty_like(self.diagonal), np.empty_like(self.diagonal)
         self._each_segment(segments.gather, descent, self.descent)
-        self._each_segment(
-            segments.add_shifts, penalty.ridge, penalty.metric, self.damping, self.shifts, self.diagonal
-        )
-        self._each(
-            lambda some: segments.eliminate_pivots(
-                self.offsets[with_end(some)], 0, self.diagonal, self.crossed
-            )
-        )
+        self._each_segment(segments.add_shifts, penalty.ridge, penalty.metric, self.damping, self.shifts, self.diagonal)
+        self._each(lambda some: segments.eliminate_pivots(self.offsets[with_end(some)], 0, self.diagonal, self.crossed))
 
     def scatter(self, step: np.ndarray, matrix: np.ndarray) -> None:
         ridge, metric = self.penalty.ridge, self.penalty.metric
@@ -68,9 +60,7 @@ class SparseSystem:
 
     def precondition(self, vector: np.ndarray) -> np.ndarray:
         out, pivots = np.empty_like(vector), (0, self.diagonal, self.crossed)
-        self._each(
-            lambda some: segments.solve_with_pivots(self.offsets[with_end(some)], *pivots, vector, out)
-        )
+        self._each(lambda some: segments.solve_with_pivots(self.offsets[with_end(some)], *pivots, vector, out))
         return out
 
     def sharpen(self) -> None:
