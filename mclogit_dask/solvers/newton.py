@@ -134,9 +134,7 @@ class _Newton:
         # The last digits come quickly only with nearly exact curvature.
         effort = self.effort * (30 if self.precise and progress.gap.min() < 3e-3 else 1)
         there = self.objective.evaluate(trial, effort, min(1.0, 100 * progress.gap.max()))
-        rise = sum(
-            self._sweep(slope_along, self.weights, trial, there.gradient, self.penalty.ridge, self.penalty.lasso)
-        )
+        rise = self._sweep(slope_along, self.weights, trial, there.gradient, self.penalty.ridge, self.penalty.lasso)
         value, fall, end_slope, moved = problems.sum(np.array([there.losses + penalty, -slope, rise, length]))
         accepted = progress.take_in(value, fall, end_slope, self.rounding)
 
