@@ -65,7 +65,10 @@ class Results:
 
     def has(self, run):
         record = self.get(run.case, run.side)
-        return record.get("run") == as_json(run) and "error" not in record
+        if not record or "error" in record:
+            return False
+        cap = {} if record.get("capped") else {"cap": run.cap}  # a run that finished owes nothing to its cap
+        return record["run"] | cap == as_json(run)
 
     def add(self, run, figures, machine):
         suite = self.suites.setdefault(run.suite, {"machine": machine, "runs": {}})

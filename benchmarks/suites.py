@@ -24,7 +24,7 @@ def liblinear(flags):
 
 def sides(case, workload, peers=(), cap=60, **problem):
     """Our fit of a problem with default settings, and each peer's."""
-    yield Run(case, "ours", workload, "ours.fit", problem)
+    yield Run(case, "ours", workload, "ours.fit", problem, cap=20)
     for side, (job, settings) in dict(peers).items():
         yield Run(case, side, workload, job, problem | settings, cap)
 
@@ -98,7 +98,7 @@ def sparsity():
     for threshold in [0.03, 0.1, 0.3]:
         yield from sides(f"sparsity/prune/{threshold}", "wordnet-tfidf", loss="logistic", prune=threshold)
     options = {"loss": "logistic", "prune": 0.1}
-    yield Run("sparsity/wide", "ours", "words-30000x1000000x10000", "ours.fit", options, cap=300)
+    yield Run("sparsity/wide", "ours", "words-30000x1000000x10000", "ours.fit", options, cap=120)
 
 
 UNTUNED = [  # what is new about it, workload, strategy, C
@@ -179,7 +179,7 @@ def minima(runs):
     for name, run in problems.items():
         options = {key: run.options.get(key, default) for key, default in PROBLEM.items()}
         tight = {"tol": 1e-5 if options["loss"] == "hinge" else 1e-6, "max_iter": 300}
-        yield Run(f"minimum/{name}", "minimum", run.workload, "ours.fit", options | tight, cap=300)
+        yield Run(f"minimum/{name}", "minimum", run.workload, "ours.fit", options | tight, cap=45)
 
 
 def beside_peers():
