@@ -3,30 +3,37 @@
 In every basis the penalty stays a sum over coordinates, and the intercept is the last one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from ..kernels.arrays import plain
-from ..kernels.moments import csr_rewrite, rescale
-from ..kernels.rows import DenseRows, SparseRows, as_rows
+from ..kernels.moments import rescale
+from ..kernels.rows import DenseRows, Rows
 from ..kernels.threads import tiles
 from .parts import Part
-from .summary import TILE_VALUES, Summary
+from .summary import TILE_VALUES
 
-# A direction with less variance than this, beside that of the columns it combines, is rounding noise.
-COLLINEAR = 1e-13
+# Variances of a direction, as shares of those of the columns that it combines.
+FRAGILE = 1e-5  # below this, its coefficients cancel too much for float32
+UNRESOLVED = 1e-10  # below this, one covariance matrix cannot tell it from rounding
 
 
 @dataclass
-class _Basis:
+class Basis:
     intercept: bool
     mean: np.ndarray  # (p,), subtracted from every row
     unit: np.ndarray  # (d,): the length, among the user's coefficients, of each coordinate's unit weight
     metric: np.ndarray  # (d,): each coordinate's mean square
-    fragile: bool  # whether the user's coefficients cancel too much to be kept in float32
+    far_from_zero: bool  # whether some column's mean dwarfs its spread
+    least_share: float = field(default=1.0, kw_only=True)  # of variance, over the directions, if known
+
+    @property
+    def fragile(self) -> bool:
+        """Whether the user's coefficients cancel too much to be kept in float32."""
+        return self.far_from_zero or self.least_share < FRAGILE
 
     @property
     def size(self) -> int:
@@ -51,6 +58,10 @@ class _Basis:
         """The basis of some coordinates only, and which of the user's columns it covers, unless all."""
         return self, None
 
+    def rewrite(self, X: Any, dtype: np.dtype) -> tuple[Rows, np.ndarray]:
+        """The rows in this basis, and their squared lengths."""
+        raise NotImplementedError
+
     def _offsets(self, coef: np.ndarray) -> np.ndarray:
         centred = np.flatnonzero(self.mean)
         return self.mean[centred] @ coef[centred]
@@ -63,7 +74,7 @@ class _Basis:
 
 
 @dataclass
-class DenseBasis(_Basis):
+class DenseBasis(Basis):
     """Standardised columns, or with `rotation` uncorrelated combinations of them."""
 
     scale: np.ndarray  # (p,); zero for a constant column
@@ -71,54 +82,65 @@ class DenseBasis(_Basis):
     unrotation: np.ndarray | None = None
 
     @staticmethod
-    def standardising(summary: Summary, intercept: bool) -> "DenseBasis":
-        mean = summary.mean * intercept
-        spread = np.sqrt(summary.scatter / summary.count + (summary.mean - mean) ** 2)
+    def standardising(means: np.ndarray, variances: np.ndarray, intercept: bool) -> "DenseBasis":
+        mean = means * intercept
+        spread = np.sqrt(variances + (means - mean) ** 2)
         scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 1e-100)
+        far_from_zero = bool(((means**2 > 400 * variances) & (variances > 0)).any())
         unit = np.append(scale, [0] * intercept)
-        return DenseBasis(intercept, mean, unit, np.ones(len(unit)), _far_from_zero(summary), scale)
+        return DenseBasis(intercept, mean, unit, np.ones(len(unit)), far_from_zero, scale)
 
-    def whitening(self, correlation: np.ndarray, n_rows: int) -> "DenseBasis":
-        """Rotate so that both the covariance and the L2 penalty are diagonal, and drop collinear directions."""
-        ridge = self.scale**2 / n_rows
+    def whitening(self, covariance: np.ndarray, n_rows: int) -> "DenseBasis":
+        """Rotate so that both the L2 penalty and `covariance`, that of this basis, are diagonal.
+
+        Directions that vary too little to measure are magnified, and whitening once more then drops those that
+        are only rounding. The difference of two timestamps is such a direction, and may be all that matters.
+        """
+        varying = np.flatnonzero(self.scale)
+        before, undo = self.rotation, self.unrotation
+        if before is None or undo is None:
+            before = np.eye(len(self.scale))[:, varying]
+            undo, covariance, ridge = before.T, covariance[np.ix_(varying, varying)], np.diag(self.scale[varying] ** 2)
+        else:
+            ridge = (self.scale[:, None] * before).T @ (self.scale[:, None] * before)
         # The eigensolver needs a well-scaled matrix, whatever the units of the columns.
-        balance = 1 / np.sqrt(1 + ridge)
-        variance = correlation * np.outer(balance, balance)
-        both = variance + np.diag(ridge * balance**2 + (self.scale == 0) + 1e-12)
-        vectors = scipy.linalg.eigh(variance, both, check_finite=False)[1]
-        rotation = vectors * balance[:, None] * (self.scale > 0)[:, None]
-        variances = np.einsum("jd,jd->d", rotation, correlation @ rotation)
-        sizes = np.einsum("jd,jd->d", rotation, rotation)
-        constant = np.einsum("jd,jd->d", vectors[self.scale == 0], vectors[self.scale == 0]) > 0.5
-        kept = (variances > COLLINEAR * sizes) & ~constant
-        if not kept.any() and not self.intercept:
-            return self
-        spread = np.sqrt(variances[kept])
-        rotation, unrotation = (
-            rotation[:, kept] / spread,
-            (both @ vectors[:, kept] / balance[:, None] * spread).T,
-        )
+        both = covariance + ridge / n_rows
+        sizes = np.sqrt(np.maximum(both.diagonal(), 1))
+        both += np.diag(1e-12 * sizes**2)
+        balance = np.outer(sizes, sizes)
+        vectors = scipy.linalg.eigh(covariance / balance, both / balance, check_finite=False)[1] / sizes[:, None]
+        variances, rotation = np.einsum("jd,jd->d", vectors, covariance @ vectors), before @ vectors
+        squares = rotation**2
+        rounding = (1e-14**2 * (1 + (self.mean * self.scale) ** 2)) @ squares
+        kept = variances > (-np.inf if self.rotation is None else rounding)
+        shares = (variances / squares.sum(axis=0))[kept]
+        spread = np.sqrt(np.maximum(variances, 1e-14 * (vectors**2).sum(axis=0)))[kept]
+        rotation, unrotation = rotation[:, kept] / spread, (both @ vectors[:, kept] * spread).T @ undo
         unit = np.append(np.linalg.norm(self.scale[:, None] * rotation, axis=0), [0] * self.intercept)
-        fragile = self.fragile or bool((variances < 1e-5 * sizes)[kept].any())
-        return DenseBasis(
-            self.intercept, self.mean, unit, np.ones(len(unit)), fragile, self.scale, rotation, unrotation
+        return replace(
+            self,
+            unit=unit,
+            metric=np.ones(len(unit)),
+            rotation=rotation,
+            unrotation=unrotation,
+            least_share=shares.min(initial=1),
         )
 
     def rewrite(self, X: np.ndarray, dtype: np.dtype) -> tuple[DenseRows, np.ndarray]:
-        """The rows in this basis, and their squared lengths."""
         Z, norms = np.empty((len(X), self.size), dtype), np.empty(len(X))
         for rows in _tiles(X):
             tile, mean, scale = plain(X[rows]), self.mean, self.scale
             if self.rotation is not None:
-                tile = self._standardised(tile) @ self.rotation
+                tile = self.rotated(tile)
                 mean, scale = np.zeros(tile.shape[1]), np.ones(tile.shape[1])
             rescale(tile, mean, scale, Z[rows], norms[rows])
         return DenseRows(Z), norms
 
-    def _standardised(self, X: np.ndarray) -> np.ndarray:
+    def rotated(self, X: np.ndarray) -> np.ndarray:
+        """The rows in this basis, in float64 and without the intercept."""
         out = np.empty(X.shape)
         rescale(plain(X), self.mean, self.scale, out, np.empty(len(X)))
-        return out
+        return out if self.rotation is None else out @ self.rotation
 
     def _coefficients(self, W: np.ndarray) -> np.ndarray:
         return self.scale[:, None] * (W if self.rotation is None else self.rotation @ W)
@@ -128,74 +150,19 @@ class DenseBasis(_Basis):
         return W if self.unrotation is None else self.unrotation @ W
 
 
-def sum_products(parts: list[Part], basis: DenseBasis) -> np.ndarray:
-    """Z'Z over the standardised rows that have weight."""
-    total = np.zeros((len(basis.scale),) * 2)
+def sum_products(parts: list[Part], shared: tuple[DenseBasis, np.ndarray | None]) -> np.ndarray:
+    """Z'Z over the rows that have weight, in a basis for all columns or for some sparse ones."""
+    basis, columns = shared
+    total = np.zeros((basis.size - basis.intercept,) * 2)
     for part in parts:
-        for rows in _tiles(part.X):
-            Z = basis._standardised(part.X[rows])
+        X = part.X if columns is None else part.X[:, columns]
+        for rows in _tiles(X):
+            Z = basis.rotated(X[rows] if columns is None else X[rows].toarray())
             if part.weights is not None:
                 Z[part.weights[rows] == 0] = 0
             total += Z.T @ Z
     return total
 
 
-@dataclass
-class SparseBasis(_Basis):
-    """The user's columns, less the unused. Only columns that are nearly full anyway are centred."""
-
-    columns: np.ndarray | None  # the user's column for each coordinate, unless all are kept
-
-    @staticmethod
-    def of(summary: Summary, intercept: bool) -> "SparseBasis":
-        variance = summary.scatter / summary.count
-        # A mean this far above the spread takes a column that is at least two thirds full.
-        mean = np.where((summary.mean**2 > 2 * variance) & intercept, summary.mean, 0)
-        squares = variance + (summary.mean - mean) ** 2
-        used = (squares > 0) | (mean != 0)
-        columns = np.flatnonzero(used) if 0 < used.mean() < 0.5 else None
-        squares = np.where(squares > 1e-20 * mean**2, squares, 0)[slice(None) if columns is None else columns]
-        metric = np.append(np.where(squares > 0, squares, 1 / summary.count), [1] * intercept)
-        unit = np.append(np.ones(len(squares)), [0] * intercept)
-        return SparseBasis(intercept, mean, unit, metric, _far_from_zero(summary), columns)
-
-    def rewrite(self, X: np.ndarray, dtype: np.dtype) -> tuple[SparseRows, np.ndarray]:
-        n, centred = X.shape[0], np.flatnonzero(self.mean)
-        renumbered = np.full(len(self.mean), -1, np.int32)
-        renumbered[slice(None) if self.columns is None else self.columns] = np.arange(self.size - self.intercept)
-        full = np.append(renumbered[centred], [self.size - 1] * self.intercept).astype(np.int32)
-        offsets = np.append(-self.mean[centred], [1.0] * self.intercept)
-        renumbered[centred] = -2 - np.arange(len(centred))
-        indptr, indices, data = as_rows(X).arrays
-        most = len(data) + n * len(full)
-        out, norms = (np.empty(n + 1, np.int64), np.empty(most, np.int32), np.empty(most, dtype)), np.empty(n)
-        csr_rewrite(indptr, indices, data, renumbered, full, offsets, out, norms)
-        return SparseRows(*out, self.size), norms
-
-    def narrowed(self, coordinates: np.ndarray) -> tuple["SparseBasis", np.ndarray]:
-        features = coordinates[: len(coordinates) - self.intercept]
-        features = features if self.columns is None else self.columns[features]
-        unit, metric = self.unit[coordinates], self.metric[coordinates]
-        return SparseBasis(self.intercept, self.mean[features], unit, metric, self.fragile, None), features
-
-    def _coefficients(self, W: np.ndarray) -> np.ndarray:
-        if self.columns is None:
-            return W
-        coef = np.zeros((len(self.mean), W.shape[1]), W.dtype)
-        coef[self.columns] = W
-        return coef
-
-    def _weights(self, coef: np.ndarray) -> np.ndarray:
-        return coef if self.columns is None else coef[self.columns]
-
-
-Basis = DenseBasis | SparseBasis
-
-
-def _far_from_zero(summary: Summary) -> bool:
-    variance = summary.scatter / summary.count
-    return bool(((summary.mean**2 > 400 * variance) & (variance > 0)).any())
-
-
 def _tiles(X: np.ndarray) -> list[slice]:
-    return tiles(len(X), max(TILE_VALUES // X.shape[1], 512))
+    return tiles(X.shape[0], max(TILE_VALUES // X.shape[1], 512))

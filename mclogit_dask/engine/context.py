@@ -28,13 +28,18 @@ def execution(n_jobs: int | None, lazy_input: bool, local: bool = False) -> Iter
             # A task that waits for other tasks must give up its thread, or a grid search deadlocks.
             client = stack.enter_context(worker_client()) if lazy_input and client else None
         threads = stack.enter_context(local_threads(n_jobs))
-        stack.enter_context(_blas().limit(limits=1, user_api="blas"))  # our own threads use the cores
+        stack.enter_context(blas_threads(1))  # our own threads use the cores
         if client is None:
             yield LocalExecutor(threads)
         else:
             from .cluster import ClusterExecutor
 
             yield stack.enter_context(ClusterExecutor(client, threads))
+
+
+def blas_threads(count: int) -> Any:
+    """A context in which BLAS uses this many threads."""
+    return _blas().limit(limits=count, user_api="blas")
 
 
 def ambient_client() -> Any:

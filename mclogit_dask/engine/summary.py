@@ -31,10 +31,15 @@ class Summary(Measured):
     weight: float
     mean: np.ndarray
     scatter: np.ndarray  # sums of squares about the mean
+    filled: np.ndarray  # each sparse column's non-zeros
 
     @property
     def n_rows(self) -> int:
         return sum(self.lengths.values())
+
+    @property
+    def variances(self) -> np.ndarray:
+        return self.scatter / self.count
 
     @property
     def n_features(self) -> int:
@@ -56,6 +61,7 @@ class Summary(Measured):
             shift = other.mean - self.mean
             self.scatter = self.scatter + other.scatter + shift**2 * self.count * share
             self.mean = self.mean + shift * share
+        self.filled = self.filled + other.filled
         self.count += other.count
         self.weight += other.weight
         return self
@@ -91,18 +97,20 @@ def _summarise_part(part: Part) -> Summary:
     )
 
 
-def _moments(part: Part, counted: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _moments(part: Part, counted: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n, p = part.X.shape
-    shift, sums, squares = np.zeros((3, p))
+    shift, sums, squares, filled = np.zeros((4, p))
     if sp.issparse(part.X):
-        csr_moments(*as_rows(part.X).arrays, counted, sums, squares)
+        csr_moments(*as_rows(part.X).arrays, counted, sums, squares, filled)
     elif n:
         shift += part.X[counted.argmax()]  # so that a constant column has a scatter of exactly zero
         for rows in tiles(n, TILE_VALUES // p + 1):
             dense_moments(plain(part.X[rows]), counted[rows], sums, squares, shift)
     with np.errstate(invalid="ignore", over="ignore"):
         mean = sums / max(count, 1)
-        return (shift + mean) * (count > 0), np.maximum(squares - sums * mean, 0)
+        scatter = squares - sums * mean
+        # Sparse sums are not shifted, so a constant column's scatter is their rounding.
+        return (shift + mean) * (count > 0), np.where(scatter < 1e-15 * squares, 0, scatter), filled.copy()
 
 
 def _sorted_unique(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

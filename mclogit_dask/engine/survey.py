@@ -1,5 +1,6 @@
 """From the user's input to a data set of blocks."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,14 +9,16 @@ import numpy as np
 
 from ..kernels.hashing import row_draws
 from ..kernels.threads import slices
-from .basis import Basis, DenseBasis, SparseBasis, sum_products
+from .basis import UNRESOLVED, Basis, DenseBasis, sum_products
 from .block import Block, join_blocks
+from .context import blas_threads
 from .dataset import BLOCKS_PER_SLOT, Dataset
 from .executor import Executor, Recipe, Shards, Summer
 from .fingerprint import fingerprint
 from .lazy import is_lazy, part_graphs
 from .local import HeldShards
 from .parts import LengthError, Part, column_names, not_finite, read_part
+from .sparse_basis import SparseBasis, heavy_columns
 from .summary import summarise
 
 BLOCK_BYTES = 32e6  # small enough to spill and move, large enough to dwarf a task's overhead
@@ -84,15 +87,23 @@ class Survey:
         """Let go of the raw rows; no new layout can be made afterwards."""
         self.parts.release()
 
+    def _dense_basis(self, layout: Layout, columns: np.ndarray | None = None) -> DenseBasis:
+        summary, chosen = self.summary, slice(None) if columns is None else columns
+        basis = DenseBasis.standardising(summary.mean[chosen], summary.variances[chosen], layout.intercept)
+        for _ in range(2 if layout.whiten and basis.scale.any() else 0):
+            covariance = self.parts.reduce(sum_products, (basis, columns)) / summary.count
+            # A large eigenproblem is the one step that our own threads cannot share out.
+            with blas_threads(self.executor.threads.count) if basis.size > 500 else nullcontext():
+                basis = basis.whitening(covariance, summary.count)
+            if basis.least_share > UNRESOLVED:
+                break
+        return basis
+
     def _make_dataset(self, layout: Layout) -> Dataset:
         summary, executor = self.summary, self.executor
-        basis: Basis
-        if summary.sparse:
-            basis = SparseBasis.of(summary, layout.intercept)
-        else:
-            basis = DenseBasis.standardising(summary, layout.intercept)
-            if layout.whiten:
-                basis = basis.whitening(self.parts.reduce(sum_products, basis) / summary.count, summary.count)
+        heavy = heavy_columns(summary) if summary.sparse else None
+        inner = self._dense_basis(layout, heavy)
+        basis = inner if heavy is None else SparseBasis.of(summary, heavy, inner)
         value_bytes = layout.dtype.itemsize + 4 * summary.sparse
         sizes = {i: value_bytes * (summary.stored[i] + 5 * length) for i, length in summary.lengths.items()}
         nbytes = sum(sizes.values())

@@ -169,7 +169,8 @@ class LinearClassifier(Predictor):
 
     def _previous(self, survey: Survey) -> Previous:
         """The coefficients to start from."""
-        if not (self.warm_start and hasattr(self, "coef_")):
+        same_kind = getattr(self, "multilabel_", False) == survey.summary.multilabel
+        if not (self.warm_start and hasattr(self, "coef_") and same_kind):
             return None
         if (
             not np.array_equal(self.classes_, survey.summary.classes)

@@ -23,12 +23,14 @@ def csr_moments(
     counted: np.ndarray,
     sums: np.ndarray,
     squares: np.ndarray,
+    filled: np.ndarray,
 ) -> None:
     for row in range(len(counted)):
         for at in range(indptr[row], indptr[row + 1]):
             value = np.float64(data[at]) * counted[row]
             sums[indices[at]] += value
             squares[indices[at]] += value * value
+            filled[indices[at]] += value != 0
 
 
 @kernel
@@ -51,32 +53,22 @@ def csr_rewrite(
     indices: np.ndarray,
     data: np.ndarray,
     renumbered: np.ndarray,
+    first_full: int,
     full: np.ndarray,
-    offsets: np.ndarray,
     out: tuple[np.ndarray, np.ndarray, np.ndarray],
     norms: np.ndarray,
 ) -> None:
-    """Renumber columns, and give every row the columns `full`, as `offsets` plus the row's own value.
-
-    `renumbered[j]` is -1 to drop column j, and -2 - i if it becomes `full[i]`.
-    """
+    """Renumber columns, dropping those numbered -1, and end each row with its row of `full`, from `first_full` on."""
     new_indptr, new_indices, new_data = out
-    values, n = np.empty(len(full)), 0
-    new_indptr[0] = 0
+    new_indptr[0] = n = 0
     for row in range(len(norms)):
-        norm = 0.0
-        for i in range(len(full)):
-            values[i] = offsets[i]
         for at in range(indptr[row], indptr[row + 1]):
-            column = renumbered[indices[at]]
-            if column >= 0:
-                new_indices[n], new_data[n] = column, data[at]
-                norm += data[at] * data[at]
+            if renumbered[indices[at]] >= 0:
+                new_indices[n], new_data[n] = renumbered[indices[at]], data[at]
                 n += 1
-            elif column < -1:
-                values[-2 - column] += data[at]
-        for i in range(len(full)):
-            new_indices[n], new_data[n] = full[i], values[i]
-            norm += values[i] * values[i]
+        for i in range(full.shape[1]):
+            new_indices[n], new_data[n] = first_full + i, full[row, i]
             n += 1
-        new_indptr[row + 1], norms[row] = n, norm
+        new_indptr[row + 1], norms[row] = n, 0
+        for at in range(new_indptr[row], n):
+            norms[row] += np.float64(new_data[at]) ** 2

@@ -159,7 +159,7 @@ class SparseRows:
         """The matrix of the columns in use, and which those are."""
         indptr, indices, data = self._own_arrays()
         used = np.zeros(self.n_columns, bool)
-        used[indices] = True
+        used[indices] = used[-1] = True  # the last stays, so that there is always one
         columns = np.flatnonzero(used)
         renumbered = np.empty(self.n_columns, np.int32)
         renumbered[columns] = np.arange(len(columns))

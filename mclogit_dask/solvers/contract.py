@@ -111,6 +111,7 @@ class Start:
     damping: np.ndarray  # per column
     iteration: int = 0
     cold: bool = False  # whether only the intercepts are set
+    ceiling: np.ndarray | float = np.inf  # a problem that starts above this does better to start from zero
 
 
 @dataclass(frozen=True)

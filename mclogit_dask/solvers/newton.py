@@ -47,10 +47,17 @@ class _Newton:
         n = len(objective.problems)
         self.solution = Solution(self.weights, np.zeros(n), np.zeros(n), np.zeros(n, int), np.zeros(n, int))
 
-        first = objective.evaluate(self.weights, self.effort, 1.0)
-        self.gradient, self.curvature = first.gradient, first.curvature
-        value = self.problems.sum(first.losses + (0 if start.cold else penalty.of(self.weights)))
+        value = self._begin(start.cold)
+        if (astray := ~(value <= start.ceiling)).any():  # as after a change of units, which no damping would mend
+            columns = astray[self.problems.of_column]
+            self.weights[:, columns], self.damping = 0, np.where(columns, objective.column_weights, self.damping)
+            value = self._begin(False)
         self.progress = Progress.at_start(value, start.iteration)
+
+    def _begin(self, cold: bool) -> np.ndarray:
+        first = self.objective.evaluate(self.weights, self.effort, 1.0)
+        self.gradient, self.curvature = first.gradient, first.curvature
+        return self.problems.sum(first.losses + (0 if cold else self.penalty.of(self.weights)))
 
     @property
     def problems(self) -> Problems:

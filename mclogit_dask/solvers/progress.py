@@ -44,7 +44,7 @@ class Progress:
         realised = self.decrease / np.where(known, self.decrement, np.inf)
         steps_left = 1 / (1 - np.maximum(ratio, 0.8 * self.ratio))
         # Damping hides the flattest directions first, so its share of the decrement counts several times over.
-        hidden = np.maximum(1 - damped / self.stretch**2 / decrement, 0.2) ** -3
+        hidden = np.maximum(1 - damped / self.stretch**2 / decrement, 0.02) ** -3
         gap = 2 * decrement * realised.clip(0.5, 1) * np.maximum(steps_left, hidden) / (self.value + 1e-200)
         fresh = self.refusals == 0
         self.gap = np.where(fresh, gap, self.gap)

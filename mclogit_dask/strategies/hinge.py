@@ -24,7 +24,7 @@ def solve_hinge(source: Source, task: Task, start: Start, penalty: Penalty, stop
     best = Solution(start.weights.copy(), np.full(n, np.inf), np.ones(n), np.zeros(n, int), np.zeros(n, int))
     going, bounds, passed = np.arange(n), np.zeros(n), 0
     smoothing, last, masses = 1.0 if start.cold else SHRINK**2, None, None
-    while len(going) and smoothing > aim / 100:
+    while smoothing > aim / 100:
         stage = replace(task.of_columns(going), smoothing=smoothing)
         objective, tol = LinearObjective(source, stage, masses=masses), max(aim / 4, smoothing / 100)
         now = minimise(objective, start, penalty, Stop(tol, tol, stop.max_iter), source.threads)
@@ -44,6 +44,8 @@ def solve_hinge(source: Source, task: Task, start: Start, penalty: Penalty, stop
         more = (best.gaps[going] > aim) & ((now.statuses == Status.CONVERGED) | better) & (stop.max_iter > 0)
         lead = SHRINK * (now.weights - last.weights) if last and not penalty.lasso.any() else 0
         going, smoothing, masses = going[more], smoothing * SHRINK, objective.last_masses[more]
+        if not len(going):
+            break
         start = warm_start(task.of_columns(going), (now.weights + lead).compress(more, axis=1))
         last = Solution(*(values.compress(more, axis=-1) for values in vars(now).values()))
     failure = np.where(best.iterations >= stop.max_iter, Status.MAX_ITER, Status.STALLED)

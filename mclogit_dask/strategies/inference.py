@@ -21,7 +21,7 @@ def standard_errors(outcome: JointOutcome, basis: Basis, live: np.ndarray, refer
     if outcome.statuses[0] != Status.CONVERGED or outcome.hessian is None:
         return "the fit did not converge. Raise max_iter"
     d, p = basis.size, len(basis.mean)
-    if d < p + basis.intercept:
+    if d < p + basis.intercept or basis.least_share < SINGULAR:
         return collinear
     others = np.flatnonzero(live & (np.arange(len(live)) != reference))
     hessian = outcome.hessian

@@ -20,6 +20,7 @@ from .settings import Settings
 # Classes that share one read of X: whole vectors, and few enough for their weights to stay in cache.
 DENSE_GROUP, SPARSE_GROUP, MAP_REDUCE_GROUP = 256, 32, 256
 STACKED_BYTES = 20e6  # of a group's subsampled rows, which are a copy
+FEWEST_NEGATIVES = 50  # a rare class that drew none, or two, would claim every row
 WEIGHT_COPIES = 6  # that a solver holds at once
 
 
@@ -71,11 +72,8 @@ def fit_per_class(
 
     rates = None
     if options.negative_ratio:
-        rates = np.minimum(
-            1,
-            options.negative_ratio * totals.class_counts / np.maximum(totals.count - totals.class_counts, 1),
-        )
-        rates[rates == 0] = 1
+        wanted = np.maximum(options.negative_ratio * totals.class_counts, FEWEST_NEGATIVES)
+        rates = np.minimum(1, wanted / np.maximum(totals.count - totals.class_counts, 1))
     size = options.classes_per_task or _group_size(dataset, len(waiting), rates is not None)
     if rates is not None and not options.classes_per_task:
         share = (rates + totals.class_counts / totals.count).mean()

@@ -42,9 +42,13 @@ class Settings:
     def layout(self, summary: Summary) -> Layout:
         single = summary.dtype == np.float32 and self.tol >= FLOAT32_TOL and not self.precise
         n, p, n_classes = summary.n_rows, summary.n_features, len(summary.classes)
-        # Nanoseconds, roughly. Whitening is allowed the time of ten passes; it would mix up an L1 penalty.
-        whitening, one_pass = 0.027 * n * p * p + 0.15 * p**3, 0.017 * n * p * max(n_classes, 8)
-        whiten = not summary.sparse and not (self.l1_ratio and np.inf > self.C) and whitening < 10 * one_pass + 2e7
+        # Nanoseconds, roughly. Whitening can save some passes and many products, but would mix up an L1 penalty.
+        whitening, one_pass = 0.027 * n * p * p + 0.2 * p**3, 0.017 * n * p * max(n_classes, 8)
+        product = 0.25 * p * min(n * min(n_classes, 10), 10 * p * n_classes)
+        cheap = summary.sparse or whitening < 10 * one_pass + 150 * product + 2e7
+        # Among columns in large units the penalty does not tame collinearity, which would then hide from the solver.
+        needed = p <= 4096 and summary.variances.max() > 100
+        whiten = bool(cheap or needed) and not (self.l1_ratio and np.inf > self.C)
         return Layout(np.dtype(np.float32 if single else np.float64), self.fit_intercept, whiten)
 
     def model_dtype(self, summary: Summary, basis: Basis) -> np.dtype:

@@ -35,7 +35,9 @@ def cold_start(task: Task, penalty: Penalty, intercept: bool) -> Start:
 
 
 def warm_start(task: Task, weights: np.ndarray, iteration: int = 0) -> Start:
-    return Start(weights, WARM_DAMPING * task.column_weights, iteration)
+    own, rest = task.sides
+    at_zero = Problems(task.widths).sum(own) * np.log(task.widths) if task.coupled else own + rest
+    return Start(weights, WARM_DAMPING * task.column_weights, iteration, ceiling=2 * at_zero)
 
 
 def solve(

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 
 @dataclass
@@ -68,7 +69,8 @@ def parents_from_paths(labels: list[Any], separator: str) -> dict[Any, Any]:
 
 
 def build_tree(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarray) -> Tree:
-    """The tree over `labels`, from {child: parent}. A top node has no entry, or the parent None."""
+    """The tree over `labels`, from {child: parent}. A top node has no entry, or a missing parent."""
+    parents = {child: None if pd.isna(parent) is True else parent for child, parent in parents.items()}
     children = _children(parents, labels, has_rows)
     class_of = {label: k for k, label in enumerate(labels) if has_rows[k]}
     visited: list[tuple[Any, int, int]] = []

@@ -111,3 +111,10 @@ def test_a_sparse_node_stores_only_the_features_of_its_rows(l1_ratio):
 def test_a_bad_tree_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         HierarchicalClassifier(**options).fit(*make_classes(30, 2, 3))
+
+
+def test_blank_parents_and_empty_rows():
+    parents = {0: 4.0, 1: 4.0, 2: 5.0, 3: 5.0, 4: np.nan, 5: np.nan}
+    model = HierarchicalClassifier(hierarchy=parents, fit_intercept=False).fit(sp.csr_array((8, 3)), np.arange(8) % 4)
+    assert model.nodes_.tolist() == [4, 0, 1, 5, 2, 3]
+    assert_allclose(model.predict_proba(np.ones((1, 3))), 0.25)

@@ -161,3 +161,41 @@ def test_job_titles(data_folder, estimator, minimum):
     table = pd.read_parquet(data_folder / "onet" / "data.parquet").query("split == 'train'")
     X = TfidfVectorizer(dtype=np.float32).fit_transform(table["text"])
     assert estimator().fit(X, table["label"]).objective_ == pytest.approx(minimum, rel=1e-4)
+
+
+@pytest.mark.parametrize("estimator", [SoftmaxClassifier, OvRClassifier])
+def test_the_small_difference_of_two_timestamps_is_not_lost(estimator):
+    random = np.random.default_rng(0)
+    y, start = random.integers(3, size=2000), 1.7e12 + random.uniform(0, 3e10, 2000).round()
+    duration = random.normal(1000 + 1000 * y, 400).round()
+    both, direct = np.c_[start, start + duration, 2 * start], np.c_[start, duration]
+    model = estimator(warm_start=True).fit(both, y)
+    assert_allclose(model.predict_proba(both), estimator().fit(direct, y).predict_proba(direct), atol=1e-4)
+    assert model.fit(both, y).n_iter_ <= 2
+
+
+@pytest.mark.parametrize("estimator", [SoftmaxClassifier, OvRClassifier, HierarchicalClassifier])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_net_and_gross_prices_beside_one_hot_columns(estimator, intercept):
+    random = np.random.default_rng(0)
+    y, net = random.integers(25, size=2500), np.exp(random.normal(10, 1, 2500)) * (random.random(2500) < 0.6)
+    gross = net + random.normal(y, 3) * (net > 0)
+    X = np.c_[net, np.eye(200)[(y * 7 + random.geometric(0.1, 2500)) % 200], gross, 2000 + y % 3]
+    expected, model = (
+        estimator(fit_intercept=intercept, warm_start=True).fit(rows, y) for rows in (X, sp.csr_array(X))
+    )
+    assert model.objective_ == pytest.approx(expected.objective_, rel=1e-4)
+    assert_allclose(model.predict_proba(X), expected.predict_proba(X), atol=0.05)
+    assert model.fit(sp.csr_array(X), y).n_iter_ <= 1
+
+
+@pytest.mark.parametrize("estimator", [SoftmaxClassifier, OvRClassifier, HierarchicalClassifier])
+def test_a_warm_start_from_far_away_recovers(estimator):
+    X, y = make_classes(200, 4, 4)
+    model, other = estimator(warm_start=True).fit(X, y), X.astype(float) * 1e4 + 1e5
+    assert model.fit(other, y).objective_ == pytest.approx(estimator().fit(other, y).objective_)
+
+
+def test_wide_separable_rows_under_a_weak_penalty():
+    X, y = np.random.default_rng(0).normal(size=(120, 500)) * 100, np.arange(120) % 8
+    assert OvRClassifier(1e3).fit(X, y).objective_ < OvRClassifier(1e3, tol=1e-8).fit(X, y).objective_ * (1 + 1e-4)

@@ -86,12 +86,12 @@ class DenseSystem:
         return sum(pairs.threads.split(of_some, len(pairs), len(pairs) * self.d / 2), self.shifts * V).ravel()
 
     def precondition(self, vector: np.ndarray) -> np.ndarray:
-        V, pairs = self._centred(self._aligned(vector)), self.pairs
+        V, pairs = self._aligned(vector), self.pairs
         if (factors := self.store.factors) is not None:
             pairs.threads.split(lambda some: solve_blocks(factors[some], V[some]), len(V), factors.size)
-            return self._centred(V).ravel()
-        solve_with_pivots(self.offsets, self.d - 1, *self._pivots, V.ravel(), V.ravel())
-        return self._centred(V).ravel()
+        else:
+            solve_with_pivots(self.offsets, self.d - 1, *self._pivots, V.ravel(), V.ravel())
+        return V.ravel()
 
     @cached_property
     def _pivots(self) -> tuple[np.ndarray, np.ndarray]:
@@ -124,12 +124,3 @@ class DenseSystem:
         copy = aligned_zeros(self.shape, vector.dtype)
         copy[:] = vector.reshape(self.shape)
         return copy
-
-    def _centred(self, V: np.ndarray) -> np.ndarray:
-        """A softmax ignores a shift of all its classes. The preconditioner does not know, and is slow there."""
-        problems = self.pairs.problems
-        if problems.coupled and len(problems) == 1:
-            V -= V.mean(axis=0)
-        elif problems.coupled:
-            V -= (np.add.reduceat(V, problems.bounds[:-1]) / problems.widths[:, None])[problems.of_column]
-        return V

@@ -44,7 +44,7 @@ class SamplePlan:
         source, problems, counts = self.source, self.problems, self.counts
         pairs = effort * pairs_wanted(source.sparse, len(weights), source.n_rows, counts, problems.coupled)
         per_row = PAIRS_PER_ROW * effort
-        if source.sparse:  # a sparse pair costs as much as 30 classes of a pass, so a narrow softmax takes fewer
+        if source.sparse or len(weights) > 256:  # pairs then outweigh a narrow softmax's passes, so it takes fewer
             per_row *= np.clip((problems.widths.max() / 400) ** 0.5, 0.45, 1)
         if problems.coupled:
             # Every class gets the same share of its rows, but a rare one more.
