@@ -131,9 +131,7 @@ def main(steps, results):
             if step == "calibrate":
                 figures = calibrate(fit_there)
             else:
-                figures = check(
-                    fit_there, step, json.loads(results.read_text())["runs"]["calibrate"]["constants"]
-                )
+                figures = check(fit_there, step, json.loads(results.read_text())["runs"]["calibrate"]["constants"])
             record(results, step, figures)
             click.echo(f"{step}: {json.dumps(figures)}")
 

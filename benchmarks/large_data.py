@@ -15,6 +15,7 @@ import click
 import dask
 import dask.array as da
 from distributed import Client, LocalCluster, wait
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import describe_machine
 from benchmarks.meter import Meter
@@ -48,11 +49,9 @@ def fit(estimator, X, y):
 
 
 def many_rows(estimator, gigabytes):
-    """Lazy float32 rows, and an estimator whose tree, if it has one, has a large node above four small ones."""
+    """Lazy float32 rows and their estimator. A tree has one node above four that share the rows."""
     if estimator is HierarchicalClassifier:
-        estimator = partial(
-            estimator, hierarchy={label: f"group {label % 4}" for label in range(FEW_CLASSES)}
-        )
+        estimator = partial(estimator, hierarchy={label: f"group {label % 4}" for label in range(FEW_CLASSES)})
     return estimator, *make_classes(int(gigabytes * 1e9 / 4 / FEATURES), FEATURES, FEW_CLASSES, CHUNK_ROWS)
 
 
@@ -129,7 +128,8 @@ CASES = {case.__name__: case for case in (in_memory, spill, stream, chunks, chec
 @click.option("--gigabytes", default=4.0, help="Of rows, for in_memory, spill and stream.")
 @click.option("--results", type=click.Path(path_type=Path), default=RESULTS / "large_data.json")
 def main(case, strategy, gigabytes, results):
-    figures = CASES[case](STRATEGIES[strategy], gigabytes)
+    with threadpool_limits(1):  # Dask's threads generate the rows, and BLAS's own would fight them for cores.
+        figures = CASES[case](STRATEGIES[strategy], gigabytes)
     record(results, f"{case} {strategy}", figures)
     click.echo(json.dumps(figures))
 

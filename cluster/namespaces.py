@@ -118,9 +118,7 @@ class Network:
                 packet, sender = os.read(link, MTU), senders[link]
                 receiver = receivers.get(packet[16:20])  # The destination field of an IPv4 header.
                 if receiver and not self.cut & {sender, receiver}:
-                    busy_until[sender] = (
-                        max(busy_until[sender], time.monotonic()) + len(packet) / self.bandwidth
-                    )
+                    busy_until[sender] = max(busy_until[sender], time.monotonic()) + len(packet) / self.bandwidth
                     heapq.heappush(in_flight, (busy_until[sender] + self.delay, receiver, packet))
             while in_flight and in_flight[0][0] <= time.monotonic():
                 _, receiver, packet = heapq.heappop(in_flight)

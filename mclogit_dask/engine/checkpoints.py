@@ -17,7 +17,7 @@ from .. import __version__
 
 Arrays = dict[str, Any]
 
-# Where saving is costly, chances to save the latest state are passed up, to keep it to this share of the time.
+# Chances to save the latest state are passed up, to keep saving to this share of the time.
 TIME_SHARE = 0.05
 CHECK_BYTES = 4
 

@@ -33,9 +33,7 @@ class ClusterExecutor:
         workers = self.link.client.scheduler_info(n_workers=-1)["workers"].values()
         limits = [(worker["memory_limit"] or UNSTATED_LIMIT, worker["nthreads"]) for worker in workers]
         self.room = MEMORY_SHARE * min((limit for limit, _ in limits), default=UNSTATED_LIMIT)
-        self.scratch = MEMORY_SHARE * min(
-            (limit / threads for limit, threads in limits), default=UNSTATED_LIMIT
-        )
+        self.scratch = MEMORY_SHARE * min((limit / threads for limit, threads in limits), default=UNSTATED_LIMIT)
         self._shards = partial(ClusterShards, self.link, bite=self.scratch / 4)
         return self
 

@@ -39,9 +39,7 @@ class Plan:
         self.places: dict[Any, list[str]] = {}
         self.priorities: dict[Any, int] = {}
 
-    def add(
-        self, name: str, function: Callable[..., Any], *arguments: Any, near: str | None = None
-    ) -> TaskRef:
+    def add(self, name: str, function: Callable[..., Any], *arguments: Any, near: str | None = None) -> TaskRef:
         key = self._key(name)
         self.tasks[key] = Task(key, function, *arguments)
         if near:
@@ -49,7 +47,7 @@ class Plan:
         return TaskRef(key)
 
     def queue(self, name: str, function: Callable[..., Any], *arguments: Any) -> TaskRef:
-        """A task that waits its turn for any free worker. Dask would send others to where their inputs are."""
+        """A task that waits for any free worker, as Dask's data producers do, wherever its inputs are."""
         key = self._key(name)
         self.priorities[key] = -len(self.tasks)
         self.tasks[key] = Task(key, function, *arguments, _data_producer=True)
@@ -60,7 +58,7 @@ class Plan:
 
 
 class Link:
-    """One fit's use of a client. Its methods raise `Lost` for a lost worker, and a task's own error as it is."""
+    """One fit's use of a client. It raises `Lost` for a lost worker, and a task's own error as it is."""
 
     def __init__(self, client: Client) -> None:
         self.client, self.ledger = client, Ledger()
@@ -146,6 +144,14 @@ class Link:
             futures = self.client.get(graph, [task.key for task in wanted], sync=False)
         self._futures.update(futures)
         return futures
+
+    def retry(self, futures: list[Future]) -> None:
+        """Start again those that the scheduler gave up because workers died under them."""
+        failed = [future for future in futures if future.status == "error"]
+        if killed := [future for future in failed if isinstance(future.exception(), KilledWorker)]:
+            # Having retried them, the client trips over any failed input that it has no future for.
+            with self._talking(), suppress(KeyError):
+                self.client.retry(killed)
 
     def finished(self, futures: list[Future]) -> list[Future]:
         """Those that are done, after a short wait for the first."""

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from dask.task_spec import DataNode, List, TaskRef
-from distributed import Future, KilledWorker
+from distributed import Future
 
 from ..kernels.threads import slices
 from .cluster_link import Link, Plan, same
@@ -19,7 +19,7 @@ FAN_IN = 4
 
 
 class ClusterShards:
-    """`remake` replaces an item that the scheduler cannot recompute. One task takes in at most `bite` bytes."""
+    """`remake` replaces an item that the scheduler cannot recompute. A sum reads `bite` bytes a task."""
 
     streamed = False
 
@@ -73,18 +73,15 @@ class ClusterShards:
     def repair(self) -> None:
         """Bring back, after a loss, the items that the scheduler has given up."""
         self._placed_for = {}
-        for number, (future, holders) in enumerate(
-            zip(self.futures, self.link.holders(self.futures), strict=True)
-        ):
-            if future.status == "error" and isinstance(future.exception(), KilledWorker):
-                future.retry()
-            elif self._remake and not holders:  # its status may still say "finished"
+        for number, (future, holders) in enumerate(zip(self.futures, self.link.holders(self.futures), strict=True)):
+            if self._remake and not holders:  # its status may still say "finished"
                 self.futures[number] = self._remake(number)
             elif future.cancelled():
                 raise RuntimeError(
-                    "Part of the input was lost, and Dask cannot recompute it because it was scattered or has "
-                    "been cancelled. Scatter it again, or pass data that is read from files."
+                    "Part of the input was lost, and Dask cannot recompute it because it was scattered or "
+                    "cancelled. Scatter it again, or pass data that is read from files."
                 )
+        self.link.retry(self.futures)
 
     def _inputs(self, numbers: Sequence[int]) -> List:
         return List(*(self.futures[number] for number in numbers))
@@ -106,9 +103,7 @@ class ClusterShards:
         argument = plan.add("send", same, sent, near=next(iter(turns))) if once else sent
         sums = []
         for worker, own in turns.items():
-            parts = [
-                plan.add("map", _begin, function, self._inputs(turn), argument, near=worker) for turn in own
-            ]
+            parts = [plan.add("map", _begin, function, self._inputs(turn), argument, near=worker) for turn in own]
             sums.append(_add_up(plan, [(part, worker) for part in parts], moves=False))
         (total,) = link.gather(link.start(plan, [_add_up(plan, sums, moves=True)[0]]))
         link.ledger.tasks += len(plan.tasks)
@@ -123,9 +118,7 @@ class ClusterShards:
         share = sum(self._sizes) / sum(workers.values())
         spare = {worker: share * threads for worker, threads in workers.items()}
         homes, homeless = defaultdict(list), []
-        for number, (holders, size) in enumerate(
-            zip(self.link.holders(self.futures), self._sizes, strict=True)
-        ):
+        for number, (holders, size) in enumerate(zip(self.link.holders(self.futures), self._sizes, strict=True)):
             holder = max(sorted(spare.keys() & holders), key=spare.__getitem__, default=None)
             if holder and (spare[holder] >= size / 2 or not self._movable):
                 homes[holder].append(number)

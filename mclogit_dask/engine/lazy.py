@@ -45,9 +45,7 @@ def part_graphs(X: Any, y: Any, sample_weight: Any) -> Iterator[Graph]:
     X, columns = in_row_chunks(X), [y, sample_weight]
     lengths = _known_lengths(X)
     if lengths and len(lengths) > 2 * FEWEST_PARTS and all(map(_has_length, columns)):
-        rows = (
-            SMALLEST_SPARSE_ROWS if sp.issparse(X._meta) else SMALLEST_CHUNK_BYTES * len(X) / (X.nbytes + 1)
-        )
+        rows = SMALLEST_SPARSE_ROWS if sp.issparse(X._meta) else SMALLEST_CHUNK_BYTES * len(X) / (X.nbytes + 1)
         lengths = _merged(lengths, min(rows, len(X) / FEWEST_PARTS))
         X = _rechunked(X, lengths)
     if not (lengths and all(map(_has_length, columns))):
@@ -58,8 +56,8 @@ def part_graphs(X: Any, y: Any, sample_weight: Any) -> Iterator[Graph]:
     for name, column in zip(("y", "sample_weight"), columns, strict=True):
         if not _is_constant(column) and _length(column) != sum(lengths):
             raise LengthError(
-                f"Found inconsistent numbers of samples: X has {sum(lengths)} rows but {name} has {_length(column)}. "
-                "Pass one value per row."
+                f"Found inconsistent numbers of samples: X has {sum(lengths)} rows "
+                f"but {name} has {_length(column)}. Pass one value per row."
             )
     yield _graph(X, [_rechunked(c, lengths) if is_lazy(c) else c for c in columns], lengths)
 
@@ -89,7 +87,7 @@ def _graph(X: Any, columns: list[Any], lengths: Any) -> Graph:
 
 
 def _streamlined(tasks: dict[Any, Any], outputs: list[Any]) -> dict[Any, Any]:
-    """Only the tasks that `outputs` need. If those are many, each is fused with the work that only it needs."""
+    """Only the tasks that `outputs` need. If those are many, each is fused with its private work."""
     tasks = convert_legacy_graph(tasks)
     users: dict[Any, Any] = {}
     for output in outputs:

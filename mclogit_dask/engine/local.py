@@ -95,10 +95,7 @@ class HeldShards:
 
     def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Shards:
         def make(group: slice) -> list[Any]:
-            return [
-                function([self.items[i] for i in recipe.inputs], shared, recipe.own)
-                for recipe in recipes[group]
-            ]
+            return [function([self.items[i] for i in recipe.inputs], shared, recipe.own) for recipe in recipes[group]]
 
         made = self.threads.map(make, slices(len(recipes), self.threads.count))
         return HeldShards([item for group in made for item in group], self.threads, self.ledger)
@@ -128,7 +125,8 @@ class StreamedShards:
     def reduce(self, function: Summer, shared: Any, at_most: int | None = None) -> Any:
         if self.held:
             return self.held.reduce(function, shared, at_most)
-        lock, total, kept = threading.Lock(), [], {}
+        lock, kept = threading.Lock(), {}
+        total: list[Any] = []
 
         def add(item: Any, number: int) -> None:
             part = function([item], shared)

@@ -65,9 +65,7 @@ def python(*arguments, path=ROOT):
 @contextmanager
 def scheduler_process(folder, **options):
     file = folder / "scheduler.json"
-    with python(
-        "-m", "dask", "scheduler", "--port=0", f"--scheduler-file={file}", *PRIVATE, **options
-    ) as process:
+    with python("-m", "dask", "scheduler", "--port=0", f"--scheduler-file={file}", *PRIVATE, **options) as process:
         wait_until(lambda: file.exists() and file.read_text().endswith("}"))
         yield process, json.loads(file.read_text())["address"]
 

@@ -94,9 +94,7 @@ def test_another_fits_checkpoint_is_neither_used_nor_touched(tmp_path, change):
 
 def test_clones_share_a_folder(tmp_path):
     def scores(**options):
-        grid = GridSearchCV(
-            SoftmaxClassifier(**options), {"C": [0.01, 1, 1, 1]}, cv=2, error_score="raise", n_jobs=4
-        )
+        grid = GridSearchCV(SoftmaxClassifier(**options), {"C": [0.01, 1, 1, 1]}, cv=2, error_score="raise", n_jobs=4)
         with joblib.parallel_config("threading"):
             return grid.fit(*make_classes(500, 4, 5)).cv_results_["mean_test_score"]
 

@@ -29,9 +29,7 @@ def test_the_machine_with_the_wrong_package_is_named(tmp_path, machine, package,
     ):
         client.wait_for_workers(1, timeout=120)
         culprit = address if machine == "scheduler" else next(iter(client.nthreads()))
-        with pytest.raises(
-            RuntimeError, match=re.escape(f"but {machine} {culprit} has {complaint}")
-        ) as error:
+        with pytest.raises(RuntimeError, match=re.escape(f"but {machine} {culprit} has {complaint}")) as error:
             STRATEGIES["softmax"]().fit(*rows(2000))
         assert str(error.value).count("tcp://") == 1
         assert worker.poll() is None

@@ -82,13 +82,28 @@ def test_lost_scattered_input_stops_the_fit(client, tmp_path, strategy, stage, a
     X = da.concatenate([da.from_delayed(half, (len(X) // 2, X.shape[1]), X.dtype) for half in halves])
     with (
         tripping(client, tmp_path, f"mclogit-{stage}", [at], kill_all(client)),
-        pytest.raises(RuntimeError, match="input was lost.*scattered"),
+        pytest.raises(RuntimeError, match=r"input was lost.*scattered"),
     ):
         STRATEGIES[strategy]().fit(X, y)
 
 
+@pytest.fixture
+def impatient(client, monkeypatch):
+    """The scheduler gives a task up at its first death, rather than its fourth."""
+    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
+    return client
+
+
 @slow
-def test_input_that_kills_every_worker_stops_the_fit(client):
+@pytest.mark.parametrize(("strategy", "stage"), [("softmax", "_rows"), ("ovr", "mclogit-task")])
+def test_tasks_that_the_scheduler_gave_up_are_tried_again(impatient, tmp_path, strategy, stage):
+    with tripping(impatient, tmp_path, stage, [2], kill):
+        model = STRATEGIES[strategy]().fit(*rows(2000))
+    assert_undisturbed(model, strategy)
+
+
+@slow
+def test_input_that_kills_every_worker_stops_the_fit(impatient):
     X, y = rows(chunks=-1)
     X = X.map_blocks(lambda _: kill(os.getpid()), meta=X._meta)
     with pytest.raises(RuntimeError, match="Workers were lost"):

@@ -179,9 +179,7 @@ def test_slurm(host, tls, tmp_path):
     wait_until(lambda: slurm <= host.listening())
 
     options = ["--tls", tls, "--host", host.network.address["host"], "--cores=1", "--memory=3GB"]
-    recipe = host.start(
-        settings, "python", RECIPES / "slurm.py", *options, cwd=tmp_path, start_new_session=True
-    )
+    recipe = host.start(settings, "python", RECIPES / "slurm.py", *options, cwd=tmp_path, start_new_session=True)
     host.smoke(f"tls://{host.network.address['host']}:8786", "--tls", tls)
     assert host.output(settings, "squeue", "--noheader", "--format=%T").split() == ["RUNNING"] * 2
     host.assert_only_tls_is_exposed(tls, but=slurm)

@@ -108,9 +108,7 @@ def test_fits_at_once_on_one_client(persisted):
 @pytest.mark.parametrize("lazy", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_grid_search_under_joblibs_dask_backend(client, lazy):
     def search(X, y):
-        grid = GridSearchCV(
-            SoftmaxClassifier(), {"C": [0.001, 0.01, 1]}, cv=2, n_jobs=-1, error_score="raise"
-        )
+        grid = GridSearchCV(SoftmaxClassifier(), {"C": [0.001, 0.01, 1]}, cv=2, n_jobs=-1, error_score="raise")
         return grid.fit(X, y).cv_results_["mean_test_score"]
 
     X, y = make_classes(1000, 5, 4)

@@ -32,22 +32,18 @@ def test_a_round_moves_one_sum_per_worker(client, n_items):
         before = bytes_sent(client)
         total = shards.reduce(lambda items, weights: weights * np.sum(items), weights)
     np.testing.assert_array_equal(total, 10 * sum(range(n_items)))
-    assert (
-        bytes_sent(client) - before < 2.1 * weights.nbytes
-    )  # One to the other worker, and one to the driver.
+    assert bytes_sent(client) - before < 2.1 * weights.nbytes  # One to the other worker, and one to the driver.
 
 
 @pytest.mark.parametrize("n_classes", [10, pytest.param(100, marks=slow)])
 def test_the_rows_reach_each_worker_once(client, tmp_path, n_classes):
     X, y = make_classes(12_500, 50, n_classes)
     X, before = X.astype(float), bytes_sent(client)
-    # An idle worker may fetch the rows again to take over a stalled one's last task, and the tripwire stalls one.
+    # Dask may send the rows again to take over a stalled worker's last task, and the tripwire stalls one.
     stealing = client.cluster.scheduler.extensions["stealing"]
     client.sync(stealing.stop)
     try:
-        with tripping(
-            client, tmp_path, "mclogit-task", [3, 5], lambda _: client.amm.run_once()
-        ):  # Drop spare copies.
+        with tripping(client, tmp_path, "mclogit-task", [3, 5], lambda _: client.amm.run_once()):  # Drop spare copies.
             OvRClassifier(classes_per_task=1).fit(X, y)
     finally:
         client.sync(stealing.start)
@@ -62,9 +58,7 @@ def test_merging_chunks_keeps_rows_and_labels_together(lengths, repeats, sparse)
     graph = next(part_graphs(X.map_blocks(sp.csr_array) if sparse else X, numbers, None))
     parts = dask.get(graph.tasks, graph.keys)
     values = np.concatenate([part.X @ [1] for part in parts])
-    np.testing.assert_array_equal(
-        np.concatenate([part.classes[part.labels] for part in parts]), range(sum(chunks))
-    )
+    np.testing.assert_array_equal(np.concatenate([part.classes[part.labels] for part in parts]), range(sum(chunks)))
     np.testing.assert_array_equal(values, np.arange(sum(chunks)) + sum(chunks) - 1)
 
 
@@ -74,9 +68,7 @@ def test_tiny_chunks_become_few_tasks():
 
 
 @slow
-@pytest.mark.parametrize(
-    ("strategy", "chunks"), [("softmax", -1), ("ovr", -1), ("softmax", 2), ("hierarchy", 20)]
-)
+@pytest.mark.parametrize(("strategy", "chunks"), [("softmax", -1), ("ovr", -1), ("softmax", 2), ("hierarchy", 20)])
 def test_one_chunk_or_thousands(client, strategy, chunks):
     assert_undisturbed(STRATEGIES[strategy]().fit(*rows(chunks)), strategy)
 
