@@ -32,15 +32,11 @@ METER = (
 
 def shell(line):
     """The standard output of one command, and its wall time, peak memory and the stages that it reported."""
-    result = subprocess.run(
-        [sys.executable, "-c", METER, COMMAND, *line.split()], capture_output=True, text=True
-    )
+    result = subprocess.run([sys.executable, "-c", METER, COMMAND, *line.split()], capture_output=True, text=True)
     if result.returncode:
         sys.exit(result.stderr)
     seconds, kilobytes = result.stderr.split()[-2:]
-    stages = {
-        verb.lower(): float(s) for verb, s in re.findall(r"^(\w+) .* in ([\d.]+) s$", result.stderr, re.M)
-    }
+    stages = {verb.lower(): float(s) for verb, s in re.findall(r"^(\w+) .* in ([\d.]+) s$", result.stderr, re.M)}
     return result.stdout, {
         "command": line,
         "seconds": float(seconds),
@@ -131,9 +127,7 @@ CASES = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; by default all")
-    parser.add_argument(
-        "--data", type=lambda name: Path(name).resolve(), required=True, help="the data sets' folder"
-    )
+    parser.add_argument("--data", type=lambda name: Path(name).resolve(), required=True, help="the data sets' folder")
     arguments = parser.parse_args()
     results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {"cases": {}}
     for name in arguments.cases or CASES:
@@ -141,9 +135,7 @@ def main():
             results["cases"][name] = CASES[name](arguments.data)
         print(name, json.dumps(results["cases"][name]))
         RESULTS.parent.mkdir(exist_ok=True)
-        RESULTS.write_text(
-            json.dumps(results | {"machine": describe_machine()}, indent=1, sort_keys=True) + "\n"
-        )
+        RESULTS.write_text(json.dumps(results | {"machine": describe_machine()}, indent=1, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":

@@ -77,9 +77,7 @@ class Merged:
 
     def fit(self, X, y):
         self.classes_, finer = np.unique(y), y.astype(object)
-        finer[y == "split"] += np.array(["/0", "/1"], object)[
-            KMeans(2, random_state=0).fit_predict(X[y == "split"])
-        ]
+        finer[y == "split"] += np.array(["/0", "/1"], object)[KMeans(2, random_state=0).fit_predict(X[y == "split"])]
         self.model = SoftmaxClassifier().fit(X, finer)
         return self
 
@@ -161,26 +159,18 @@ def taxonomy(onet):
     for name in ("softmax", "OvR", "given tree"):
         model = models[name].set_params(C=table.loc[name, "C"]).fit(*train)
         plots.accuracy_coverage(model, *test, left, label=name)
-        guess, truth = (
-            np.array([path.split(" > ") for path in paths]) for paths in (model.predict(test[0]), test[1])
-        )
+        guess, truth = (np.array([path.split(" > ") for path in paths]) for paths in (model.predict(test[0]), test[1]))
         right.plot(depths, by_depth := (guess == truth).mean(axis=0), "o-", label=name)
         print(f"{name}: accuracy by level", by_depth.round(3))
-    right.set(
-        xlabel="level of the taxonomy (5: the occupation)", ylabel="accuracy at that level", xticks=depths
-    )
+    right.set(xlabel="level of the taxonomy (5: the occupation)", ylabel="accuracy at that level", xticks=depths)
     right.legend()
     return table[["C", "accuracy", "top5_accuracy", "macro_f1", "log_loss", "ece", "model_bytes"]]
 
 
 def main():
-    experiments = {
-        function.__name__: function for function in (sigmoids, clusters, rare, subsampling, taxonomy)
-    }
+    experiments = {function.__name__: function for function in (sigmoids, clusters, rare, subsampling, taxonomy)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names", nargs="*", metavar="EXPERIMENT", help=f"of {', '.join(experiments)}; by default all"
-    )
+    parser.add_argument("names", nargs="*", metavar="EXPERIMENT", help=f"of {', '.join(experiments)}; by default all")
     parser.add_argument("--onet", type=Path, help="job titles with their paths in the taxonomy")
     parser.add_argument("--figures", type=Path, default=Path(__file__).parent / "figures")
     options = parser.parse_args()

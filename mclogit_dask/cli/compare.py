@@ -45,10 +45,7 @@ def run(options: SimpleNamespace) -> None:
 
 def _models(options: SimpleNamespace, examples: Examples) -> dict[str, Any]:
     multilabel = examples.model.label_names is not None
-    models = {
-        name: search.estimator
-        for name, search in default_models(multilabel, **given(options, SHARED)).items()
-    }
+    models = {name: search.estimator for name, search in default_models(multilabel, **given(options, SHARED)).items()}
     if not multilabel:
         models["hierarchical"] = make_classifier("hierarchical", options, examples).set_params(verbose=False)
     return {name: with_search(model, options, examples) for name, model in models.items()}

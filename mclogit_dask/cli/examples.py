@@ -66,12 +66,8 @@ def read_examples(options: SimpleNamespace, cleanup: ExitStack) -> Examples:
         examples.test = model.encode(held_out.convert(features)), held_out.convert(labels)
     if options.test:
         test = cleanup.enter_context(open_table(options.test, options, [label, *model.kinds]))
-        test_features = (
-            features if isinstance(features, Pairs) and test.format == "svmlight" else model.features(test)
-        )
-        examples.test = read_test(
-            model, test, test_features, replace(labels, column=test.find(label)), options
-        )
+        test_features = features if isinstance(features, Pairs) and test.format == "svmlight" else model.features(test)
+        examples.test = read_test(model, test, test_features, replace(labels, column=test.find(label)), options)
     return examples
 
 
@@ -90,9 +86,7 @@ def read_test(
 
 def label_column(table: Table, name: str | None) -> str:
     if name is None and table.format != "svmlight":
-        raise click.UsageError(
-            f"Name the column of classes with --label: {terminal.shown(table.columns, most=30)}."
-        )
+        raise click.UsageError(f"Name the column of classes with --label: {terminal.shown(table.columns, most=30)}.")
     return svmlight.LABEL if table.format == "svmlight" else table.find(str(name))
 
 
@@ -105,9 +99,7 @@ def store(table: Table, options: SimpleNamespace) -> Partitions:
         blind = [worker for worker, sees in get_client().run(filesystem.exists, path).items() if not sees]
         if blind:
             cure = "Put it" if table.format == "parquet" else "Give a --scratch folder"
-            raise ValueError(
-                f"The worker {blind[0]} cannot read {path}. {cure} on storage that all workers share."
-            )
+            raise ValueError(f"The worker {blind[0]} cannot read {path}. {cure} on storage that all workers share.")
     return rows
 
 
@@ -128,17 +120,8 @@ def _plan_features(table: Table, label: str, options: SimpleNamespace) -> tuple[
     """The feature columns and their encoder; neither for svmlight, whose rows are a matrix already."""
     settings = given(options, ENCODER_OPTIONS)
     if table.format == "svmlight":
-        if (
-            settings
-            or options.text
-            or options.categorical
-            or options.ignore
-            or options.weight
-            or options.path
-        ):
-            raise click.UsageError(
-                f"{table.url} is an svmlight file, so the options for columns do not apply."
-            )
+        if settings or options.text or options.categorical or options.ignore or options.weight or options.path:
+            raise click.UsageError(f"{table.url} is an svmlight file, so the options for columns do not apply.")
         return None, None
     text, categorical, ignored = (
         _find_all(table, names) for names in (options.text, options.categorical, options.ignore)
@@ -153,9 +136,7 @@ def _plan_features(table: Table, label: str, options: SimpleNamespace) -> tuple[
         raise ValueError(f"{table.url} has no column to learn from. If it should have, give its --delimiter.")
     head = table.head.rows
     numeric = [
-        name
-        for name in names
-        if table.format == "csv" and name not in named and cells.looks_numeric(head[name])
+        name for name in names if table.format == "csv" and name not in named and cells.looks_numeric(head[name])
     ]
     return Columns.of(table, names, numeric), TableEncoder(text=text, categorical=categorical, **settings)
 
@@ -188,6 +169,4 @@ def _show_columns(table: Table, label: str, kinds: dict[Any, str], options: Simp
     by_kind: dict[str, list[str]] = {}
     for name in table.columns:
         by_kind.setdefault(roles.get(name) or kinds.get(name, "ignored"), []).append(name)
-    terminal.show_table(
-        [(f"  {kind}", terminal.shown(names, most=60)) for kind, names in by_kind.items()], stderr=True
-    )
+    terminal.show_table([(f"  {kind}", terminal.shown(names, most=60)) for kind, names in by_kind.items()], stderr=True)

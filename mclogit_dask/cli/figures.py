@@ -19,9 +19,7 @@ def check(url: str | None, model: str | None = None) -> None:
     if url is None:
         return
     if not url.lower().endswith(FORMATS) or url == model:
-        raise click.UsageError(
-            f"--plot needs a file of its own that ends in {', '.join(FORMATS)}, not {url}."
-        )
+        raise click.UsageError(f"--plot needs a file of its own that ends in {', '.join(FORMATS)}, not {url}.")
     if not find_spec("matplotlib"):
         raise ImportError("--plot needs Matplotlib. Install it with: pip install matplotlib")
     check_writable(url)

@@ -30,9 +30,7 @@ def run(options: SimpleNamespace) -> None:
         examples = read_examples(options, cleanup)
         model = examples.model
         if model.label_names is not None and strategy not in (None, "ovr"):
-            raise click.UsageError(
-                f"The rows have lists of labels, which --strategy {strategy} cannot learn."
-            )
+            raise click.UsageError(f"The rows have lists of labels, which --strategy {strategy} cannot learn.")
         strategy = strategy or ("softmax" if model.label_names is None else "ovr")
         fitted = _fit(strategy, options, examples)
         model.classifier = getattr(fitted, "best_estimator_", fitted)

@@ -21,11 +21,7 @@ def run(options: SimpleNamespace) -> None:
     core = model.core
     labels = model.label_names or core.classes_.tolist()
     chosen = [_find_class(name, labels) for name in options.classes] or list(range(len(labels)))
-    abridged = (
-        terminal.shows_results()
-        and not (options.as_json or options.classes)
-        and len(labels) > CLASSES_ON_SCREEN
-    )
+    abridged = terminal.shows_results() and not (options.as_json or options.classes) and len(labels) > CLASSES_ON_SCREEN
     if abridged:
         chosen = list(np.argsort(-core.class_prior_, kind="stable")[:CLASSES_ON_SCREEN])
     names = _feature_names(model)
@@ -36,9 +32,7 @@ def run(options: SimpleNamespace) -> None:
     else:
         _show(sections, model.kinds, strongest)
     if abridged:
-        terminal.note(
-            f"These are the most frequent of {len(labels):,} classes. For others, use --class or a pipe."
-        )
+        terminal.note(f"These are the most frequent of {len(labels):,} classes. For others, use --class or a pipe.")
     if options.plot:
         figures.draw_fit(model.classifier if hasattr(model.classifier, "cv_results_") else core, options.plot)
 
@@ -66,24 +60,14 @@ def _overview(model: Model) -> dict[str, Any]:
         "multi_label": model.label_names is not None,
         "classes": len(core.classes_),
         "features": core.n_features_in_,
-        "nonzero_weights": int(
-            core.coef_.count_nonzero() if sp.issparse(core.coef_) else np.count_nonzero(core.coef_)
-        ),
+        "nonzero_weights": int(core.coef_.count_nonzero() if sp.issparse(core.coef_) else np.count_nonzero(core.coef_)),
         **({"nodes": len(core.nodes_)} if hasattr(core, "tree_") else {}),
-        **(
-            {"temperature": model.classifier.temperature_}
-            if hasattr(model.classifier, "temperature_")
-            else {}
-        ),
+        **({"temperature": model.classifier.temperature_} if hasattr(model.classifier, "temperature_") else {}),
     }
 
 
 def _settings(core: Any) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in core.get_params().items()
-        if name not in NOT_SETTINGS and value is not None
-    }
+    return {name: value for name, value in core.get_params().items() if name not in NOT_SETTINGS and value is not None}
 
 
 def _convergence(core: Any) -> dict[str, Any]:
@@ -104,9 +88,7 @@ def _find_class(name: str, labels: list[Any]) -> int:
     names = list(map(str, labels))
     if name not in names:
         close = get_close_matches(name, names)
-        hint = (
-            f"Did you mean {' or '.join(map(repr, close))}?" if close else f"It has {terminal.shown(names)}."
-        )
+        hint = f"Did you mean {' or '.join(map(repr, close))}?" if close else f"It has {terminal.shown(names)}."
         raise ValueError(f"The model has no class {name!r}. {hint}")
     return names.index(name)
 

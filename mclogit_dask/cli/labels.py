@@ -43,15 +43,11 @@ class OneLabel:
             labels = cells.tidy(labels)
             missing = pc.or_(missing, labels.is_null())
         if (position := pc.index(missing, True).as_py()) >= 0:
-            raise ValueError(
-                f"No label in column {self.column!r}, {part.locate(position)}. Label or remove that row."
-            )
+            raise ValueError(f"No label in column {self.column!r}, {part.locate(position)}. Label or remove that row.")
         try:
             return labels.cast(self.kind).to_pandas().rename(self.column)
         except pa.ArrowException as error:
-            raise ValueError(
-                f"The labels in {part.source} must be of the type {self.kind}. {error}"
-            ) from None
+            raise ValueError(f"The labels in {part.source} must be of the type {self.kind}. {error}") from None
 
 
 @dataclass(frozen=True)
@@ -92,9 +88,7 @@ def learn_labels(
 
 def warn_of_unknown_labels(rows: Partitions, labels: ManyLabels) -> None:
     if unknown := sorted(set(_names(rows, labels.column, labels.separator)) - set(labels.names)):
-        warnings.warn(
-            f"The model does not know these labels, so they are not counted: {shown(unknown)}", stacklevel=2
-        )
+        warnings.warn(f"The model does not know these labels, so they are not counted: {shown(unknown)}", stacklevel=2)
 
 
 def _names(rows: Partitions, column: str, separator: str) -> list[str]:

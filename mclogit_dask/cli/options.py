@@ -67,12 +67,8 @@ FEATURES = group(
     _columns("--categorical", "Read these as categories."),
     _columns("--ignore", "Leave these out."),
     option("--weight", metavar="COLUMN", help="The column of row weights."),
-    option(
-        "--multi-label", metavar="SEPARATOR", help="A label cell lists several labels, separated by this."
-    ),
-    option(
-        "--word-ngrams", type=IntRange(0), metavar="N", help="Use phrases of up to N words.  [default: 1]"
-    ),
+    option("--multi-label", metavar="SEPARATOR", help="A label cell lists several labels, separated by this."),
+    option("--word-ngrams", type=IntRange(0), metavar="N", help="Use phrases of up to N words.  [default: 1]"),
     option("--char-ngrams", type=IntRange(0), metavar="N", help="Also use runs of up to N characters."),
     option("--min-df", type=IntRange(1), metavar="N", help="Leave out terms found in fewer than N rows."),
     option("--max-features", type=IntRange(1), metavar="N", help="Keep a column's N most frequent terms."),
@@ -101,19 +97,13 @@ OBJECTIVE = group(
         metavar="NUMBER|auto",
         help="The larger, the weaker the penalty. auto cross-validates it.",
     ),
-    option(
-        "--cv", type=IntRange(2), metavar="N", help="Folds for --C auto.  [default: 3, or one split if large]"
-    ),
+    option("--cv", type=IntRange(2), metavar="N", help="Folds for --C auto.  [default: 3, or one split if large]"),
     option("--l1-ratio", type=FloatRange(0, 1), metavar="SHARE", help="The share of L1 in the penalty."),
     option("--class-weight", type=Choice(["balanced"]), help="Give each class the same total weight."),
     option("--no-intercept", "fit_intercept", flag_value=False, default=None, help="Fit no intercepts."),
-    option(
-        "--tol", type=FloatRange(0), metavar="NUMBER", help="Stop this near the minimum.  [default: 1e-4]"
-    ),
+    option("--tol", type=FloatRange(0), metavar="NUMBER", help="Stop this near the minimum.  [default: 1e-4]"),
     option("--max-iter", type=IntRange(1), metavar="N", help="Stop after N iterations.  [default: 100]"),
-    option(
-        "--seed", "random_state", type=IntRange(0), default=0, metavar="N", help="Seeds all random choices."
-    ),
+    option("--seed", "random_state", type=IntRange(0), default=0, metavar="N", help="Seeds all random choices."),
 )
 
 SOFTMAX = group(
@@ -143,9 +133,7 @@ FILES = group(
     "Files",
     option("--format", type=Choice(["csv", "parquet", "svmlight"]), help="[default: by name and content]"),
     option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of text files."),
-    option(
-        "--delimiter", callback=_character, metavar="CHARACTER", help="Between cells.  [default: detected]"
-    ),
+    option("--delimiter", callback=_character, metavar="CHARACTER", help="Between cells.  [default: detected]"),
     option("--decimal", type=Choice([".", ","]), help="The decimal mark.  [default: detected]"),
 )
 

@@ -34,9 +34,7 @@ def run(options: SimpleNamespace) -> None:
     if options.min_confidence is not None and not hasattr(model.classifier, "predict_proba"):
         raise click.UsageError("--min-confidence needs probabilities. Fit a hinge model with --calibrate.")
     with open_table(options.data, options, list(model.kinds)) as table, connect(options) as client:
-        predictor = Predictor(
-            model, model.features(table), options.top_k, options.min_confidence, options.prefix
-        )
+        predictor = Predictor(model, model.features(table), options.top_k, options.min_confidence, options.prefix)
         parts = _on_cluster(client, predictor, table.stream()) if client else map(predictor, table.stream())
         if options.output:
             with terminal.stage("Predicting") as stage:
@@ -64,9 +62,7 @@ class Predictor:
         rows = part.rows.select([svmlight.LABEL]) if isinstance(self.features, Pairs) else part.rows
         for name, column in (self._label_sets(X) if as_sets else self._ranked(X)).items():
             if self.prefix + name in rows.column_names:
-                raise ValueError(
-                    f"{part.source} has a column {self.prefix + name!r} already. Add --prefix new_"
-                )
+                raise ValueError(f"{part.source} has a column {self.prefix + name!r} already. Add --prefix new_")
             rows = rows.append_column(self.prefix + name, column[: len(rows)])
         return rows
 
@@ -126,9 +122,7 @@ def _on_cluster(client: Any, predictor: Predictor, parts: Iterator[Part]) -> Ite
     window = 2 * max(1, sum(client.nthreads().values()))
     pending: deque[Any] = deque()
     for part in parts:
-        pending.append(
-            client.submit(Predictor.__call__, shared, client.scatter(part, hash=False), pure=False)
-        )
+        pending.append(client.submit(Predictor.__call__, shared, client.scatter(part, hash=False), pure=False))
         if len(pending) >= window:
             yield pending.popleft().result()
     yield from (future.result() for future in pending)

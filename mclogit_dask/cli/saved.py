@@ -44,9 +44,7 @@ class Model:
     def core(self) -> Any:
         """The classifier inside any calibration or search for C."""
         core = self.classifier
-        while inner := next(
-            (vars(core)[name] for name in ("best_estimator_", "model") if name in vars(core)), None
-        ):
+        while inner := next((vars(core)[name] for name in ("best_estimator_", "model") if name in vars(core)), None):
             core = inner
         return core
 

@@ -21,17 +21,13 @@ def tree_from_pairs(url: str, encoding: str) -> Tree:
     with Table(url, Reading(encoding=encoding), ["child", "parent"]) as table:
         columns = [table.find("child"), table.find("parent")]
         for part in table.stream():
-            for child, parent in zip(
-                *(cells.tidy(part.rows[name]).to_pylist() for name in columns), strict=True
-            ):
+            for child, parent in zip(*(cells.tidy(part.rows[name]).to_pylist() for name in columns), strict=True):
                 if child is not None:
                     _attach(tree, child, parent)
     return tree
 
 
-def tree_from_paths(
-    table: Table, rows: Partitions, labels: OneLabel, column: str, separator: str | None
-) -> Tree:
+def tree_from_paths(table: Table, rows: Partitions, labels: OneLabel, column: str, separator: str | None) -> Tree:
     """A path may end with the label or above it. Inner nodes that share a name go by their paths."""
     if not separator and not cells.is_list(table.head.rows[column].type):
         raise ValueError(f"Say what separates the steps of the paths in {column!r}, as in --separator /")
@@ -61,6 +57,4 @@ def _distinct_paths(labels: OneLabel, column: str, separator: str | None, part: 
 
 def _attach(tree: Tree, child: str, parent: str | None) -> None:
     if tree.setdefault(child, parent) != parent:
-        raise ValueError(
-            f"{child!r} is under both {tree[child]!r} and {parent!r}. Give it one place, or two names."
-        )
+        raise ValueError(f"{child!r} is under both {tree[child]!r} and {parent!r}. Give it one place, or two names.")

@@ -44,9 +44,7 @@ def to_name_lists(column: pa.ChunkedArray, separator: str | None) -> pa.ListArra
         column = pc.split_pattern(text, separator)
     lists = column.cast(pa.list_(pa.string())).fill_null([]).combine_chunks()
     names = tidy(lists.flatten())
-    kept_before = pa.concat_arrays(
-        [pa.array([0], pa.int32()), pc.cumulative_sum(names.is_valid().cast("int32"))]
-    )
+    kept_before = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(names.is_valid().cast("int32"))])
     offsets = kept_before.take(pc.subtract(lists.offsets, lists.offsets[0]))
     return pa.ListArray.from_arrays(offsets, names.drop_null())
 
@@ -69,17 +67,13 @@ def decimal_mark(columns: Iterable[pa.ChunkedArray], delimiter: str | None) -> s
     return "." if points > commas else "," if commas > points else None
 
 
-def to_numbers(
-    column: pa.ChunkedArray, name: str, locate: Callable[[int], str], mark: str | None
-) -> pa.ChunkedArray:
+def to_numbers(column: pa.ChunkedArray, name: str, locate: Callable[[int], str], mark: str | None) -> pa.ChunkedArray:
     """Float64, null or NaN where missing. `locate` says where in the file a position is."""
 
     def require(pattern: str, what: str) -> None:
         position = pc.index(pc.match_substring_regex(text, pattern), False).as_py()
         if position >= 0:
-            raise ValueError(
-                f"{text[position].as_py()!r:.60} in column {name!r}, {locate(position)}, {what}."
-            )
+            raise ValueError(f"{text[position].as_py()!r:.60} in column {name!r}, {locate(position)}, {what}.")
 
     if mark == ".":
         try:

@@ -18,9 +18,7 @@ def find_column(name: str, columns: Sequence[str], source: str) -> str:
     if len(matches) == 1:
         return matches[0]
     by_folded_name = {folded(column): column for column in columns}
-    close = matches or [
-        by_folded_name[key] for key in difflib.get_close_matches(folded(name), by_folded_name, n=1)
-    ]
+    close = matches or [by_folded_name[key] for key in difflib.get_close_matches(folded(name), by_folded_name, n=1)]
     if close:
         raise ValueError(f"{source} has no column {name!r}. Did you mean {' or '.join(map(repr, close))}?")
     listed = ", ".join(repr(column[:40]) for column in columns[:20]) + (", ..." if len(columns) > 20 else "")

@@ -87,9 +87,7 @@ def _column_names(header: list[str], source: str) -> list[str]:
     names = [name or f"Unnamed: {position}" for position, name in enumerate(names)]
     name, count = Counter(names).most_common(1)[0]
     if count > 1:
-        raise ValueError(
-            f"The header of {source} has {count} columns called {name!r}. Give each its own name."
-        )
+        raise ValueError(f"The header of {source} has {count} columns called {name!r}. Give each its own name.")
     return names
 
 
@@ -135,9 +133,7 @@ def _without_blank_rows(rows: pa.Table) -> pa.Table:
 
 
 def _raise_for_broken_rows(database: duckdb.DuckDBPyConnection, dialect: Dialect, source: str) -> None:
-    rejects = database.execute(
-        "SELECT line, error_type, csv_line FROM reject_errors ORDER BY line"
-    ).fetchall()
+    rejects = database.execute("SELECT line, error_type, csv_line FROM reject_errors ORDER BY line").fetchall()
     width = f"than the header's {len(dialect.columns)}"
     causes = {
         "MISSING COLUMNS": f"has fewer cells {width}. Complete it or remove it",
@@ -148,8 +144,6 @@ def _raise_for_broken_rows(database: duckdb.DuckDBPyConnection, dialect: Dialect
     for line, kind, content in rejects:
         if content.replace(dialect.delimiter, "").strip():
             cause = causes.get(kind, "cannot be read as CSV")
-            raise ValueError(
-                f"Line {line + dialect.header_line} of {source} {cause}: {content.strip()[:80]!r}"
-            )
+            raise ValueError(f"Line {line + dialect.header_line} of {source} {cause}: {content.strip()[:80]!r}")
     if len(rejects) >= MAX_BLANK_LINES:
         raise ValueError(f"{source} has too many lines of nothing but spaces to check the rest. Remove them.")

@@ -57,9 +57,7 @@ def _split_file(filesystem: Any, path: str, folder: str, part_bytes: int) -> Ite
     except pa.ArrowInvalid:
         raise ValueError(f"{path} is not a Parquet file, or was cut short. Write or copy it again.") from None
     keys = {name: value for name, value in _folder_columns(path, folder).items() if name not in schema.names}
-    part = empty = RowGroups(
-        filesystem, path, pa.schema([*schema, *((key, pa.string()) for key in keys)]), keys
-    )
+    part = empty = RowGroups(filesystem, path, pa.schema([*schema, *((key, pa.string()) for key in keys)]), keys)
     for number in range(metadata.num_row_groups):
         if part.size >= part_bytes:
             yield part

@@ -49,21 +49,15 @@ class Partitions:
         load = _Loader(converter, self.draws, self.seed)
         if self.in_memory:
             blocks = [load(part) for part in self.parts]
-            return (
-                sp.vstack(blocks, "csr") if sp.issparse(blocks[0]) else pd.concat(blocks, ignore_index=True)
-            )
+            return sp.vstack(blocks, "csr") if sp.issparse(blocks[0]) else pd.concat(blocks, ignore_index=True)
         import dask
 
         meta = load(self.parts[0])[:0]
-        blocks = [
-            dask.delayed(load, traverse=False)(dask.delayed(part, traverse=False)) for part in self.parts
-        ]
+        blocks = [dask.delayed(load, traverse=False)(dask.delayed(part, traverse=False)) for part in self.parts]
         if sp.issparse(meta):
             import dask.array as da
 
-            return da.concatenate(
-                [da.from_delayed(block, (np.nan, meta.shape[1]), meta=meta) for block in blocks]
-            )
+            return da.concatenate([da.from_delayed(block, (np.nan, meta.shape[1]), meta=meta) for block in blocks])
         import dask.dataframe as dd
 
         with dask.config.set({"dataframe.convert-string": False}):
@@ -83,7 +77,5 @@ class _Loader:
 
 def _chosen(part: Part, draws: tuple[float, float], seed: int) -> np.ndarray:
     numbers = np.arange(part.start, part.start + len(part.rows), dtype=np.uint64)
-    draw = (
-        pd.util.hash_array(numbers + np.random.SeedSequence(seed).generate_state(1, np.uint64)) >> 11
-    ) / 2**53
+    draw = (pd.util.hash_array(numbers + np.random.SeedSequence(seed).generate_state(1, np.uint64)) >> 11) / 2**53
     return (draws[0] <= draw) & (draw < draws[1])

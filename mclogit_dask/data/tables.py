@@ -108,9 +108,7 @@ class Table:
             size += part.rows.size if isinstance(part.rows, RowGroups) else part.rows.nbytes
             if size > IN_MEMORY_BYTES:
                 everything = itertools.chain(parts, rest)
-                return list(
-                    everything if self.format == "parquet" else self._spool(everything, scratch)
-                ), False
+                return list(everything if self.format == "parquet" else self._spool(everything, scratch)), False
         if not parts:
             raise ValueError(f"{self.url} has no rows.")
         return [part.select(self.columns) for part in parts], True
@@ -158,9 +156,7 @@ class Table:
 
     def _detect_format(self, path: str) -> str:
         if extension(path) in _UNSUPPORTED:
-            raise ValueError(
-                f"Cannot read {extension(path)} files. Save {self._name(path)} as CSV or Parquet."
-            )
+            raise ValueError(f"Cannot read {extension(path)} files. Save {self._name(path)} as CSV or Parquet.")
         if extension(path) in _FORMATS:
             return _FORMATS[extension(path)]
         if self._filesystem.cat_file(path, 0, 4) == b"PAR1":
@@ -191,17 +187,13 @@ class Table:
                 "or --encoding utf-16."
             ) from None
         except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile) as error:
-            raise ValueError(
-                f"{self._name(path)} is damaged or cut short ({error}). Copy it again."
-            ) from None
+            raise ValueError(f"{self._name(path)} is damaged or cut short ({error}). Copy it again.") from None
 
     def _require_one_member(self, path: str) -> None:
         with self._filesystem.open(path, "rb") as file, zipfile.ZipFile(file) as archive:
             names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
         if len(names) != 1:
-            raise ValueError(
-                f"{self._name(path)} holds {len(names)} entries, not one table. Unpack it first."
-            )
+            raise ValueError(f"{self._name(path)} holds {len(names)} entries, not one table. Unpack it first.")
 
     def _name(self, path: str) -> str:
         return self.url if len(self._paths) == 1 else path

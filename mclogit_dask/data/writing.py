@@ -21,9 +21,7 @@ _HARMLESS = r"^\s*[+-][\d.,' \x{a0}\x{202f}]*(\d[eE][+-]?\d+)?%?\s*$"
 
 def check_output_name(url: str) -> None:
     if extension(url) not in _DELIMITERS and not url.lower().endswith((".parquet", ".pq")):
-        raise ValueError(
-            f"Cannot tell what to write to {url}. End its name in .csv, .tsv, .csv.gz or .parquet."
-        )
+        raise ValueError(f"Cannot tell what to write to {url}. End its name in .csv, .tsv, .csv.gz or .parquet.")
 
 
 def write_table(parts: Iterator[pa.Table], url: str) -> None:
@@ -59,8 +57,7 @@ def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return _defused(column.cast(pa.string()))
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, records and raw bytes
         cells = [
-            None if cell is None else json.dumps(cell, ensure_ascii=False, default=str)
-            for cell in column.to_pylist()
+            None if cell is None else json.dumps(cell, ensure_ascii=False, default=str) for cell in column.to_pylist()
         ]
         return pa.array(cells, pa.string())
 

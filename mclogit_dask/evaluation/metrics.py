@@ -78,9 +78,7 @@ class Tally:
         self._add(weights, weight=np.ones(len(rows)), seen=seen, right=right)
         if opinion.ranked.shape[1] > 1:
             self._add(weights, top=(opinion.ranked == truth[:, None]).any(axis=1))
-        for sums, classes, counted in zip(
-            self.by_class, (truth, first, first), (seen, 1, right), strict=True
-        ):
+        for sums, classes, counted in zip(self.by_class, (truth, first, first), (seen, 1, right), strict=True):
             np.add.at(sums, classes, weights * counted)
         if opinion.sigmoid_sums is not None:
             self._add(weights, sigmoids=opinion.sigmoid_sums, squared_sigmoids=opinion.sigmoid_sums**2)
@@ -105,9 +103,7 @@ class Tally:
                 own = np.where(truth, log_proba, np.log(-np.expm1(log_proba)))
             self._add(weights, log_loss=-np.maximum(own, LEAST_LOG_PROBA).mean(axis=1, dtype=float))
 
-    def add_tree_distances(
-        self, tree: Any, first: np.ndarray, truth: np.ndarray, weights: np.ndarray
-    ) -> None:
+    def add_tree_distances(self, tree: Any, first: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> None:
         wrong = (first != truth) & (truth >= 0) & (tree.class_nodes[truth] >= 0)
         a, b = tree.class_nodes[first[wrong]], tree.class_nodes[truth[wrong]]
         edges = np.zeros(len(a))
@@ -162,7 +158,5 @@ class Tally:
 
 def _indicators(part: Part, classes: np.ndarray) -> np.ndarray:
     if part.starts is None:
-        raise ValueError(
-            "y has one label per row, but the model was fitted on a 0/1 matrix. Pass such a matrix."
-        )
+        raise ValueError("y has one label per row, but the model was fitted on a 0/1 matrix. Pass such a matrix.")
     return part.indicators(classes)

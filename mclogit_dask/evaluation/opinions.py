@@ -96,9 +96,7 @@ class ForeignReader:
             return Opinion(_highest(predicted if scores is None else scores), log_proba, predicted > 0)
         first = pd.Index(model.classes_).get_indexer(predicted)
         if len(strangers := predicted[first < 0].tolist()):
-            raise ValueError(
-                f"The model predicted {strangers[0]!r}, which its classes_ lacks. List every label there."
-            )
+            raise ValueError(f"The model predicted {strangers[0]!r}, which its classes_ lacks. List every label there.")
         if scores is None:
             return Opinion(first[:, None], None)
         scores[np.arange(len(first)), first] = np.inf  # `predict` has the last word

@@ -24,9 +24,7 @@ MOST_NAMED_CLASSES = 10
 def decision_regions(model: Any, X: Any, y: Any, ax: Axes | None = None, *, resolution: int = 400) -> Axes:
     """Colour the plane of X's two columns by predicted label, with a sample of the rows on top."""
     if np.ndim(X) != 2 or np.shape(X)[1] != 2:
-        raise ValueError(
-            f"Decision regions need two features, but X has shape {np.shape(X)}. Fit on two columns."
-        )
+        raise ValueError(f"Decision regions need two features, but X has shape {np.shape(X)}. Fit on two columns.")
     names, (X, y) = column_names(X), compute(X, y, traverse=False)
     if np.ndim(y) != 1:
         raise ValueError(f"Decision regions need one label per row, but y has shape {np.shape(y)}.")
@@ -41,9 +39,7 @@ def decision_regions(model: Any, X: Any, y: Any, ax: Axes | None = None, *, reso
     few = len(classes) <= MOST_NAMED_CLASSES
     # Steps of the golden ratio keep neighbouring classes apart in hue. A label that the model lacks is black.
     colours = (
-        colormaps["tab10"](range(len(classes)))
-        if few
-        else colormaps["turbo"](np.arange(len(classes)) * 0.618 % 1)
+        colormaps["tab10"](range(len(classes))) if few else colormaps["turbo"](np.arange(len(classes)) * 0.618 % 1)
     )
     colours = np.vstack([colours, [0, 0, 0, 1]])
     image = colours[classes.get_indexer(predicted)].reshape(resolution, resolution, 4)
@@ -76,19 +72,13 @@ def reliability(
     if not ax.lines:
         ax.plot([0, 1], [0, 1], color="0.6", linestyle=":")
     name = f"{label}, " if label else ""
-    (line,) = ax.plot(
-        confidence / weight, right / weight, label=_plain(f"{name}ECE {sums.metrics()['ece']:.3f}")
-    )
+    (line,) = ax.plot(confidence / weight, right / weight, label=_plain(f"{name}ECE {sums.metrics()['ece']:.3f}"))
     ax.scatter(confidence / weight, right / weight, s=4 + 300 * weight / weight.sum(), color=line.get_color())
-    ax.set(
-        xlabel="probability of the predicted label", ylabel="accuracy", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02)
-    )
+    ax.set(xlabel="probability of the predicted label", ylabel="accuracy", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     return _with_legend(ax)
 
 
-def accuracy_coverage(
-    model: Any, X: Any, y: Any, ax: Axes | None = None, *, label: str | None = None
-) -> Axes:
+def accuracy_coverage(model: Any, X: Any, y: Any, ax: Axes | None = None, *, label: str | None = None) -> Axes:
     """Accuracy on the most confident rows, against the share of all rows that they make up."""
     weight, _, right = _occupied(_confidences(model, X, y).by_confidence)[:, ::-1].cumsum(axis=1)
     steady = weight >= 0.01 * weight[-1]  # a handful of rows would only draw noise
@@ -109,14 +99,10 @@ def convergence(model: Any, ax: Axes | None = None, *, label: str | None = None)
     check_is_fitted(model)
     while not hasattr(model, "fit_report_"):
         inner = (
-            model[-1]
-            if hasattr(model, "steps")
-            else getattr(model, "best_estimator_", getattr(model, "model", None))
+            model[-1] if hasattr(model, "steps") else getattr(model, "best_estimator_", getattr(model, "model", None))
         )
         if inner is None:
-            raise ValueError(
-                f"This {type(model).__name__} has no fit_report_. Pass a model that this package fitted."
-            )
+            raise ValueError(f"This {type(model).__name__} has no fit_report_. Pass a model that this package fitted.")
         model = inner
     report, ax = model.fit_report_, _axes(ax)
     seconds, gaps = [moment.seconds for moment in report.history], [moment.gap for moment in report.history]
@@ -142,9 +128,7 @@ def regularization_path(search: Any, ax: Axes | None = None, *, label: str | Non
 def _confidences(model: Any, X: Any, y: Any) -> Tally:
     sums = tally(model, X, y)
     if not sums.by_confidence.any():
-        raise ValueError(
-            "This plot needs one label per row, and probabilities, which calibrate gives a hinge model."
-        )
+        raise ValueError("This plot needs one label per row, and probabilities, which calibrate gives a hinge model.")
     return sums
 
 

@@ -80,9 +80,7 @@ def _read(file: IO[bytes]) -> tuple[Any, list[np.ndarray]]:
 def _check_extent(member: zipfile.ZipInfo, size: int) -> None:
     """Members lie in the file as they are, so its size bounds the memory that they take."""
     if member.compress_type != zipfile.ZIP_STORED:
-        raise ModelFileError(
-            f"its {DOCUMENT} or arrays are compressed, which save() never does. Use the original."
-        )
+        raise ModelFileError(f"its {DOCUMENT} or arrays are compressed, which save() never does. Use the original.")
     if not 0 <= member.header_offset <= size - max(member.file_size, member.compress_size):
         raise ValueError(f"{member.filename} declares a size or place beyond the file's {size} bytes")
 

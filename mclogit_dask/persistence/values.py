@@ -42,11 +42,7 @@ class Writer:
         self._numbers: dict[int, int] = {}
 
     def describe(self, value: Any) -> Any:
-        if (
-            value is None
-            or type(value) in (str, int, bool)
-            or (type(value) is float and math.isfinite(value))
-        ):
+        if value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
             return value
         if isinstance(value, np.generic):
             scalar = np.asarray(value)

@@ -40,9 +40,7 @@ def calibrate(model: Any, X: Any, y: Any) -> Any:
         ]
         return calibrated
     model, X = innermost(model, X)
-    return CalibratedClassifier(
-        copy.copy(model.model if isinstance(model, CalibratedClassifier) else model)
-    ).fit(X, y)
+    return CalibratedClassifier(copy.copy(model.model if isinstance(model, CalibratedClassifier) else model)).fit(X, y)
 
 
 class CalibratedClassifier(Predictor):
@@ -62,9 +60,7 @@ class CalibratedClassifier(Predictor):
                 "For others, use scikit-learn's CalibratedClassifierCV."
             )
         if getattr(model, "multilabel_", False):
-            raise ValueError(
-                "calibrate needs one label per row, but the model is multi-label. Use its raw sigmoids."
-            )
+            raise ValueError("calibrate needs one label per row, but the model is multi-label. Use its raw sigmoids.")
         model._check_columns(X)
         for name in ("classes_", "class_prior_", "n_features_in_", "feature_names_in_"):
             if hasattr(model, name):
@@ -72,9 +68,7 @@ class CalibratedClassifier(Predictor):
         with execution(self.n_jobs, is_lazy(X), local=not is_lazy(X)) as executor:
             parts, first = read_and_sum(executor, X, y, None, _sum_derivatives, self._at(1.0))
             if not first[0]:
-                raise ValueError(
-                    "No row has a label that the model was trained on. Pass held-out rows of its classes."
-                )
+                raise ValueError("No row has a label that the model was trained on. Pass held-out rows of its classes.")
             self.temperature_ = _search(
                 lambda temperature: parts.reduce(_sum_derivatives, self._at(temperature)), first
             )

@@ -85,9 +85,7 @@ def default_models(multilabel: bool = False, **options: Any) -> dict[str, Any]:
 
 def _named(models: Any) -> Mapping[Any, Any]:
     if not isinstance(models, Mapping | list | tuple) or not models:
-        raise ValueError(
-            f"models must be a dict or list with at least one classifier, or None, not {models!r}."
-        )
+        raise ValueError(f"models must be a dict or list with at least one classifier, or None, not {models!r}.")
     if isinstance(models, Mapping):
         return models
     named, repeats = {}, Counter[str]()
@@ -115,9 +113,7 @@ def _check_test_rows(survey: Survey, X_test: Any, y_test: Any) -> None:
     classes, n_features = survey.summary.classes, survey.summary.n_features
     if len(classes) < 2:
         return  # the first fit says why
-    blank = OvRClassifier.from_coefficients(
-        sp.csr_array((len(classes), n_features)), np.arange(len(classes)), classes
-    )
+    blank = OvRClassifier.from_coefficients(sp.csr_array((len(classes), n_features)), np.arange(len(classes)), classes)
     blank.multilabel_, blank.loss = survey.summary.multilabel, "hinge"
     if survey.feature_names is not None:
         blank.feature_names_in_ = survey.feature_names

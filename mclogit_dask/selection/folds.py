@@ -48,9 +48,7 @@ class Fold:
     def score(self, model: LinearClassifier, class_factors: np.ndarray) -> dict[str, Any]:
         lengths = dict(sorted(self.survey.summary.lengths.items()))
         first_rows = dict(zip(lengths, accumulate(lengths.values(), initial=0), strict=False))
-        return self.survey.parts.reduce(
-            _tally_held_out, (model, self.held_out, first_rows, class_factors)
-        ).metrics()
+        return self.survey.parts.reduce(_tally_held_out, (model, self.held_out, first_rows, class_factors)).metrics()
 
     def _reweigh(self, dataset: Dataset) -> Dataset:
         if self._dataset is None:  # kept, so that it reaches a cluster once
@@ -104,9 +102,7 @@ def _strata(parts: list[Part], summary: Summary) -> list[tuple[int, np.ndarray]]
         else:
             by_rarity = np.argsort(summary.class_counts, kind="stable")
             rarest = np.full(len(part), none)
-            np.minimum.at(
-                rarest, np.arange(len(part)).repeat(np.diff(part.starts)), by_rarity.argsort()[part.labels]
-            )
+            np.minimum.at(rarest, np.arange(len(part)).repeat(np.diff(part.starts)), by_rarity.argsort()[part.labels])
             strata = np.append(by_rarity, none)[rarest]
         found.append((part.number, np.where(part.row_weights() > 0, strata, -1).astype(np.int32)))
     return found
@@ -117,9 +113,7 @@ def _keep_weight(blocks: list[Block], kept: RowSet, _: None) -> Block:
     return replace(block, weights=block.weights * kept.among(block.first_row, len(block)))
 
 
-def _tally_held_out(
-    parts: list[Part], shared: tuple[LinearClassifier, RowSet, dict[int, int], np.ndarray]
-) -> Tally:
+def _tally_held_out(parts: list[Part], shared: tuple[LinearClassifier, RowSet, dict[int, int], np.ndarray]) -> Tally:
     model, held_out, first_rows, class_factors = shared
     total = Tally(len(model.classes_))
     for part in filter(len, parts):

@@ -121,9 +121,7 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if self.scoring is None:
             return "log_loss" if probabilities else "micro_f1" if multilabel else "accuracy"
         if self.scoring not in allowed:
-            raise ValueError(
-                f"scoring={self.scoring!r} does not suit this model and y. Choose one of {allowed}."
-            )
+            raise ValueError(f"scoring={self.scoring!r} does not suit this model and y. Choose one of {allowed}.")
         return self.scoring
 
     def _fit_survey(self, survey: Survey, show: Show = lambda share, words: None) -> Self:

@@ -27,7 +27,9 @@ def solve_hinge(source: Source, task: Task, start: Start, penalty: Penalty, stop
     while smoothing > aim / 100:
         stage = replace(task.of_columns(going), smoothing=smoothing)
         objective, tol = LinearObjective(source, stage, masses=masses), max(aim / 4, smoothing / 100)
-        now = minimise(objective, start, penalty, Stop(tol, tol, stop.max_iter), source.threads)
+        now = minimise(
+            objective, start, penalty, Stop(tol, tol * min(1, (stop.aim / aim) ** 0.5), stop.max_iter), source.threads
+        )
         hinge = LinearObjective(source, replace(stage, smoothing=1e-30)).losses(now.weights) + penalty.of(now.weights)
         passed += objective.columns_passed + len(going)
 

@@ -18,9 +18,7 @@ def coefficients(path="m"):
 
 def test_the_saved_pipeline_is_the_one_that_python_gives(shell, jobs):
     result = shell(FIT)
-    expected = make_pipeline(TableEncoder(), SoftmaxClassifier(C=10)).fit(
-        jobs.drop(columns="code"), jobs["code"]
-    )
+    expected = make_pipeline(TableEncoder(), SoftmaxClassifier(C=10)).fit(jobs.drop(columns="code"), jobs["code"])
     assert load("m").classes_.tolist() == ["007", "7", "=1+1", "NA"]
     np.testing.assert_allclose(load("m").predict_proba(jobs), expected.predict_proba(jobs), atol=1e-5)
     lines = [line.split() for line in result.stderr.splitlines()]
@@ -30,9 +28,7 @@ def test_the_saved_pipeline_is_the_one_that_python_gives(shell, jobs):
 
 def test_a_spreadsheet_export_gives_the_clean_model(shell, jobs):
     shell(FIT)
-    body = jobs.rename(columns=lambda name: f" {name.upper()} ").to_csv(
-        sep=";", decimal=",", lineterminator="\r\n"
-    )
+    body = jobs.rename(columns=lambda name: f" {name.upper()} ").to_csv(sep=";", decimal=",", lineterminator="\r\n")
     Path("export.csv").write_bytes(f"\ufeffStaff list;;;;\r\n\r\n{body};;;;\r\n".encode())
     assert "line 3" in shell("fit export.csv --label code --C 10 -o other").stderr
     np.testing.assert_allclose(coefficients("other"), coefficients(), atol=1e-5)
@@ -163,9 +159,7 @@ def test_a_mistake_is_one_message_and_writes_nothing(shell, jobs, line, message)
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize(("column", "cell"), [("code", " "), ("pay", "see note")])
 def test_a_bad_cell_is_located(shell, jobs, by_partitions, lazy, column, cell):
-    jobs.astype(str).assign(**{column: lambda rows: rows[column].mask(rows.index == 110, cell)}).to_csv(
-        "jobs.csv"
-    )
+    jobs.astype(str).assign(**{column: lambda rows: rows[column].mask(rows.index == 110, cell)}).to_csv("jobs.csv")
     if lazy:
         by_partitions()
     assert f"column {column!r}, row 111 of jobs.csv" in shell.error(FIT)
@@ -192,7 +186,6 @@ def test_published_files_are_fitted_and_predicted(shell, data_folder, name, opti
         assert (rows["prediction"] == rows[options.split()[1]]).mean() > 0.95
     else:
         right = [
-            set(a) == set(np.array(b, float, ndmin=1))
-            for a, b in zip(rows["label"], rows["prediction"], strict=True)
+            set(a) == set(np.array(b, float, ndmin=1)) for a, b in zip(rows["label"], rows["prediction"], strict=True)
         ]
         assert np.mean(right) > 0.65

@@ -19,9 +19,7 @@ def test_rows_and_cells_are_kept_and_columns_found_by_name(shell, jobs):
         ["-2", "east", "", "ward nurse", "007"],
     ]
     assert list(rows)[4:] == ["prediction", "probability", "prediction_2", "probability_2"]
-    clean = pd.DataFrame(
-        {"title": ["bus driver", "ward nurse"], "pay": [1200.5, None], "site": ["north", "east"]}
-    )
+    clean = pd.DataFrame({"title": ["bus driver", "ward nurse"], "pay": [1200.5, None], "site": ["north", "east"]})
     expected = np.sort(load("m").predict_proba(clean))[:, :-3:-1]
     np.testing.assert_allclose(rows[["probability", "probability_2"]].astype(float), expected, atol=1e-6)
 
@@ -64,9 +62,7 @@ def test_a_hinge_model_gives_scores_until_it_is_calibrated(shell, jobs):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-@pytest.mark.parametrize(
-    "source", ["tags.parquet", "tags.csv --multi-label |", "printed.csv --multi-label ,"]
-)
+@pytest.mark.parametrize("source", ["tags.parquet", "tags.csv --multi-label |", "printed.csv --multi-label ,"])
 def test_several_labels_per_row_keep_their_names(shell, jobs, by_partitions, source, lazy):
     tags = [[word for word in ("night", "nurse", "ward") if word in title] for title in jobs["title"]]
     jobs[["title"]].assign(tags=tags).to_parquet("tags.parquet", row_group_size=50)

@@ -68,7 +68,5 @@ def test_a_cluster_with_tls(shell, jobs):
         dashboard_address="127.0.0.1:0",
     ) as cluster:
         line = f"fit jobs.csv --label code --C 10 -o m --scheduler {cluster.scheduler_address}"
-        assert (
-            "Saved m" in shell(f"{line} --tls-ca-file cert.pem --tls-cert cert.pem --tls-key key.pem").stderr
-        )
+        assert "Saved m" in shell(f"{line} --tls-ca-file cert.pem --tls-cert cert.pem --tls-key key.pem").stderr
         assert "TLS" in shell.error(line)

@@ -25,9 +25,7 @@ def test_evaluate_matches_scikit_learn(shell, jobs, by_partitions, lazy):
         by_partitions()
     metrics = as_json(shell("evaluate m test.csv --json"))
     assert metrics["accuracy"] == pytest.approx(accuracy_score(test["code"], load("m").predict(test)))
-    assert metrics["log_loss"] == pytest.approx(
-        log_loss(test["code"], load("m").predict_proba(test)), rel=1e-4
-    )
+    assert metrics["log_loss"] == pytest.approx(log_loss(test["code"], load("m").predict_proba(test)), rel=1e-4)
     assert shell(f"{FIT} --test test.csv").stdout == shell("evaluate m test.csv").stdout
 
 
@@ -79,9 +77,7 @@ def test_plots(shell, jobs, line):
 
 def test_text_from_files_is_never_markup_or_a_terminal_command(shell, jobs):
     label = "[bold]x[/red] :smile: \x1b[31m"
-    jobs.assign(code=jobs["code"].replace("7", label)).rename(columns={"site": label}).to_parquet(
-        "odd.parquet"
-    )
+    jobs.assign(code=jobs["code"].replace("7", label)).rename(columns={"site": label}).to_parquet("odd.parquet")
     shown = label.replace("\x1b", r"\x1b")
     assert shown in shell("fit odd.parquet --label code --C 1 -o m").stderr
     assert shown in (text := shell("inspect m").stdout) and "\x1b" not in text

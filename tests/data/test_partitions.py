@@ -17,9 +17,7 @@ def converter(function):
 
 @pytest.fixture
 def path(tmp_path):
-    pd.DataFrame({"x": np.arange(N_ROWS), "other": "a"}).to_parquet(
-        tmp_path / "x.parquet", row_group_size=900
-    )
+    pd.DataFrame({"x": np.arange(N_ROWS), "other": "a"}).to_parquet(tmp_path / "x.parquet", row_group_size=900)
     return str(tmp_path / "x.parquet")
 
 

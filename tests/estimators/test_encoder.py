@@ -115,9 +115,7 @@ def test_categories_are_one_hot_and_unseen_ones_are_zeros():
     train, test = column([f"k{i % 9}" for i in range(N)]), column(["k3", "new", None, "k0"])
     X = TableEncoder().fit(train).transform(test)
     assert X.format == "csr"
-    assert_array_equal(
-        X.toarray(), OneHotEncoder(handle_unknown="ignore").fit(train).transform(test).toarray()
-    )
+    assert_array_equal(X.toarray(), OneHotEncoder(handle_unknown="ignore").fit(train).transform(test).toarray())
 
 
 def test_blank_and_missing_categories_are_one_and_na_is_not():
@@ -187,9 +185,7 @@ def test_dates_give_a_trend_and_the_cycles_that_vary():
     frame = column(pd.date_range("2023-01-01", periods=800))
     found = features(TableEncoder().fit(frame), frame)
     assert list(found) == ["c (time)", "c (year sin)", "c (year cos)", "c (week sin)", "c (week cos)"]
-    assert_allclose(
-        found["c (time)"], StandardScaler().fit_transform(np.arange(800)[:, None])[:, 0], atol=1e-6
-    )
+    assert_allclose(found["c (time)"], StandardScaler().fit_transform(np.arange(800)[:, None])[:, 0], atol=1e-6)
     assert_allclose(found["c (week sin)"][7:], found["c (week sin)"][:-7], atol=1e-6)
     assert_allclose(found["c (year cos)"][365:], found["c (year cos)"][:-365], atol=0.01)
 

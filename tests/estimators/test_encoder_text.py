@@ -100,9 +100,7 @@ def test_an_overflowing_vocabulary_is_still_exact(monkeypatch, partitions):
     words = np.random.default_rng(0).zipf(1.2, (1000, 6))
     frame = pd.DataFrame({"t": [" ".join(f"w{word}" for word in row) for row in words]})
     assert len(np.unique(words)) > 5 * table.TALLY_FACTOR * 10
-    encoder = TableEncoder(text="t", max_features=10).fit(
-        dd.from_pandas(frame, partitions) if partitions else frame
-    )
+    encoder = TableEncoder(text="t", max_features=10).fit(dd.from_pandas(frame, partitions) if partitions else frame)
     oracle = TfidfVectorizer().fit(frame["t"])
     commonest = oracle.get_feature_names_out()[np.sort(np.argsort(oracle.idf_, kind="stable")[:10])]
     expected = TfidfVectorizer(vocabulary=commonest).fit_transform(frame["t"])

@@ -23,9 +23,7 @@ from tests.forms import FORMS, dask_array, frame
 X, y = make_classes(900, 4, 9)
 X = X.astype(float)
 TRAIN, TEST = (X[:500], y[:500]), (X[500:], y[500:])
-MARKS = (X + np.random.default_rng(0).normal(size=X.shape)) @ np.random.default_rng(1).normal(
-    size=(4, 7)
-) > 1.5
+MARKS = (X + np.random.default_rng(0).normal(size=X.shape)) @ np.random.default_rng(1).normal(size=(4, 7)) > 1.5
 
 
 def expected_calibration_error(proba, right, weights):
@@ -136,9 +134,7 @@ def test_something_that_only_predicts():
 
 def test_a_probability_of_zero_is_clipped():
     model = DecisionTreeClassifier(random_state=0).fit(*TRAIN)
-    assert evaluate(model, *TEST)["log_loss"] == pytest.approx(
-        metrics.log_loss(TEST[1], model.predict_proba(TEST[0]))
-    )
+    assert evaluate(model, *TEST)["log_loss"] == pytest.approx(metrics.log_loss(TEST[1], model.predict_proba(TEST[0])))
 
 
 def test_unseen_labels_are_errors_and_are_counted():
@@ -188,17 +184,13 @@ def test_the_tree_distance_of_errors():
     def lineage(label):
         return {label[: end + 1] for end in range(0, len(label), 2)}
 
-    distances = [
-        len(lineage(a) ^ lineage(b)) for a, b in zip(model.predict(X), labels, strict=True) if a != b
-    ]
+    distances = [len(lineage(a) ^ lineage(b)) for a, b in zip(model.predict(X), labels, strict=True) if a != b]
     assert tally(model, X, labels).particulars()["tree_distance"] == pytest.approx(np.mean(distances))
 
 
 def test_no_matrix_of_rows_by_classes():
     random = np.random.default_rng(0)
-    model = SoftmaxClassifier.from_coefficients(
-        random.normal(size=(1000, 4)), np.zeros(1000), np.arange(1000)
-    )
+    model = SoftmaxClassifier.from_coefficients(random.normal(size=(1000, 4)), np.zeros(1000), np.arange(1000))
     rows = random.normal(size=(20_000, 4)), random.integers(1000, size=20_000)
     evaluate(model, *TEST)  # loading the kernels takes memory too
     tracemalloc.start()

@@ -50,9 +50,7 @@ def test_labels_stay_text(ax):
 
 
 def test_reliability_is_scikit_learns_curve(ax, model):
-    accuracy, confidence = calibration_curve(
-        model.predict(X) == y, model.predict_proba(X).max(axis=1), n_bins=10
-    )
+    accuracy, confidence = calibration_curve(model.predict(X) == y, model.predict_proba(X).max(axis=1), n_bins=10)
     line = plots.reliability(model, X, y, ax, bins=10).lines[-1]
     np.testing.assert_allclose(line.get_data(), [confidence, accuracy], atol=1e-6)
 

@@ -115,9 +115,7 @@ def test_label_types_in_classes_weights_and_reference(assert_survives, names):
     assert_survives(model.fit(X, names[y]), X)
 
 
-@pytest.mark.parametrize(
-    "model", [OvRClassifier(loss="squared_hinge"), HierarchicalClassifier(separator="/")]
-)
+@pytest.mark.parametrize("model", [OvRClassifier(loss="squared_hinge"), HierarchicalClassifier(separator="/")])
 def test_calibrated_models(assert_survives, model):
     assert_survives(calibrate(clone(model).fit(FRAME[:50], PATHS[:50]), FRAME[50:], PATHS[50:]), FRAME)
 
@@ -165,9 +163,7 @@ def test_a_loaded_model_can_be_fitted_further(reloaded):
 
 
 def test_the_checkpoint_folder_is_not_stored(tmp_path):
-    SoftmaxClassifier().fit(X, y).set_params(checkpoint="sftp://me:secret@host/fits").save(
-        tmp_path / "a.model"
-    )
+    SoftmaxClassifier().fit(X, y).set_params(checkpoint="sftp://me:secret@host/fits").save(tmp_path / "a.model")
     assert b"secret" not in (tmp_path / "a.model").read_bytes()
 
 
@@ -198,7 +194,5 @@ def test_a_new_process_predicts_without_a_cluster_library(tmp_path):
     save(model, tmp_path / "a.model")
     script = "import sys, mclogit_dask as m\n"
     script += "print(*m.load('a.model').predict({'a': [2]}), 'distributed' in sys.modules)"
-    printed = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True
-    )
+    printed = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert printed.stdout.split() == [model.predict({"a": [2]})[0], "False"]

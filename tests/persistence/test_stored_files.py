@@ -43,9 +43,7 @@ def make_models():
     }
 
 
-@pytest.mark.parametrize(
-    "path", sorted(FILES.glob("*/*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
+@pytest.mark.parametrize("path", sorted(FILES.glob("*/*.model")), ids=lambda path: f"{path.parent.name}-{path.stem}")
 def test_a_stored_file_predicts_as_it_did(path):
     model, expected = mc.load(path), json.loads(path.with_suffix(".json").read_text())
     assert model.predict(TABLE).tolist() == expected["labels"]

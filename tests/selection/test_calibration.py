@@ -62,9 +62,7 @@ def test_probabilities_are_the_best_tempered_softmax(model, n_classes):
 def test_any_scale_of_scores_is_undone(exponent):
     model = SoftmaxClassifier().fit(*TRAIN)
     scale = 10**exponent
-    scaled = SoftmaxClassifier.from_coefficients(
-        scale * model.coef_, scale * model.intercept_, model.classes_
-    )
+    scaled = SoftmaxClassifier.from_coefficients(scale * model.coef_, scale * model.intercept_, model.classes_)
     assert calibrate(scaled, *HELD).temperature_ == pytest.approx(
         scale * calibrate(model, *HELD).temperature_, rel=2e-3
     )
@@ -85,9 +83,7 @@ def test_on_a_cluster(client):
 
 @pytest.mark.parametrize("tie_break", ["prior", "first", "random"])
 def test_ties_fall_as_before(tie_break):
-    model = OvRClassifier.from_coefficients(np.zeros((6, 4)), np.zeros(6), range(6)).set_params(
-        tie_break=tie_break
-    )
+    model = OvRClassifier.from_coefficients(np.zeros((6, 4)), np.zeros(6), range(6)).set_params(tie_break=tie_break)
     model.class_prior_ = np.array([1, 1, 5, 1, 1, 1]) / 10
     calibrated = calibrate(model, *HELD)
     np.testing.assert_array_equal(calibrated.predict(X), model.predict(X))
@@ -104,9 +100,7 @@ def test_rows_without_an_error_do_not_bring_certainty():
 
 def test_classes_that_the_model_lacks():
     model = SoftmaxClassifier().fit(X[y < 5], y[y < 5], sample_weight=y[y < 5] != 4)
-    assert calibrate(model, X, y).temperature_ == pytest.approx(
-        calibrate(model, X[y < 4], y[y < 4]).temperature_
-    )
+    assert calibrate(model, X, y).temperature_ == pytest.approx(calibrate(model, X[y < 4], y[y < 4]).temperature_)
     useless = calibrate(model, X, (y + 1) % 4)
     assert useless.temperature_ > 1e4
     np.testing.assert_allclose(useless.predict_proba(X[:1]), [[0.25] * 4 + [0]], atol=1e-3)

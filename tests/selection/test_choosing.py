@@ -22,6 +22,6 @@ def test_the_page_shows_what_the_example_measures(name):
     section = (DOCS / "choosing.md").read_text(encoding="utf-8")
     for label, measured in table.iterrows():
         rows = [line.split("|")[2:-1] for line in section.splitlines() if line.startswith(f"| {label} |")]
-        assert any(
-            list(map(float, cells)) == pytest.approx(list(measured), rel=0.02, abs=0.006) for cells in rows
-        ), label
+        assert any(list(map(float, cells)) == pytest.approx(list(measured), rel=0.02, abs=0.006) for cells in rows), (
+            label
+        )

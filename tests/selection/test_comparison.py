@@ -74,8 +74,7 @@ def test_lazy_training_rows_are_read_once():
 def test_on_a_cluster(client):
     models = {"flat": SoftmaxClassifier(), "ovr": OvRClassifier()}
     lazy, held = (
-        compare(*map(form, TRAIN + TEST), models)
-        for form in (lambda values: da.from_array(values, 70), np.asarray)
+        compare(*map(form, TRAIN + TEST), models) for form in (lambda values: da.from_array(values, 70), np.asarray)
     )
     columns = ["accuracy", "log_loss", "sigmoid_sum_std"]
     pd.testing.assert_frame_equal(lazy[columns], held[columns], atol=1e-5)

@@ -87,23 +87,17 @@ def test_splits_need_not_partition_the_rows():
     Cs, cv = [0.1, 1, np.inf], TimeSeriesSplit(2, max_train_size=150)
     labels = np.where(np.arange(300) % 3, y % 2, 1 - y % 2)
     search = RegularizationPathCV(SoftmaxClassifier(), Cs, list(cv.split(X)), scoring="brier").fit(X, labels)
-    np.testing.assert_allclose(
-        fold_scores(search), by_separate_fits(SoftmaxClassifier(), X, labels, Cs, cv, "brier")
-    )
+    np.testing.assert_allclose(fold_scores(search), by_separate_fits(SoftmaxClassifier(), X, labels, Cs, cv, "brier"))
 
 
 def test_class_weights_count_in_the_score():
     factors = np.array([1, 5, 0, 2, 1])
-    by_class = RegularizationPathCV(
-        SoftmaxClassifier(class_weight=dict(enumerate(factors))), [0.1, 1], KFold(2)
-    )
+    by_class = RegularizationPathCV(SoftmaxClassifier(class_weight=dict(enumerate(factors))), [0.1, 1], KFold(2))
     by_row = RegularizationPathCV(SoftmaxClassifier(), [0.1, 1], KFold(2))
     np.testing.assert_allclose(fold_scores(by_class.fit(X, y)), fold_scores(by_row.fit(X, y, factors[y])))
 
 
-@pytest.mark.parametrize(
-    "model", [SoftmaxClassifier(), OvRClassifier(), HierarchicalClassifier(branching=4)], ids=repr
-)
+@pytest.mark.parametrize("model", [SoftmaxClassifier(), OvRClassifier(), HierarchicalClassifier(branching=4)], ids=repr)
 def test_loose_warm_fits_of_text_find_a_large_C_cheaply(model):
     (text, labels), cv = documents(2000, 1500, 20, words=4), KFold(3, shuffle=True, random_state=0)
     search = RegularizationPathCV(model, cv=cv).fit(text, labels)
@@ -151,32 +145,24 @@ def test_columns_of_very_different_units():
 def test_folds_are_stratified_when_rows_are_sorted(counts, n_folds, seed):
     labels = np.arange(len(counts)).repeat(counts)
     with execution(1, False) as executor:
-        folds = make_folds(
-            Survey(executor, np.zeros((len(labels), 1)), labels), n_folds, seed, np.ones(len(counts))
-        )
+        folds = make_folds(Survey(executor, np.zeros((len(labels), 1)), labels), n_folds, seed, np.ones(len(counts)))
     held_out = np.array([fold.held_out.among(0, len(labels)) for fold in folds])
     assert (held_out.sum(axis=0) == 1).all()
     assert (held_out != [fold.training.among(0, len(labels)) for fold in folds]).all()
     assert np.ptp([np.bincount(labels, rows) for rows in held_out], axis=0).max() <= 1
 
 
-@pytest.mark.parametrize(
-    "model", [SoftmaxClassifier(), OvRClassifier(), HierarchicalClassifier(branching=3)], ids=repr
-)
+@pytest.mark.parametrize("model", [SoftmaxClassifier(), OvRClassifier(), HierarchicalClassifier(branching=3)], ids=repr)
 def test_a_held_out_row_of_an_untrained_class_is_not_scored(model):
     labels, rows = np.append(y[:-2], [7, 8]), np.arange(300)
     search = RegularizationPathCV(model, [0.1, 1, 10], [(rows[:200], rows[200:])])
     without = clone(search).set_params(cv=[(rows[:200], rows[200:-2])])
-    np.testing.assert_allclose(
-        fold_scores(search.fit(X, labels)), fold_scores(without.fit(X[:-2], y[:-2])), atol=1e-5
-    )
+    np.testing.assert_allclose(fold_scores(search.fit(X, labels)), fold_scores(without.fit(X[:-2], y[:-2])), atol=1e-5)
     assert list(RegularizationPathCV(model, 3).fit(X, labels).classes_[-2:]) == [7, 8]
 
 
 def test_two_classes_of_which_one_has_one_row():
-    assert fold_scores(
-        RegularizationPathCV(SoftmaxClassifier(), [1, 2]).fit(X, np.arange(300) == 5)
-    ).shape == (2, 2)
+    assert fold_scores(RegularizationPathCV(SoftmaxClassifier(), [1, 2]).fit(X, np.arange(300) == 5)).shape == (2, 2)
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
@@ -234,10 +220,7 @@ def test_folds_that_do_not_converge_give_one_warning():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        *(
-            ({"Cs": Cs}, "Cs must be")
-            for Cs in (0, 2.5, True, [], [1, -1], [np.nan], "auto", [[1, 2]], [1, [2]])
-        ),
+        *(({"Cs": Cs}, "Cs must be") for Cs in (0, 2.5, True, [], [1, -1], [np.nan], "auto", [[1, 2]], [1, [2]])),
         *(({"cv": cv}, "cv must be") for cv in (1, 2.5, None, "3")),
         ({"scoring": "micro_f1"}, "Choose one of"),
         ({"estimator": OvRClassifier(loss="hinge"), "scoring": "log_loss"}, "Choose one of"),

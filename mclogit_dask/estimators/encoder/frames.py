@@ -88,9 +88,7 @@ def _encode(frame: pd.DataFrame, jobs: Sequence[Job], width: int, is_sparse: boo
     features, start = np.empty((len(frame), width), np.float32), 0
     for parts in _run(frame, jobs):
         stop = start + parts[0].shape[0]
-        np.concatenate(
-            [part.toarray() if sparse.issparse(part) else part for part in parts], 1, features[start:stop]
-        )
+        np.concatenate([part.toarray() if sparse.issparse(part) else part for part in parts], 1, features[start:stop])
         start = stop
     return features
 

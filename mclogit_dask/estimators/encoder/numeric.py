@@ -107,9 +107,7 @@ class NumericPart:
         if missing.any():
             numbers = np.where(missing[:, self.kept], self.mean, numbers)
         features = np.empty((len(values), self.width), np.float32)
-        features[:, : len(self.mean)] = (
-            numbers if self.kind == "list" else (numbers - self.offset) / self.scale
-        )
+        features[:, : len(self.mean)] = numbers if self.kind == "list" else (numbers - self.offset) / self.scale
         if self.flagged:
             features[:, -1] = missing.any(axis=1)
         return features

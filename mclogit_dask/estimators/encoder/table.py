@@ -141,9 +141,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                         f"({shortest}, 4), or 0 for none; got {setting!r}."
                     )
         if not tokenisers:
-            raise ValueError(
-                "word_ngrams and char_ngrams are both off, which leaves no text. Set one of them."
-            )
+            raise ValueError("word_ngrams and char_ngrams are both off, which leaves no text. Set one of them.")
         return tokenisers
 
     def _named_kinds(self, frame: Any) -> dict[Hashable, str]:
@@ -151,9 +149,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         for kind, names in [("text", self.text), ("categorical", self.categorical), ("ignored", self.ignore)]:
             for name in _as_list(names):
                 if kinds.setdefault(name := _find(frame, name), kind) != kind:
-                    raise ValueError(
-                        f"Column {name!r} is named as both {kinds[name]} and {kind}. Choose one."
-                    )
+                    raise ValueError(f"Column {name!r} is named as both {kinds[name]} and {kind}. Choose one.")
         return kinds
 
     def _learn_parts(
@@ -212,14 +208,10 @@ def _as_frame(X: Any, width: int | None = None) -> Any:
         X = pd.DataFrame(X)
     if not hasattr(X, "dtypes"):
         if hasattr(X, "dask"):
-            raise TypeError(
-                "TableEncoder takes a Dask frame, not an array. Give that to the classifier as it is."
-            )
+            raise TypeError("TableEncoder takes a Dask frame, not an array. Give that to the classifier as it is.")
         X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False))
         if width not in (None, X.shape[1]):
-            raise ValueError(
-                f"X has {X.shape[1]} features, but TableEncoder is expecting {width} features as input."
-            )
+            raise ValueError(f"X has {X.shape[1]} features, but TableEncoder is expecting {width} features as input.")
     if X.columns.has_duplicates:
         raise ValueError(f"Several columns are named {X.columns[X.columns.duplicated()][0]!r}. Rename them.")
     return X

@@ -30,9 +30,7 @@ class Tally:
     exact: bool = True
 
     @classmethod
-    def of(
-        cls, tokeniser: Tokeniser, capacity: int, values: pa.Array, only: pa.Array | None = None
-    ) -> "Tally":
+    def of(cls, tokeniser: Tokeniser, capacity: int, values: pa.Array, only: pa.Array | None = None) -> "Tally":
         matrix, terms = tokeniser.count(values)
         counts = np.bincount(matrix.indices, minlength=len(terms))
         tally = cls(terms, counts, capacity, len(values), matrix.nnz)
@@ -74,9 +72,7 @@ class TermPart:
     idf: np.ndarray | None
 
     @classmethod
-    def learn(
-        cls, column: Hashable, tokeniser: Tokeniser, tally: Tally, min_df: int, max_features: int
-    ) -> "TermPart":
+    def learn(cls, column: Hashable, tokeniser: Tokeniser, tally: Tally, min_df: int, max_features: int) -> "TermPart":
         order = pc.sort_indices(tally.terms).to_numpy()
         order = order[tally.counts[order] >= min_df]
         chosen = order[np.sort(np.argsort(-tally.counts[order], kind="stable")[:max_features])]
@@ -93,9 +89,7 @@ class TermPart:
 
     def feature_names(self) -> list[str]:
         sign = {"category": "=", "word": ":", "char": "~"}[self.tokeniser.unit]
-        return [
-            f"{self.column}{sign}{term}" if term else f"{self.column} is missing" for term in self.vocabulary
-        ]
+        return [f"{self.column}{sign}{term}" if term else f"{self.column} is missing" for term in self.vocabulary]
 
     def encode(self, values: pa.Array) -> sparse.csr_array:
         counts, terms = self.tokeniser.count(values)
@@ -118,9 +112,7 @@ class TermPart:
 
 def _find_loosely(values: pa.Array, categories: pa.Array, were_numbers: bool) -> pa.Array:
     """For each value, the place of the only category that it is another spelling of, or null."""
-    values, categories = (
-        pc.utf8_lower(pc.utf8_normalize(strings, "NFKD")) for strings in (values, categories)
-    )
+    values, categories = (pc.utf8_lower(pc.utf8_normalize(strings, "NFKD")) for strings in (values, categories))
     if were_numbers:  # a reader that took "007" for a number has lost the zeros
         categories = pc.replace_substring_regex(categories, r"^0+(\d)", r"\1")
     spellings, counts = categories.value_counts().flatten()

@@ -41,9 +41,7 @@ class Tokeniser:
             return rows @ spelling, words
         # Indexing keeps the words in their order, which a product would not.
         sequence = spelling[rows.indices]
-        return _count_phrases(
-            sequence.indices, sequence.indptr[rows.indptr], words, self.shortest, self.longest
-        )
+        return _count_phrases(sequence.indices, sequence.indptr[rows.indptr], words, self.shortest, self.longest)
 
 
 def _count_categories(values: pa.Array) -> Counts:
@@ -54,9 +52,7 @@ def _count_categories(values: pa.Array) -> Counts:
     return spelling[distinct.indices.to_numpy()], categories
 
 
-def _count_phrases(
-    codes: np.ndarray, starts: np.ndarray, words: pa.Array, shortest: int, longest: int
-) -> Counts:
+def _count_phrases(codes: np.ndarray, starts: np.ndarray, words: pa.Array, shortest: int, longest: int) -> Counts:
     """Count runs of words, given all rows' words as `codes`, with row i from `starts[i]` on."""
     row_end = np.repeat(starts[1:], np.diff(starts))
     positions, phrase_codes, phrases = np.arange(len(codes)), codes, words
@@ -88,9 +84,7 @@ def _number(lists: pa.Array) -> Counts:
     """Number the distinct items of `lists`. Each row of the matrix keeps its list's order and repeats."""
     items = lists.flatten().dictionary_encode()
     starts = np.cumsum(np.r_[0, pc.list_value_length(lists).fill_null(0).to_numpy()])
-    return _occurrences(
-        items.indices.to_numpy(False, writable=True), starts, items.dictionary
-    ), items.dictionary
+    return _occurrences(items.indices.to_numpy(False, writable=True), starts, items.dictionary), items.dictionary
 
 
 def _occurrences(codes: np.ndarray, starts: np.ndarray, terms: pa.Array) -> sparse.csr_array:

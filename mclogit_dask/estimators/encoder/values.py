@@ -71,9 +71,7 @@ def as_categories(values: pa.Array) -> pa.Array:
     if pa.types.is_floating(values.type):
         # Arrow writes 10000000000.0 as 1e+10, which would not match the integer.
         whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
-        return pc.if_else(
-            whole, as_strings(values.cast(pa.int64(), safe=False)), as_strings(values)
-        ).fill_null("")
+        return pc.if_else(whole, as_strings(values.cast(pa.int64(), safe=False)), as_strings(values)).fill_null("")
     strings = pc.utf8_trim_whitespace(as_strings(values))
     strings = pc.replace_substring_regex(strings, r"^(-?\d+)\.0$", r"\1")
     lower = pc.ascii_lower(strings)
@@ -112,9 +110,7 @@ def as_days(values: pa.Array) -> np.ndarray:
     else:
         distinct = _without_markers(values).dictionary_encode("encode")
         strings = distinct.dictionary
-        dates = pc.if_else(
-            pc.match_substring_regex(strings, f"^(?:{YEAR_FIRST_DATE}|{WORDED_DATE})$"), strings, None
-        )
+        dates = pc.if_else(pc.match_substring_regex(strings, f"^(?:{YEAR_FIRST_DATE}|{WORDED_DATE})$"), strings, None)
         parsed = pd.to_datetime(dates.to_pandas(), format="mixed", utc=True, errors="coerce")
         _refuse_any(strings, pa.array(parsed.isna()), "a date such as 2024-12-31")
         moments = parsed.dt.tz_localize(None).to_numpy()[distinct.indices.to_numpy()]
