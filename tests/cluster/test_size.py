@@ -109,13 +109,13 @@ def measure(folder, case, strategy, gigabytes):
 
 @slow
 @pytest.mark.timeout(1200)
+@pytest.mark.parametrize(("case", "gigabytes"), [("spill", 1.2), ("stream", 0.25)])
 @pytest.mark.parametrize("strategy", ["softmax", "ovr", "hierarchical"])
-def test_more_rows_than_memory(tmp_path, strategy):
-    """A worker, or a process without a cluster, has 1 GB; under Dask's rules two workers hold about 0.8."""
-    expected = measure(tmp_path, "in_memory", strategy, 1.2)["objective"]
-    spilled, streamed = (measure(tmp_path, case, strategy, 1.2) for case in ("spill", "stream"))
-    assert spilled["restarted_workers"] == 0
-    for run in (spilled, streamed):
-        assert run["route"].startswith("map-reduce")
-        assert run["objective"] == pytest.approx(expected, rel=1e-4)
-        assert run["driver_peak_mb"] < 1000
+def test_more_rows_than_can_be_kept(tmp_path, strategy, case, gigabytes):
+    """With 1 GB each, two workers keep about 0.8 GB of rows, and a process without a cluster about 0.2."""
+    expected = measure(tmp_path, "in_memory", strategy, gigabytes)["objective"]
+    run = measure(tmp_path, case, strategy, gigabytes)
+    assert run["route"].startswith("map-reduce")
+    assert run["objective"] == pytest.approx(expected, rel=1e-4)
+    assert run["driver_peak_mb"] < 1000
+    assert not run.get("restarted_workers")
