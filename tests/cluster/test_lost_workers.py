@@ -7,22 +7,17 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from distributed import Status
 
 from tests.cluster.support import STRATEGIES, assert_undisturbed, own_cluster, rows, tripping, undisturbed
 
 slow = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def doomed():
-    with own_cluster() as client:
-        yield client
-
-
 @pytest.fixture
-def client(doomed):
-    doomed.wait_for_workers(2, timeout=120)
-    return doomed
+def client():
+    with own_cluster() as client:  # one each, since a nanny does not always outlast many kills
+        yield client
 
 
 def kill(pid):
@@ -115,7 +110,7 @@ def test_a_fit_gives_up_when_no_worker_returns(tmp_path):
     with own_cluster(1) as client, dask.config.set({"mclogit.worker-wait": "1 s"}):
 
         def kill_for_good(pid):
-            client.cluster.workers[0].auto_restart = False
+            client.cluster.workers[0].status = Status.closing_gracefully  # so that the nanny starts no other
             kill(pid)
 
         with (
