@@ -89,7 +89,8 @@ def model_of(data, baseline):
 
 def operate(data, clock, name, baseline=False, interface="memory"):
     operation, model = OPERATIONS[name][baseline], model_of(data, baseline)
-    operation(model, *present(*sample(data, n_classes=len(model.classes_)), interface))
+    rows = sample(data)[0]
+    operation(model, *present(rows, np.resize(model.classes_, rows.shape[0]), interface))  # with every class
     X, y = present(data.X, data.y, interface)
     with clock:
         output = operation(model, X, y)
