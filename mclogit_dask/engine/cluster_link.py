@@ -172,7 +172,8 @@ class Link:
         with self._talking():
             gathering = self.client.gather(futures, direct=self._direct, asynchronous=True)
             # Not the blocking call, which would wait for ever if the last worker were lost just now.
-            pending = asyncio.run_coroutine_threadsafe(gathering, self.client.loop.asyncio_loop)
+            tornado_loop: Any = self.client.loop
+            pending = asyncio.run_coroutine_threadsafe(gathering, tornado_loop.asyncio_loop)
             while not concurrent.futures.wait([pending], LOOK_UP_EVERY).done:
                 self.workers()
             results = pending.result()
