@@ -102,6 +102,11 @@ def as_matrix(X: Any, allow_empty: bool = True) -> Any:
     )
 
 
+def as_labels(classes: np.ndarray) -> list[Any]:
+    """Classes as the Python values that a user would name them by. `tolist` turns nanosecond times into numbers."""
+    return (pd.Index(classes) if classes.dtype.name.endswith("[ns]") else classes).tolist()
+
+
 def column_names(X: Any) -> np.ndarray | None:
     """A table's column names, if they are all text."""
     names = getattr(X, "column_names", None) or list(getattr(X, "columns", ()))

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from ..engine.dataset import Dataset
 from ..engine.memory import gigabytes, require_memory
+from ..engine.parts import as_labels
 from ..engine.survey import Survey
 from ..kernels.arrays import plain
 from ..kernels.rows import DenseRows, Rows, as_rows
@@ -119,7 +120,7 @@ class HierarchicalClassifier(LinearClassifier):
         K, d = len(summary.classes), summary.n_features + 1
         if (least := newton_flops(summary.count, d)) > 1e10:
             return least  # no tree could make the fit small
-        if tree := self._given_tree(summary.classes.tolist(), summary.class_weights):
+        if tree := self._given_tree(as_labels(summary.classes), summary.class_weights):
             return sum(
                 newton_flops(n, width * d) for n, width in zip(*decision_sizes(tree, summary.class_counts), strict=True)
             )
@@ -131,7 +132,7 @@ class HierarchicalClassifier(LinearClassifier):
         self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
     ) -> tuple[Outcome, list[Any]]:
         labels, weights, previous = (
-            survey.summary.classes.tolist(),
+            as_labels(survey.summary.classes),
             dataset.totals.class_weights,
             self._previous(survey),
         )

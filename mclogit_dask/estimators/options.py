@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..engine.parts import as_labels
 from ..engine.summary import Summary
 
 Rule = tuple[Callable[[Any], bool], str]  # a test of an option's value, and what it asks for in words
@@ -76,7 +77,7 @@ def class_factors(class_weight: Any, summary: Summary, weights: np.ndarray) -> n
         raise ValueError("class_weight needs one class per row, but y has several labels. Pass sample_weight instead.")
     if isinstance(class_weight, str):
         return weights.sum() / np.count_nonzero(weights) / np.where(weights > 0, weights, np.inf)
-    labels = summary.classes.tolist()
+    labels = as_labels(summary.classes)
     # Extra keys alone are fine, since a fold may lack a class; beside unweighted classes they are a slip.
     if (unknown := set(class_weight) - set(labels)) and not set(labels) <= set(class_weight):
         raise ValueError(f"class_weight names {sorted(unknown, key=str)[:5]}, which y lacks. Use labels of y as keys.")

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from ..engine.dataset import Dataset
-from ..engine.parts import Part
+from ..engine.parts import Part, as_labels
 from ..engine.survey import Survey
 from ..kernels.losses import LOGISTIC, SMOOTHED_HINGE, SQUARED_HINGE
 from ..kernels.ranking import log_sigmoid, log_softmax
@@ -152,7 +152,7 @@ class OvRClassifier(FlatClassifier):
             dataset, settings, self._options(), summary.multilabel, dtype, monitor, self._previous(survey)
         )
         self.multilabel_, self.seed_ = summary.multilabel, settings.seed
-        return outcome, summary.classes.tolist()
+        return outcome, as_labels(summary.classes)
 
     def _has_probabilities(self) -> bool:
         return self.loss == "logistic"

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..engine.dataset import Dataset
+from ..engine.parts import as_labels
 from ..engine.survey import Survey
 from ..strategies.inference import MOST_FREE_PARAMETERS, standard_errors
 from ..strategies.joint import fit_joint, require_room
@@ -69,7 +70,7 @@ class SoftmaxClassifier(FlatClassifier):
         errors = getattr(self, "std_err_", "the model was not fitted on data")
         if isinstance(errors, str):
             raise ValueError(f"There are no standard errors: {errors}.")
-        labels, reference = self.classes_.tolist(), self.reference_class_
+        labels, reference = as_labels(self.classes_), self.reference_class_
         coef = np.column_stack([self.coef_, self.intercept_]).astype(float)
         coef = np.vstack([0 * coef, coef]) if len(coef) == 1 else coef
         coef -= coef[labels.index(reference)]
@@ -95,7 +96,7 @@ class SoftmaxClassifier(FlatClassifier):
         return stock
 
     def _check_size(self, survey: Survey) -> None:
-        if self.reference_class is not None and self.reference_class not in survey.summary.classes.tolist():
+        if self.reference_class is not None and self.reference_class not in as_labels(survey.summary.classes):
             raise ValueError(
                 f"reference_class={self.reference_class!r} is not a label of y. "
                 f"Choose one of {survey.summary.classes[:10].tolist()}."
@@ -121,7 +122,7 @@ class SoftmaxClassifier(FlatClassifier):
     def _solve(
         self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
     ) -> tuple[Outcome, list[Any]]:
-        labels, live = survey.summary.classes.tolist(), dataset.totals.class_weights > 0
+        labels, live = as_labels(survey.summary.classes), dataset.totals.class_weights > 0
         reference = int(live.argmax()) if self.reference_class is None else labels.index(self.reference_class)
         if not live[reference]:
             raise ValueError(f"reference_class={self.reference_class!r} has no rows with weight. Choose another class.")

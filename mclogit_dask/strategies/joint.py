@@ -69,6 +69,8 @@ def fit_joint(
         )
     elif previous:
         start = warm_start(task, basis.express(*_solved_columns(*previous, live), dataset.dtype))
+        if task.coupled and not penalty.lasso.any():  # they may have been reported against a reference class
+            start.weights -= start.weights.mean(axis=1, keepdims=True)
     else:
         start = cold_start(task, penalty, basis.intercept)
 

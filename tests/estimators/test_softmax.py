@@ -19,6 +19,7 @@ def test_a_reference_class_changes_the_coefficients_only(C):
     assert_allclose(relative.intercept_, plain.intercept_ - plain.intercept_[2])
     assert_allclose(relative.predict_proba(X), plain.predict_proba(X))
     assert relative.set_params(warm_start=True).fit(X, y).objective_ == pytest.approx(plain.objective_)
+    assert relative.converged_
 
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array, lambda X: da.from_array(X, chunks=(250, -1))])
@@ -78,3 +79,9 @@ def test_summary_refuses_where_it_would_mislead(form, C, rows, reason):
 def test_exact_newton_refuses_with_its_figure():
     with pytest.raises(MemoryError, match=r"80 GB.*newton-cg"):
         SoftmaxClassifier(solver="newton").fit(*make_classes(2000, 100, 1000))
+
+
+def test_options_can_name_nanosecond_labels():
+    days, second = np.datetime64("2024-01-01", "ns") + y * np.timedelta64(1, "D"), pd.Timestamp("2024-01-02")
+    model = SoftmaxClassifier(reference_class=second, class_weight={second: 2}).fit(X, days)
+    assert_allclose(model.coef_, SoftmaxClassifier(reference_class=1, class_weight={1: 2}).fit(X, y).coef_)
