@@ -19,6 +19,8 @@ from .summary import TILE_VALUES
 # Variances of a direction, as shares of those of the columns that it combines.
 FRAGILE = 1e-5  # below this, its coefficients cancel too much for float32
 UNRESOLVED = 1e-10  # below this, one covariance matrix cannot tell it from rounding
+TANGLED = 1e-3  # below this, coordinate descent would take it for flat
+MOST_TANGLED = 64  # moving m weights together costs m**4
 
 
 @dataclass
@@ -29,6 +31,8 @@ class Basis:
     metric: np.ndarray  # (d,): each coordinate's mean square
     far_from_zero: bool  # whether some column's mean dwarfs its spread
     least_share: float = field(default=1.0, kw_only=True)  # of variance, over the directions, if known
+    # Nearly collinear coordinates, counted from the end, each with the share of its variance that the others lack.
+    tangled: dict[int, float] = field(default_factory=dict, kw_only=True)
 
     @property
     def fragile(self) -> bool:
@@ -125,6 +129,15 @@ class DenseBasis(Basis):
             unrotation=unrotation,
             least_share=shares.min(initial=1),
         )
+
+    def unrotated(self, standardised: "DenseBasis") -> "DenseBasis":
+        """The basis that this one whitens, with what whitening has found out about its columns."""
+        if self.rotation is None:
+            return standardised
+        shares = 1 / ((self.rotation**2).sum(axis=1) + 1e-300)
+        worst = shares.argsort()[:MOST_TANGLED].tolist()
+        tangled = {j - standardised.size: shares[j] for j in worst if shares[j] < TANGLED}
+        return replace(standardised, least_share=self.least_share, tangled=tangled)
 
     def rewrite(self, X: np.ndarray, dtype: np.dtype) -> tuple[DenseRows, np.ndarray]:
         Z, norms = np.empty((len(X), self.size), dtype), np.empty(len(X))

@@ -118,22 +118,22 @@ class Dataset:
             work = self.stored * len(self.totals.class_counts) / 4
             count = BLOCKS_PER_SLOT * executor.slots if executor.remote else executor.threads.worth(work)
             items = whole.split(count) if whole else blocks.items
-            blocks = self._once("spread", lambda: executor.hold(items))
+            blocks = self.once("spread", lambda: executor.hold(items))
         elif self.nbytes <= WHOLE_BYTES and sampled_share > 0.2 and self.in_row_order and not blocks.streamed:
             # Fetching small data once moves less than its samples would over the rounds.
-            whole = self._once("whole", lambda: join_blocks(self.blocks.gather()))
+            whole = self.once("whole", lambda: join_blocks(self.blocks.gather()))
         return Source(blocks, executor.threads, self.n_rows, self.stored, self.sparse, whole)
 
     def for_tasks(self) -> Shards:
         """The blocks for tasks that read them all."""
         blocks = self.blocks
         if isinstance(blocks, HeldShards):
-            return self._once("sent", lambda: self.executor.hold(blocks.items))
+            return self.once("sent", lambda: self.executor.hold(blocks.items))
         if self.nbytes <= min(WHOLE_BYTES, self.executor.room / 2) and len(blocks) > 1:
-            return self._once("joined", lambda: blocks.derive(_join, None, [Recipe(range(len(blocks)))]))
+            return self.once("joined", lambda: blocks.derive(_join, None, [Recipe(range(len(blocks)))]))
         return blocks
 
-    def _once(self, name: str, make: Callable[[], Any]) -> Any:
+    def once(self, name: str, make: Callable[[], Any]) -> Any:
         if name not in self._shared:
             self._shared[name] = make()
         return self._shared[name]

@@ -41,7 +41,8 @@ class SparseBasis(Basis):
         metric = np.append(np.where(squares > 0, squares, 1 / summary.count)[light], inner.metric)
         unit = np.append(np.ones(light.sum()), inner.unit)
         shared = inner.intercept, mean, unit, metric, inner.far_from_zero
-        return SparseBasis(*shared, np.flatnonzero(light), heavy, inner, least_share=inner.least_share)
+        own = np.flatnonzero(light), heavy, inner
+        return SparseBasis(*shared, *own, least_share=inner.least_share, tangled=inner.tangled)
 
     def rewrite(self, X: Any, dtype: np.dtype) -> tuple[SparseRows, np.ndarray]:
         n, renumbered = X.shape[0], np.full(len(self.mean), -1, np.int32)

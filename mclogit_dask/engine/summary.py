@@ -9,6 +9,7 @@ from ..kernels.arrays import plain
 from ..kernels.moments import csr_moments, dense_moments
 from ..kernels.rows import as_rows
 from ..kernels.threads import tiles
+from .extremes import RowSample
 from .memory import Measured
 from .parts import Part
 
@@ -32,6 +33,7 @@ class Summary(Measured):
     mean: np.ndarray
     scatter: np.ndarray  # sums of squares about the mean
     filled: np.ndarray  # each sparse column's non-zeros
+    sample: RowSample
 
     @property
     def n_rows(self) -> int:
@@ -62,6 +64,7 @@ class Summary(Measured):
             self.scatter = self.scatter + other.scatter + shift**2 * self.count * share
             self.mean = self.mean + shift * share
         self.filled = self.filled + other.filled
+        self.sample += other.sample
         self.count += other.count
         self.weight += other.weight
         return self
@@ -94,6 +97,7 @@ def _summarise_part(part: Part) -> Summary:
         count,
         weights.sum(),
         *_moments(part, counted, count),
+        RowSample.of(part),
     )
 
 

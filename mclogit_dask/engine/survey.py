@@ -1,5 +1,7 @@
 """From the user's input to a data set of blocks."""
 
+import copy
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +16,7 @@ from .block import Block, join_blocks
 from .context import blas_threads
 from .dataset import BLOCKS_PER_SLOT, Dataset
 from .executor import Executor, Recipe, Shards, Summer
+from .extremes import Extremes, clip_part
 from .fingerprint import fingerprint
 from .lazy import is_lazy, part_graphs
 from .local import HeldShards
@@ -22,6 +25,7 @@ from .sparse_basis import SparseBasis, heavy_columns
 from .summary import summarise
 
 BLOCK_BYTES = 32e6  # small enough to spill and move, large enough to dwarf a task's overhead
+WIDENING = 3  # of the clipping, from one stage to the next; with 10 a stage took over twice the iterations
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,8 @@ class Layout:
 
     dtype: np.dtype
     intercept: bool
-    whiten: bool
+    whiten: bool  # whether to look for collinearity
+    rotate: bool = True  # whether columns may be mixed to remove it
 
 
 def read_and_sum(
@@ -83,13 +88,32 @@ class Survey:
             self._datasets[layout] = self._make_dataset(layout)
         return self._datasets[layout]
 
+    def extremes(self, finest: float) -> Extremes:
+        """The columns that a few extreme values dominate, if differences down to `finest` matter."""
+        deviations = np.sqrt(self.summary.variances)
+        extremes = Extremes.find(self.summary.sample, deviations, finest)
+        extremes.require_resolved(deviations, self.feature_names)
+        return extremes
+
+    def clipped(self, extremes: Extremes, layout: Layout) -> Iterator[Dataset]:
+        """Data sets in which the extreme values are clipped less and less, until they are nearly the true ones."""
+        reach, recipes = 4.0, [Recipe([i]) for i in range(len(self.parts))]
+        while extremes:
+            stage = copy.copy(self)
+            stage.parts = self.parts.derive(clip_part, (extremes, reach), recipes)
+            stage.summary = stage.parts.reduce(summarise, None)
+            yield stage._make_dataset(layout)
+            if (stage.summary.scatter * WIDENING**2 > self.summary.scatter)[extremes.columns].all():
+                return
+            reach *= WIDENING
+
     def release(self) -> None:
         """Let go of the raw rows; no new layout can be made afterwards."""
         self.parts.release()
 
     def _dense_basis(self, layout: Layout, columns: np.ndarray | None = None) -> DenseBasis:
         summary, chosen = self.summary, slice(None) if columns is None else columns
-        basis = DenseBasis.standardising(summary.mean[chosen], summary.variances[chosen], layout.intercept)
+        basis = plain = DenseBasis.standardising(summary.mean[chosen], summary.variances[chosen], layout.intercept)
         for _ in range(2 if layout.whiten and basis.scale.any() else 0):
             covariance = self.parts.reduce(sum_products, (basis, columns)) / summary.count
             # A large eigenproblem is the one step that our own threads cannot share out.
@@ -97,20 +121,21 @@ class Survey:
                 basis = basis.whitening(covariance, summary.count)
             if basis.least_share > UNRESOLVED:
                 break
-        return basis
+        return basis if layout.rotate else basis.unrotated(plain)
 
     def _make_dataset(self, layout: Layout) -> Dataset:
         summary, executor = self.summary, self.executor
         heavy = heavy_columns(summary) if summary.sparse else None
         inner = self._dense_basis(layout, heavy)
         basis = inner if heavy is None else SparseBasis.of(summary, heavy, inner)
-        value_bytes = layout.dtype.itemsize + 4 * summary.sparse
+        dtype = np.dtype(np.float64) if basis.tangled else layout.dtype
+        value_bytes = dtype.itemsize + 4 * summary.sparse
         sizes = {i: value_bytes * (summary.stored[i] + 5 * length) for i, length in summary.lengths.items()}
         nbytes = sum(sizes.values())
         slots = BLOCKS_PER_SLOT * executor.slots if executor.remote else executor.threads.worth(nbytes / 4)
         recipes = _cut_blocks(summary.lengths, sizes, slots * int(nbytes / (slots * BLOCK_BYTES) + 1))
-        blocks = self.parts.derive(_make_block, (basis, layout.dtype, summary.classes), recipes)
-        return Dataset.of(executor, blocks, basis, summary, layout.dtype, nbytes)
+        blocks = self.parts.derive(_make_block, (basis, dtype, summary.classes), recipes)
+        return Dataset.of(executor, blocks, basis, summary, dtype, nbytes)
 
 
 def _cut_blocks(lengths: dict[int, int], sizes: dict[int, int], count: int) -> list[Recipe]:

@@ -16,11 +16,12 @@ from ..engine.executor import Ledger
 from ..engine.fingerprint import digest
 from ..engine.lazy import is_lazy
 from ..engine.progress import Show, progress_bar
+from ..engine.summary import Summary
 from ..engine.survey import Survey
 from ..kernels.arrays import plain
 from ..kernels.rows import DenseRows, Rows
-from ..strategies.outcome import ABSENT, Monitor, Outcome
-from ..strategies.pieces import Previous
+from ..strategies.job import Job, Previous, starting_from
+from ..strategies.outcome import Monitor, Outcome
 from ..strategies.settings import SMALL_FLOPS, Settings
 from .options import SHARED_RULES, Rule, check_options, class_factors, is_whole, require_two_classes
 from .prediction import Predictor, Scorer
@@ -91,28 +92,35 @@ class LinearClassifier(Predictor):
         show: Show = Monitor.show,
         began: float | None = None,
         last_use: bool = False,
-        reweigh: Callable[[Dataset], Dataset] = lambda dataset: dataset,
+        reweigh: Callable[[Dataset], Dataset] | None = None,
         rough: bool = False,
     ) -> Self:
         """Fit on input that has been read already.
 
-        `reweigh` may change the rows' weights first. With `rough`, even a small fit stops at `tol`.
+        `reweigh` makes it the fit of a fold, by changing the rows' weights. With `rough`, even a small fit stops
+        at `tol`.
         """
         began, summary, ledger = began or time.perf_counter(), survey.summary, survey.executor.ledger
         spent_before, ledger.phases = Ledger() if last_use else replace(ledger), {}
         self._check_survey(survey)
-        settings = replace(self._settings(survey), precise=False) if rough else self._settings(survey)
+        settings = self._settings(summary)
+        extremes = survey.extremes(settings.finest(summary))
+        settings = replace(settings, precise=settings.precise and not rough, double=bool(extremes))
         name = self._checkpoint_name(survey) if self.checkpoint is not None else ""
-        dataset = reweigh(survey.dataset(settings.layout(summary)))
-        if last_use:
+        dataset = survey.dataset(layout := settings.layout(summary))
+        dataset = reweigh(dataset) if reweigh else dataset
+        if last_use and not extremes:
             survey.release()
-        dataset = dataset.weighted_by_class(class_factors(self.class_weight, summary, dataset.totals.class_weights))
+        factors = class_factors(self.class_weight, summary, dataset.totals.class_weights)
+        dataset = dataset.weighted_by_class(factors)
+        milder = () if reweigh else (stage.weighted_by_class(factors) for stage in survey.clipped(extremes, layout))
         require_two_classes(summary, dataset.totals.class_weights)
         ledger.spend("prepare", time.perf_counter() - began)
 
         with Checkpoint(self.checkpoint, name) as checkpoint:
             monitor, dtype = Monitor(show, checkpoint, began=began), settings.model_dtype(summary, dataset.basis)
-            outcome, problems = self._solve(survey, dataset, settings, dtype, monitor)
+            job = Job(dataset, settings, dtype, monitor, self._previous(summary), milder)
+            outcome, problems = self._solve(summary, job)
         self._adopt(survey, dataset, outcome)
         self.fit_report_ = make_report(outcome, problems, monitor, ledger, spent_before)
         if not self.converged_:
@@ -142,21 +150,19 @@ class LinearClassifier(Predictor):
     def _check_size(self, survey: Survey) -> None:
         """Refuse a model that cannot fit in memory."""
 
-    def _newton_flops(self, survey: Survey) -> float:
+    def _newton_flops(self, summary: Summary) -> float:
         """The cost of one exact Newton iteration over all classes."""
         raise NotImplementedError
 
-    def _solve(
-        self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
-    ) -> tuple[Outcome, list[Any]]:
+    def _solve(self, summary: Summary, job: Job) -> tuple[Outcome, list[Any]]:
         """The fitted model, and the names of its problems. Sets the subclass's own attributes."""
         raise NotImplementedError
 
-    def _settings(self, survey: Survey) -> Settings:
+    def _settings(self, summary: Summary) -> Settings:
         seed = (
             self.random_state if is_whole(self.random_state) else check_random_state(self.random_state).randint(2**31)
         )
-        precise = self._newton_flops(survey) < SMALL_FLOPS
+        precise = self._newton_flops(summary) < SMALL_FLOPS
         return Settings(
             float(self.C),
             float(self.l1_ratio),
@@ -167,20 +173,17 @@ class LinearClassifier(Predictor):
             precise,
         )
 
-    def _previous(self, survey: Survey) -> Previous:
+    def _previous(self, summary: Summary) -> Previous:
         """The coefficients to start from."""
-        same_kind = getattr(self, "multilabel_", False) == survey.summary.multilabel
+        same_kind = getattr(self, "multilabel_", False) == summary.multilabel
         if not (self.warm_start and hasattr(self, "coef_") and same_kind):
             return None
-        if (
-            not np.array_equal(self.classes_, survey.summary.classes)
-            or self.n_features_in_ != survey.summary.n_features
-        ):
+        if not np.array_equal(self.classes_, summary.classes) or self.n_features_in_ != summary.n_features:
             raise ValueError(
                 "warm_start=True needs the classes and number of features of the previous fit, and these differ. "
                 "Set warm_start=False to start afresh."
             )
-        return self.coef_, np.where(abs(self.intercept_) < -ABSENT / 2, self.intercept_, 0)
+        return starting_from(self.coef_, self.intercept_)
 
     def _checkpoint_name(self, survey: Survey) -> str:
         options = {name: value for name, value in self.get_params().items() if name not in _NOT_THE_MODEL}

@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..engine.dataset import Dataset
 from ..engine.memory import gigabytes, require_memory
 from ..engine.parts import as_labels
+from ..engine.summary import Summary
 from ..engine.survey import Survey
 from ..kernels.arrays import plain
 from ..kernels.rows import DenseRows, Rows, as_rows
 from ..kernels.tree_search import best_leaves, confident_edges, path_log_proba
 from ..strategies.clustering import learn_parents
-from ..strategies.outcome import ABSENT, Monitor, Outcome
-from ..strategies.settings import Settings, newton_flops
+from ..strategies.job import Job
+from ..strategies.outcome import ABSENT, Outcome
+from ..strategies.settings import newton_flops
 from ..strategies.taxonomy import Tree, build_tree, parents_from_paths
 from ..strategies.tree import decision_sizes, fit_tree
 from .base import LinearClassifier
@@ -115,8 +118,7 @@ class HierarchicalClassifier(LinearClassifier):
         what = f"A tree of {K} classes and {p} features has up to {gigabytes(size)} of weights"
         require_memory(size if summary.sparse else 2.5 * size, what, "Use fewer features or classes.")
 
-    def _newton_flops(self, survey: Survey) -> float:
-        summary = survey.summary
+    def _newton_flops(self, summary: Summary) -> float:
         K, d = len(summary.classes), summary.n_features + 1
         if (least := newton_flops(summary.count, d)) > 1e10:
             return least  # no tree could make the fit small
@@ -128,23 +130,18 @@ class HierarchicalClassifier(LinearClassifier):
             summary.count, min(K if K > 2 else 1, self.branching) * d
         )
 
-    def _solve(
-        self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
-    ) -> tuple[Outcome, list[Any]]:
-        labels, weights, previous = (
-            as_labels(survey.summary.classes),
-            dataset.totals.class_weights,
-            self._previous(survey),
+    def _solve(self, summary: Summary, job: Job) -> tuple[Outcome, list[Any]]:
+        dataset, seed = job.dataset, job.settings.seed
+        labels, weights = as_labels(summary.classes), dataset.totals.class_weights
+        tree = self._given_tree(labels, weights) or dataset.once(  # for all the values of C on a path
+            f"tree {self.branching} {seed}",
+            lambda: build_tree(learn_parents(dataset, labels, self.branching, seed), labels, weights > 0),
         )
-        tree = self._given_tree(labels, weights) or dataset._once(  # for all the values of C on a path
-            f"tree {self.branching} {settings.seed}",
-            lambda: build_tree(learn_parents(dataset, labels, self.branching, settings.seed), labels, weights > 0),
-        )
-        if previous and not (
+        if job.previous and not (
             np.array_equal(tree.targets, self.tree_.targets) and np.array_equal(tree.bounds, self.tree_.bounds)
         ):
-            previous = None
-        outcome = fit_tree(dataset, settings, tree, dtype, monitor, previous and (_by_edge(previous[0]), previous[1]))
+            job = replace(job, previous=None)
+        outcome = job.run(partial(fit_tree, tree=tree))
         # The layouts in which the search reads the weights.
         outcome.coef = outcome.coef.tocsc() if sp.issparse(outcome.coef) else np.ascontiguousarray(outcome.coef)
         self.tree_ = tree
@@ -230,7 +227,3 @@ class HierarchicalClassifier(LinearClassifier):
             return names[last]
 
         return nodes
-
-
-def _by_edge(coef: Any) -> Any:
-    return coef.tocsr() if sp.issparse(coef) else coef

@@ -1,6 +1,7 @@
 """One-vs-rest: an independent binary model per class."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,16 +9,17 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from ..engine.dataset import Dataset
 from ..engine.parts import Part, as_labels
+from ..engine.summary import Summary
 from ..engine.survey import Survey
 from ..kernels.losses import LOGISTIC, SMOOTHED_HINGE, SQUARED_HINGE
 from ..kernels.ranking import log_sigmoid, log_softmax
 from ..kernels.rows import Rows
 from ..kernels.threads import tiles
-from ..strategies.outcome import Monitor, Outcome
+from ..strategies.job import Job
+from ..strategies.outcome import Outcome
 from ..strategies.per_class import Options, fit_per_class, require_room
-from ..strategies.settings import Settings, newton_flops
+from ..strategies.settings import newton_flops
 from .flat import FlatClassifier
 from .options import SHARED_RULES, Rule, is_number, is_whole, one_of
 from .prediction import TILE_VALUES, Scorer, then
@@ -140,18 +142,13 @@ class OvRClassifier(FlatClassifier):
     def _check_size(self, survey: Survey) -> None:
         require_room(survey.summary, self._options())
 
-    def _newton_flops(self, survey: Survey) -> float:
-        K, p = len(survey.summary.classes), survey.summary.n_features
-        return (K if K > 2 else 1) * newton_flops(survey.summary.count, p + 1)
+    def _newton_flops(self, summary: Summary) -> float:
+        K, p = len(summary.classes), summary.n_features
+        return (K if K > 2 else 1) * newton_flops(summary.count, p + 1)
 
-    def _solve(
-        self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
-    ) -> tuple[Outcome, list[Any]]:
-        summary = survey.summary
-        outcome = fit_per_class(
-            dataset, settings, self._options(), summary.multilabel, dtype, monitor, self._previous(survey)
-        )
-        self.multilabel_, self.seed_ = summary.multilabel, settings.seed
+    def _solve(self, summary: Summary, job: Job) -> tuple[Outcome, list[Any]]:
+        outcome = job.run(partial(fit_per_class, options=self._options(), multilabel=summary.multilabel))
+        self.multilabel_, self.seed_ = summary.multilabel, job.settings.seed
         return outcome, as_labels(summary.classes)
 
     def _has_probabilities(self) -> bool:

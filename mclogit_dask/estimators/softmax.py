@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from ..engine.dataset import Dataset
 from ..engine.parts import as_labels
+from ..engine.summary import Summary
 from ..engine.survey import Survey
 from ..strategies.inference import MOST_FREE_PARAMETERS, standard_errors
+from ..strategies.job import Job
 from ..strategies.joint import fit_joint, require_room
-from ..strategies.outcome import Monitor, Outcome
+from ..strategies.outcome import Outcome
 from ..strategies.settings import Settings, newton_flops
 from .flat import FlatClassifier
 from .options import SHARED_RULES, Rule, one_of
@@ -103,36 +105,34 @@ class SoftmaxClassifier(FlatClassifier):
             )
         require_room(survey.summary, self.solver, survey.executor)
 
-    def _newton_flops(self, survey: Survey) -> float:
-        K, p = len(survey.summary.classes), survey.summary.n_features
-        return newton_flops(survey.summary.count, (K if K > 2 else 1) * (p + 1))
+    def _newton_flops(self, summary: Summary) -> float:
+        K, p = len(summary.classes), summary.n_features
+        return newton_flops(summary.count, (K if K > 2 else 1) * (p + 1))
 
-    def _why_no_errors(self, survey: Survey) -> str:
-        free = (len(survey.summary.classes) - 1) * (survey.summary.n_features + self.fit_intercept)
+    def _why_no_errors(self, summary: Summary) -> str:
+        free = (len(summary.classes) - 1) * (summary.n_features + self.fit_intercept)
         if np.inf > self.C:
             return f"the penalty of C={self.C} biases the coefficients. Fit with C=numpy.inf"
         if free > MOST_FREE_PARAMETERS:
             return f"the Hessian of {free:,} free parameters is too large. Use at most {MOST_FREE_PARAMETERS:,}"
         return ""
 
-    def _settings(self, survey: Survey) -> Settings:
-        settings = super()._settings(survey)
-        return settings if self._why_no_errors(survey) else replace(settings, precise=True)
+    def _settings(self, summary: Summary) -> Settings:
+        settings = super()._settings(summary)
+        return settings if self._why_no_errors(summary) else replace(settings, precise=True)
 
-    def _solve(
-        self, survey: Survey, dataset: Dataset, settings: Settings, dtype: np.dtype, monitor: Monitor
-    ) -> tuple[Outcome, list[Any]]:
-        labels, live = as_labels(survey.summary.classes), dataset.totals.class_weights > 0
+    def _solve(self, summary: Summary, job: Job) -> tuple[Outcome, list[Any]]:
+        labels, live = as_labels(summary.classes), job.dataset.totals.class_weights > 0
         reference = int(live.argmax()) if self.reference_class is None else labels.index(self.reference_class)
         if not live[reference]:
             raise ValueError(f"reference_class={self.reference_class!r} has no rows with weight. Choose another class.")
-        obstacle = self._why_no_errors(survey)
-        dtype = dtype if obstacle else np.dtype(np.float64)
-        outcome = fit_joint(dataset, settings, self.solver, dtype, monitor, self._previous(survey), not obstacle)
+        obstacle = self._why_no_errors(summary)
+        job = job if obstacle else replace(job, dtype=np.dtype(np.float64))
+        outcome = job.run(partial(fit_joint, solver=self.solver, with_hessian=not obstacle))
         if self.reference_class is not None and len(outcome.coef) > 1:
             outcome.coef -= outcome.coef[reference].copy()
             outcome.intercept = outcome.intercept - outcome.intercept[reference]
         self.reference_class_ = labels[reference]
         # Either the errors (classes, features + 1), zero where nothing is estimated, or why there are none.
-        self.std_err_ = obstacle or standard_errors(outcome, dataset.basis, live, reference)
+        self.std_err_ = obstacle or standard_errors(outcome, job.dataset.basis, live, reference)
         return outcome, labels

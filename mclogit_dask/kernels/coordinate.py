@@ -10,8 +10,10 @@ from numba.extending import overload
 from .jit import kernel, step
 from .matmul import add_scaled, dot, prefetch_run
 from .simd import prefetch
+from .tangles import compress, untangle
 
 MOST_SWEEPS = 1000
+WEIGHT, PULL, SHIFT, LASSO, STEP = range(5)  # the columns of `entries`
 
 
 @kernel
@@ -87,43 +89,89 @@ def _choose_transpose(X: Any, rows: Any, scales: Any, features: Any, places: Any
 
 
 @step
-def _descend(design: Any, errors: np.ndarray, entries: np.ndarray, precision: float, negligible: float) -> float:
-    """Sweep one column's entries until a sweep gains little; returns twice the model's decrease, about."""
+def _pull(design: Any, errors: np.ndarray, entries: np.ndarray, j: int) -> float:
+    """Minus the smooth part of the model's gradient."""
     starts, positions, values = design
-    curvatures, gained = np.empty(len(entries)), 0.0
+    first, last = starts[j], starts[j + 1]
+    pull = entries[j, PULL] - entries[j, SHIFT] * np.float64(entries[j, STEP])
+    if not len(positions):
+        return pull - dot(values, first, errors, 0, last - first)
+    for at in range(np.uintp(first), np.uintp(last)):
+        pull -= values[at] * errors[np.uint32(positions[at])]
+    return pull
+
+
+@step
+def _add_feature(design: Any, j: int, scale: float, out: np.ndarray) -> None:
+    starts, positions, values = design
+    if not len(positions):
+        add_scaled(out, 0, scale, values, starts[j], starts[j + 1] - starts[j])
+        return
+    for at in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
+        out[np.uint32(positions[at])] += values[at] * scale
+
+
+@step
+def _move(design: Any, errors: np.ndarray, entries: np.ndarray, j: int, weight: float) -> float:
+    """Make entry j's step lead to `weight`, and return by how much it changed."""
+    before = entries[j, STEP]
+    entries[j, STEP] = weight - entries[j, WEIGHT]
+    change = entries[j, STEP] - before
+    if change:
+        _add_feature(design, j, change, errors)
+    return change
+
+
+@step
+def _tangle(design: Any, n: int, entries: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """A factor of these entries' Hessian."""
+    vectors = np.zeros((len(members), n + len(members)))
+    for i, j in enumerate(members):
+        _add_feature(design, j, 1.0, vectors[i])
+        vectors[i, n + i] = math.sqrt(entries[j, SHIFT])
+    return compress(vectors)
+
+
+@step
+def _move_together(design: Any, errors: np.ndarray, entries: np.ndarray, members: np.ndarray, L: np.ndarray) -> float:
+    weights, pull, lasso = np.empty(len(members)), np.empty(len(members)), np.empty(len(members))
+    for i, j in enumerate(members):
+        weights[i], lasso[i] = entries[j, WEIGHT] + entries[j, STEP], entries[j, LASSO]
+        pull[i] = _pull(design, errors, entries, j)
+    gain = untangle(L, weights, pull, lasso)
+    for i, j in enumerate(members):
+        _move(design, errors, entries, j, weights[i])
+    return gain
+
+
+@step
+def _descend(
+    design: Any, errors: np.ndarray, entries: np.ndarray, tangled: Any, first: int, precision: float, negligible: float
+) -> float:
+    """Sweep one column's entries until a sweep gains little; returns twice the model's decrease, about."""
+    starts, _, values = design
+    curvatures, gained, every = np.empty(len(entries)), 0.0, True
     for j in range(len(entries)):
         curvatures[j] = entries[j, SHIFT] + dot(values, starts[j], values, starts[j], starts[j + 1] - starts[j])
-    every = True
+    if tangled is not None:
+        members = np.nonzero(tangled[first : first + len(entries)])[0]
+        L = _tangle(design, len(errors), entries, members)
     for _ in range(MOST_SWEEPS):
         gain = 0.0
+        if tangled is not None:
+            gain = _move_together(design, errors, entries, members, L)
         for j in range(len(entries)):
-            weight, move = np.float64(entries[j, WEIGHT]), np.float64(entries[j, STEP])
-            if weight + move == 0 and not every:
-                continue
-            first, last, pull = starts[j], starts[j + 1], entries[j, PULL] - entries[j, SHIFT] * move
-            if len(positions):
-                for at in range(np.uintp(first), np.uintp(last)):
-                    pull -= values[at] * errors[np.uint32(positions[at])]
-            else:
-                pull -= dot(values, first, errors, 0, last - first)
-            free = weight + move + pull / curvatures[j]
-            entries[j, STEP] = math.copysign(max(abs(free) - entries[j, LASSO] / curvatures[j], 0.0), free) - weight
-            change = values.dtype.type(entries[j, STEP] - move)
-            gain += curvatures[j] * change * change
-            if change and len(positions):
-                for at in range(np.uintp(first), np.uintp(last)):
-                    errors[np.uint32(positions[at])] += values[at] * change
-            elif change:
-                add_scaled(errors, 0, change, values, first, last - first)
+            weight = np.float64(entries[j, WEIGHT]) + entries[j, STEP]
+            if weight or every:
+                free = weight + _pull(design, errors, entries, j) / curvatures[j]
+                shrunk = math.copysign(max(abs(free) - entries[j, LASSO] / curvatures[j], 0.0), free)
+                gain += curvatures[j] * _move(design, errors, entries, j, shrunk) ** 2
         gained += gain
         settled = gain <= precision * max(gained, negligible)
         if settled and every:
             break
         every = settled  # between full sweeps, only the weights that are not zero
     return gained
-
-
-WEIGHT, PULL, SHIFT, LASSO, STEP = range(5)
 
 
 @kernel
@@ -136,6 +184,7 @@ def sweep_columns(
     offsets: np.ndarray,
     n_features: int,
     entries: np.ndarray,
+    tangled: np.ndarray | None,
     precision: float,
     negligible: np.ndarray,
     gains: np.ndarray,
@@ -145,6 +194,7 @@ def sweep_columns(
     `pairs` is (rows, values, own curvatures) in column order. `coupling` is each pair's score under the step so
     far, and each row's sum of values and of values times scores; those two are empty for independent columns.
     `entries` has a row per active weight: the weight, minus the smooth gradient, ridge plus damping, lasso, step.
+    `tangled` marks those that must move together, if any; they need float64.
     """
     (rows, values, own), (scores, totals, sums) = pairs, coupling
     places = np.zeros(n_features, np.int32)
@@ -162,7 +212,7 @@ def sweep_columns(
             errors[i] = before[i] = values[pair] * (scores[pair] - mean) / scales[i]
         low, high = offsets[column], offsets[column + 1]
         design = _transpose(X, rows[first : first + n], scales, features[low:high], places)
-        gains[column] = _descend(design, errors, entries[low:high], precision, negligible[column])
+        gains[column] = _descend(design, errors, entries[low:high], tangled, low, precision, negligible[column])
         for i in range(n):
             change = (errors[i] - before[i]) / scales[i]
             scores[first + i] += change

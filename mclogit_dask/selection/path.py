@@ -127,7 +127,7 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _fit_survey(self, survey: Survey, show: Show = lambda share, words: None) -> Self:
         model, summary = clone(self.estimator), survey.summary
         model._check_survey(survey)
-        metric, seed = self._metric(summary.multilabel), model._settings(survey).seed
+        metric, seed = self._metric(summary.multilabel), model._settings(summary).seed
         factors = class_factors(model.class_weight, summary, summary.class_weights)
         automatic = is_whole(self.Cs)
         grid = default_grid(summary, self.Cs, model) if automatic else sorted(set(map(float, self.Cs)))

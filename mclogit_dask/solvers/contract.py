@@ -37,6 +37,7 @@ class Penalty:
     ridge: np.ndarray
     lasso: np.ndarray
     metric: np.ndarray  # each feature's mean square: how far a unit weight moves the scores
+    tangled: np.ndarray | None = None  # a mask of the features that are nearly collinear, if any are
 
     def of(self, W: np.ndarray) -> np.ndarray:
         """Each column's penalty."""
@@ -61,6 +62,16 @@ class Goal:
         return unsure | (residual > self.accuracy**2 * first)
 
 
+@dataclass(frozen=True)
+class ActiveSet:
+    """The weights that an L1 step may move, as `kernels.coordinate.sweep_columns` describes them."""
+
+    features: np.ndarray
+    offsets: np.ndarray
+    entries: np.ndarray
+    tangled: np.ndarray | None
+
+
 Sweep = Callable[[float, np.ndarray], np.ndarray]  # (precision, negligible gain per column) -> gain per column
 
 
@@ -68,8 +79,8 @@ class Curvature(Protocol):
     def step(self, descent: np.ndarray, penalty: Penalty, damping: np.ndarray, goal: Goal) -> None:
         """Overwrite minus the gradient with the Newton step, adding diag(ridge + damping[c] * metric) in column c."""
 
-    def sweeper(self, features: np.ndarray, offsets: np.ndarray, entries: np.ndarray) -> Sweep:
-        """A function that makes one round of coordinate descent, as in `kernels.coordinate.sweep_columns`."""
+    def sweeper(self, active: ActiveSet) -> Sweep:
+        """A function that makes one round of coordinate descent."""
 
     def keep(self, columns: np.ndarray, problems: Problems) -> Self:
         """Only the columns in this mask, which form `problems`."""

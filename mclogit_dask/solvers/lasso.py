@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..kernels.coordinate import LASSO, PULL, SHIFT, STEP, WEIGHT, nonzero_entries
-from .contract import Curvature, Goal, Penalty
+from .contract import ActiveSet, Curvature, Goal, Penalty
 
 MOST_ROUNDS = 50
 
@@ -12,20 +12,23 @@ def lasso_step(
     curvature: Curvature,
     descent: np.ndarray,
     weights: np.ndarray,
+    gradient: np.ndarray,
     penalty: Penalty,
     damping: np.ndarray,
     goal: Goal,
 ) -> None:
     """Overwrite `descent` with the step. A weight that the penalty holds at zero has no descent, and costs nothing."""
+    if penalty.tangled is not None:  # one of these may be held at zero alone, yet move along with the others
+        descent[penalty.tangled] = 1
     features, offsets = nonzero_entries(descent)
     columns, problems = np.arange(len(damping)).repeat(np.diff(offsets)), goal.problems
     entries = np.zeros((len(features), 5), descent.dtype)
-    now, pull = weights[features, columns], descent[features, columns]
-    entries[:, WEIGHT], entries[:, LASSO] = now, penalty.lasso[features]
-    entries[:, PULL] = pull + entries[:, LASSO] * np.sign(np.where(now != 0, now, pull))
+    entries[:, WEIGHT], entries[:, LASSO] = weights[features, columns], penalty.lasso[features]
+    entries[:, PULL] = -gradient[features, columns] - penalty.ridge[features] * entries[:, WEIGHT]
     entries[:, SHIFT] = penalty.ridge[features] + damping[columns] * penalty.metric[features]
 
-    sweep, gained = curvature.sweeper(features, offsets, entries), np.zeros(len(problems))
+    tangled = None if penalty.tangled is None else penalty.tangled[features]
+    sweep, gained = curvature.sweeper(ActiveSet(features, offsets, entries, tangled)), np.zeros(len(problems))
     negligible = (goal.negligible / problems.widths)[problems.of_column]
     for _ in range(MOST_ROUNDS if problems.coupled else 1):
         gain = problems.sum(sweep(goal.accuracy**2 / (20 if problems.coupled else 200), negligible))

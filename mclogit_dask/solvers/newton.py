@@ -97,7 +97,7 @@ class _Newton:
         goal = Goal(problems, accuracy, self.stop.aim * progress.value)
         if self.has_lasso:
             progress.stretch[:] = 1  # or the step's zeros would not be exact
-            lasso_step(self.curvature, trial, self.weights, penalty, self.damping, goal)
+            lasso_step(self.curvature, trial, self.weights, self.gradient, penalty, self.damping, goal)
         else:
             self.curvature.step(trial, penalty, self.damping, goal)
         centred = problems.bounds if problems.coupled else problems.bounds[:0]

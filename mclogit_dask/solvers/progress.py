@@ -24,11 +24,12 @@ class Progress:
     ratio: np.ndarray  # of the last two decrements
     refusals: np.ndarray  # in a row
     memory: np.ndarray  # the share of earlier curvature that is carried on
+    settled: np.ndarray  # the value at which the gap was last within tolerance
 
     @staticmethod
     def at_start(value: np.ndarray, steps: int) -> "Progress":
         n = len(value)
-        return Progress(np.arange(n), value, np.full(n, steps), *np.ones((2, n)), *np.zeros((5, n)))
+        return Progress(np.arange(n), value, np.full(n, steps), *np.ones((2, n)), *np.zeros((6, n)))
 
     def __getitem__(self, kept: np.ndarray) -> "Progress":
         return Progress(*(getattr(self, field.name)[kept] for field in fields(self)))
@@ -56,7 +57,10 @@ class Progress:
         """A `Status` for each problem that is finished, and -1 for the others."""
         statuses = np.where(self.refusals > MOST_REFUSALS, Status.STALLED.value, -1)
         statuses[self.steps >= stop.max_iter] = Status.MAX_ITER
-        statuses[self.gap <= np.where(statuses < 0, stop.aim, stop.tol)] = Status.CONVERGED
+        # The hunt for the last digits can end on a wild estimate, which does not undo an earlier one.
+        self.settled = np.where(self.gap <= stop.tol, self.value, self.settled)
+        within = abs(self.settled - self.value) <= stop.tol * self.value
+        statuses[np.where(statuses < 0, self.gap <= stop.aim, within)] = Status.CONVERGED
         return statuses
 
     def take_in(self, value: np.ndarray, fall: np.ndarray, rise: np.ndarray, rounding: float) -> np.ndarray:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine.dataset import Dataset
 from ..engine.executor import Executor
 from ..engine.memory import gigabytes, require_memory
 from ..engine.summary import Summary
 from ..solvers.contract import Start, Stop
 from .curvature.plan import PAIRS_PER_ROW, pairs_wanted
+from .job import Job
 from .objective import Task
-from .outcome import ABSENT, Monitor, Outcome
-from .settings import Settings, newton_flops
+from .outcome import ABSENT, Outcome
+from .settings import newton_flops
 from .solving import Solved, cold_start, solve, warm_start
 
 
@@ -39,16 +39,9 @@ def require_room(summary: Summary, solver: str, executor: Executor) -> None:
     require_memory(3 * size, what, cure, limit)
 
 
-def fit_joint(
-    dataset: Dataset,
-    settings: Settings,
-    solver: str,
-    dtype: np.dtype,
-    monitor: Monitor,
-    previous: tuple[np.ndarray, np.ndarray] | None = None,
-    with_hessian: bool = False,
-) -> JointOutcome:
-    """Fit from the `previous` coefficients (columns, p) and intercepts, if any, and return them in `dtype`."""
+def fit_joint(job: Job, solver: str, with_hessian: bool = False) -> JointOutcome:
+    """`with_hessian` ends a precise fit with exact steps, whatever the solver."""
+    dataset, settings, monitor, previous = job.dataset, job.settings, job.monitor, job.previous
     totals, basis = dataset.totals, dataset.basis
     live = np.flatnonzero(totals.class_weights > 0)
     classes = live if len(live) > 2 else live[1:]  # two classes make one binary problem
@@ -96,7 +89,7 @@ def fit_joint(
         time.perf_counter(),
     )
     stages: list[Solved] = []
-    if with_hessian and not exact:  # cheap steps first, then exact ones
+    if with_hessian and settings.precise and not exact:  # cheap steps first, then exact ones
         stages.append(solve(source, task, start, penalty, Stop(1e-6, 1e-6, settings.max_iter // 2), watch))
         rough = stages[0].solution
         task, start = replace(task, exact=True), warm_start(task, rough.weights, int(rough.iterations[0]))
@@ -106,7 +99,7 @@ def fit_joint(
     ledger.spend("solve", time.perf_counter() - began - pass_seconds)
 
     solution = stages[-1].solution
-    coef, intercept = _all_columns(*basis.restore(solution.weights, dtype), live, len(totals.class_weights))
+    coef, intercept = _all_columns(*basis.restore(solution.weights, job.dtype), live, len(totals.class_weights))
     passes = sum(stage.columns_passed for stage in stages) // len(classes)
     route = f"map-reduce, {'newton' if exact else 'newton-cg'}"
     return JointOutcome(

@@ -12,10 +12,10 @@ from ..engine.summary import Summary
 from ..kernels.hashing import draw_rows
 from ..kernels.losses import LOGISTIC
 from ..kernels.threads import Threads, tiles
+from .job import Job, Previous
 from .objective import Task
-from .outcome import ABSENT, Monitor, Outcome
-from .pieces import Assembly, Brief, Piece, Previous, solve_group, solve_stacked, take_columns
-from .settings import Settings
+from .outcome import ABSENT, Outcome
+from .pieces import Assembly, Brief, Piece, solve_group, solve_stacked, take_columns
 
 # Classes that share one read of X: whole vectors, and few enough for their weights to stay in cache.
 DENSE_GROUP, SPARSE_GROUP, MAP_REDUCE_GROUP = 256, 32, 256
@@ -47,20 +47,14 @@ def require_room(summary: Summary, options: Options) -> None:
     require_memory(2.1 * size + 20 * 8 * p, what, "Use fewer features, or prune= to keep only the large weights.")
 
 
-def fit_per_class(
-    dataset: Dataset,
-    settings: Settings,
-    options: Options,
-    multilabel: bool,
-    dtype: np.dtype,
-    monitor: Monitor,
-    previous: Previous,
-) -> Outcome:
+def fit_per_class(job: Job, options: Options, multilabel: bool) -> Outcome:
     """One problem per class; two exclusive classes make one problem, which is the second's."""
+    dataset, settings, dtype = job.dataset, job.settings, job.dtype
     totals, executor = dataset.totals, dataset.executor
     K = len(totals.class_counts)
     first = int(K == 2 and not multilabel)
-    assembly = Assembly((K - first, len(dataset.basis.mean)), K - first, dtype, options.prune > 0, monitor, "classes")
+    shape = K - first, len(dataset.basis.mean)
+    assembly = Assembly(shape, K - first, dtype, options.prune > 0, job.monitor, "classes")
     if settings.fit_intercept or not multilabel:
         # With nothing on one side the intercept would run to infinity.
         never, always = totals.class_weights[first:] == 0, totals.class_counts[first:] == totals.count
@@ -90,16 +84,16 @@ def fit_per_class(
         options.kind,
         rates,
     )
-    jobs = [(group + first, take_columns(previous, group)) for group in groups]
+    orders = [(group + first, take_columns(job.previous, group)) for group in groups]
 
     def deliver(piece: Piece) -> None:
         assembly.add(replace(piece, columns=piece.columns - first, problems=piece.problems - first))
 
     if by_map_reduce:
-        for job in jobs:
-            deliver(_fit_by_map_reduce(dataset, shared, job))
-    elif jobs:
-        executor.run(_fit_in_task, dataset.for_tasks(), shared, jobs, deliver)
+        for order in orders:
+            deliver(_fit_by_map_reduce(dataset, shared, order))
+    elif orders:
+        executor.run(_fit_in_task, dataset.for_tasks(), shared, orders, deliver)
     return assembly.finish("map-reduce" if by_map_reduce else "tasks", executor.threads)
 
 
@@ -115,8 +109,8 @@ def _affordable_group(dataset: Dataset) -> int:
     return int(dataset.executor.scratch / (WEIGHT_COPIES * dataset.basis.size * dataset.dtype.itemsize + 1))
 
 
-def _fit_in_task(blocks: list[Block], shared: _Shared, job: tuple[np.ndarray, Previous]) -> Piece:
-    classes, previous = job
+def _fit_in_task(blocks: list[Block], shared: _Shared, order: tuple[np.ndarray, Previous]) -> Piece:
+    classes, previous = order
     task, shift = _task(shared, classes)
     previous = previous and (previous[0], previous[1] - shift)
     if shared.rates is None:
@@ -128,8 +122,8 @@ def _fit_in_task(blocks: list[Block], shared: _Shared, job: tuple[np.ndarray, Pr
     return replace(piece, intercept=piece.intercept + shift)
 
 
-def _fit_by_map_reduce(dataset: Dataset, shared: _Shared, job: tuple[np.ndarray, Previous]) -> Piece:
-    classes, previous = job
+def _fit_by_map_reduce(dataset: Dataset, shared: _Shared, order: tuple[np.ndarray, Previous]) -> Piece:
+    classes, previous = order
     task, shift = _task(shared, classes)
     if shared.rates is not None:
         share = (shared.totals.class_counts[classes] / dataset.n_rows + shared.rates[classes]).sum()

@@ -14,12 +14,11 @@ from ..kernels.losses import SMOOTHED_HINGE
 from ..kernels.threads import Threads, tiles
 from ..solvers.contract import Status
 from .hinge import solve_hinge
+from .job import Previous
 from .objective import Task
 from .outcome import Monitor, Outcome
 from .settings import Settings
 from .solving import cold_start, solve, warm_start
-
-Previous = tuple[Any, np.ndarray] | None  # coefficients (columns, p), dense or CSR, and intercepts
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class Settings:
     max_iter: int
     seed: int
     precise: bool = False  # go on past `tol` to full precision
+    double: bool = False  # work and answer in float64, whatever the input
 
     @property
     def stop(self) -> Stop:
@@ -37,22 +38,31 @@ class Settings:
 
     def penalty(self, basis: Basis, dtype: np.dtype) -> Penalty:
         ridge, lasso = basis.unit**2 * (1 - self.l1_ratio) / self.C, basis.unit * self.l1_ratio / self.C
-        return Penalty(*(np.minimum(values, 1e30).astype(dtype) for values in (ridge, lasso, basis.metric)))
+        metric, tangled = basis.metric.copy(), None
+        if basis.tangled:  # damping them as much as other columns would hide their differences
+            metric[list(basis.tangled)] = list(basis.tangled.values())
+            tangled = metric < basis.metric
+        ridge, lasso, metric = (np.minimum(values, 1e30).astype(dtype) for values in (ridge, lasso, metric))
+        return Penalty(ridge, lasso, metric, tangled)
+
+    def finest(self, summary: Summary) -> float:
+        """The least difference within a column that the penalty lets a weight make use of."""
+        return max(0.1 / (self.C * summary.weight) ** 0.5, 1e-6)
 
     def layout(self, summary: Summary) -> Layout:
-        single = summary.dtype == np.float32 and self.tol >= FLOAT32_TOL and not self.precise
+        single = summary.dtype == np.float32 and self.tol >= FLOAT32_TOL and not (self.precise or self.double)
         n, p, n_classes = summary.n_rows, summary.n_features, len(summary.classes)
-        # Nanoseconds, roughly. Whitening can save some passes and many products, but would mix up an L1 penalty.
+        # Nanoseconds, roughly. Whitening can save some passes and many products.
         whitening, one_pass = 0.027 * n * p * p + 0.2 * p**3, 0.017 * n * p * max(n_classes, 8)
         product = 0.25 * p * min(n * min(n_classes, 10), 10 * p * n_classes)
         cheap = summary.sparse or whitening < 10 * one_pass + 150 * product + 2e7
         # Among columns in large units the penalty does not tame collinearity, which would then hide from the solver.
         needed = p <= 4096 and summary.variances.max() > 100
-        whiten = bool(cheap or needed) and not (self.l1_ratio and np.inf > self.C)
-        return Layout(np.dtype(np.float32 if single else np.float64), self.fit_intercept, whiten)
+        rotate = not (self.l1_ratio and np.inf > self.C)  # which would mix up an L1 penalty
+        return Layout(np.dtype(np.float32 if single else np.float64), self.fit_intercept, bool(cheap or needed), rotate)
 
     def model_dtype(self, summary: Summary, basis: Basis) -> np.dtype:
-        single = summary.dtype == np.float32 and self.tol >= FLOAT32_TOL**2 and not basis.fragile
+        single = summary.dtype == np.float32 and self.tol >= FLOAT32_TOL**2 and not (basis.fragile or self.double)
         return np.dtype(np.float32 if single else np.float64)
 
 

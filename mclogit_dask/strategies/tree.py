@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..engine.block import Block
 from ..engine.dataset import Dataset, Totals
 from ..engine.memory import Measured
 from ..solvers.contract import Problems
+from .job import Job, Previous
 from .objective import Task
-from .outcome import Monitor, Outcome
-from .pieces import Assembly, Brief, Piece, Previous, solve_group, solve_stacked, take_columns
-from .settings import Settings
+from .outcome import Outcome
+from .pieces import Assembly, Brief, Piece, solve_group, solve_stacked, take_columns
 from .taxonomy import Tree
 
 PACK_COLUMNS = 48
@@ -38,15 +39,16 @@ def decision_sizes(tree: Tree, class_counts: np.ndarray) -> tuple[np.ndarray, np
     return Problems(widths).sum(np.bincount(edges, class_counts[classes])), np.where(widths == 2, 1, widths)
 
 
-def fit_tree(
-    dataset: Dataset, settings: Settings, tree: Tree, dtype: np.dtype, monitor: Monitor, previous: Previous
-) -> Outcome:
+def fit_tree(job: Job, tree: Tree) -> Outcome:
     """Returns one row of coefficients per edge; the first of a binary decision's two is zero."""
+    dataset, previous = job.dataset, job.previous
     executor, totals = dataset.executor, dataset.totals
+    if previous and sp.issparse(previous[0]):
+        previous = previous[0].tocsr(), previous[1]  # a fitted model keeps them by feature
     rows, widths = decision_sizes(tree, totals.class_counts)
     shape = int(tree.bounds[-1]), len(dataset.basis.mean)
-    assembly = Assembly(shape, len(rows), dtype, dataset.sparse, monitor, "nodes")
-    brief, packer = Brief(settings, dataset.basis, dataset.dtype, dtype), _Packer(tree, totals, previous)
+    assembly = Assembly(shape, len(rows), job.dtype, dataset.sparse, job.monitor, "nodes")
+    brief, packer = Brief(job.settings, dataset.basis, dataset.dtype, job.dtype), _Packer(tree, totals, previous)
 
     share, cost = rows / totals.count, rows * np.maximum(widths, 16)
     # A task holds its rows a second time, stacked. And one that outlasts all the others leaves cores idle.

@@ -3,7 +3,7 @@
 Damping makes a softmax's flat direction, the same shift of every class, definite; the solver then removes it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
@@ -11,7 +11,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from ...kernels.coordinate import SHIFT
 from ...kernels.rows import DenseRows
 from ...kernels.threads import Threads
-from ...solvers.contract import Goal, Penalty, Problems, Sweep
+from ...solvers.contract import ActiveSet, Goal, Penalty, Problems, Sweep
 from .dense import BlockStore
 from .pairs import Pairs
 from .sampled import SampledCurvature
@@ -25,15 +25,15 @@ class ExactCurvature:
         factor = _factorise(self.lower, (penalty.ridge + damping[:, None] * penalty.metric).ravel())
         descent[:] = dpotrs(factor, descent.T.ravel(), lower=False)[0].reshape(descent.shape[::-1]).T
 
-    def sweeper(self, features: np.ndarray, offsets: np.ndarray, entries: np.ndarray) -> Sweep:
+    def sweeper(self, active: ActiveSet) -> Sweep:
         """The rows of the active set's Cholesky factor are a sample that has exactly its curvature."""
-        width, n = len(offsets) - 1, len(features)
-        active = features + (np.arange(width) * (len(self.lower) // width)).repeat(np.diff(offsets))
+        entries, width, n = active.entries, len(active.offsets) - 1, len(active.features)
+        at = active.features + (np.arange(width) * (len(self.lower) // width)).repeat(np.diff(active.offsets))
         entries[:, SHIFT] /= 2
-        U = np.triu(_factorise(self.lower[np.ix_(active, active)], entries[:, SHIFT])).astype(entries.dtype, order="C")
+        U = np.triu(_factorise(self.lower[np.ix_(at, at)], entries[:, SHIFT])).astype(entries.dtype, order="C")
         rows = np.arange(n, dtype=np.int32)
         pairs = Pairs(DenseRows(U), rows, 0 * rows, np.ones(n, U.dtype), Problems(np.ones(1, int)), Threads())
-        sweep = SampledCurvature(pairs, BlockStore(0)).sweeper(rows, np.array([0, n]), entries)
+        sweep = SampledCurvature(pairs, BlockStore(0)).sweeper(replace(active, features=rows, offsets=np.array([0, n])))
         return lambda precision, negligible: sweep(precision, negligible.sum(keepdims=True)).repeat(width) / width
 
     def keep(self, columns: np.ndarray, problems: Problems) -> "ExactCurvature":

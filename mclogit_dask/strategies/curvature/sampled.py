@@ -8,7 +8,7 @@ from ...kernels.coordinate import sweep_columns
 from ...kernels.pairs import merge_pairs
 from ...kernels.rows import DenseRows, join_rows
 from ...solvers.cg import conjugate_gradients
-from ...solvers.contract import Goal, Penalty, Problems, Sweep
+from ...solvers.contract import ActiveSet, Goal, Penalty, Problems, Sweep
 from .dense import BlockStore, DenseSystem
 from .pairs import Pairs, with_end
 from .sparse import SparseSystem
@@ -27,7 +27,7 @@ class SampledCurvature:
             system = SparseSystem(self.pairs, descent, penalty, damping)
         system.scatter(conjugate_gradients(system, goal), descent)
 
-    def sweeper(self, features: np.ndarray, offsets: np.ndarray, entries: np.ndarray) -> Sweep:
+    def sweeper(self, active: ActiveSet) -> Sweep:
         pairs, X = self.pairs, self.pairs.X
         starts, *by_column = pairs.by_column()
         totals = pairs.row_totals()
@@ -39,8 +39,8 @@ class SampledCurvature:
 
             def run(some: slice) -> None:
                 sample = X.arrays, tuple(by_column), starts[with_end(some)], coupling
-                active = features, offsets[with_end(some)], X.shape[1], entries
-                sweep_columns(*sample, *active, precision, negligible[some], gains[some])
+                moving = active.features, active.offsets[with_end(some)], X.shape[1], active.entries, active.tangled
+                sweep_columns(*sample, *moving, precision, negligible[some], gains[some])
 
             pairs.over_columns(run, starts, work)
             return gains
