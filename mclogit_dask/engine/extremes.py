@@ -12,7 +12,9 @@ import scipy.sparse as sp
 from .parts import Part
 
 SAMPLED_ROWS = 128
-EXTREME = 10  # a standard deviation, in spreads of the ordinary values
+# In spreads of a column's ordinary values.
+ORDINARY = 6  # how far those reach
+EXTREME = 15  # a standard deviation that must come from others
 UNRESOLVED = 1e11  # beyond this, float64 scores no longer tell the ordinary values apart
 _SCRAMBLED = np.arange(SAMPLED_ROWS) * (5**0.5 - 1) / 2 % 1  # any first few are spread evenly
 
@@ -50,18 +52,19 @@ class Extremes:
 
     @staticmethod
     def find(sample: RowSample, deviations: np.ndarray, finest: float) -> "Extremes":
-        """Differences below `finest` do not matter. Quartiles are of distinct values, since many may be zero."""
+        """Differences below `finest` do not matter. The spread is a median distance from the median, ties aside."""
         X, columns = sample.X, np.flatnonzero(deviations > EXTREME * finest)
         if sp.issparse(X):
-            columns = np.intersect1d(columns, X.indices[abs(X.data) > finest])
-        values = np.sort(X[:, columns].toarray() if sp.issparse(X) else X[:, columns], axis=0)
-        ranks = np.zeros(values.shape, int)
-        (values[1:] > values[:-1]).cumsum(axis=0, out=ranks[1:])
-        places = (ranks[:, None] < (ranks[-1] * [[1], [3]] + 1) // 4).sum(axis=0)
-        low, high = values[places, np.arange(len(columns))].astype(float)
-        spreads = np.maximum(high - low, finest)
-        found = (high > low) & (deviations[columns] > EXTREME * spreads)
-        return Extremes(columns[found], (low + high)[found] / 2, spreads[found])
+            columns = np.intersect1d(columns, X.indices)
+        values = np.sort(_dense(X, columns), axis=0)
+        centres = values[len(values) // 2]
+        distances = np.sort(abs(values - centres), axis=0)
+        ties = (distances == 0).sum(axis=0)
+        spreads = np.maximum(
+            distances[np.minimum((ties + len(values)) // 2, len(values) - 1), np.arange(len(columns))], finest
+        )
+        found = (ties < len(values)) & (deviations[columns] > EXTREME * spreads)
+        return Extremes(columns[found], centres[found], spreads[found])
 
     def require_resolved(self, deviations: np.ndarray, names: np.ndarray | None) -> None:
         if len(lost := self.columns[deviations[self.columns] > UNRESOLVED * self.spreads]):
@@ -78,10 +81,12 @@ def clip_part(parts: list[Part], shared: tuple[Extremes, float], _: None) -> Par
     A row's extreme values all shrink alike: their direction decides which weights the row allows.
     """
     (part,), (extremes, reach) = parts, shared
-    X, columns, spreads = part.X.astype(np.float64), extremes.columns, extremes.spreads
-    excess = sp.csr_array(X[:, columns])
-    low, high = np.minimum(extremes.centres - 4 * spreads, 0), np.maximum(extremes.centres + 4 * spreads, 0)
-    excess.data -= excess.data.clip(low[excess.indices], high[excess.indices])
-    rows, kept = np.arange(len(part)).repeat(np.diff(excess.indptr)), np.ones(len(part))
-    np.minimum.at(kept, rows, reach / np.maximum(abs(excess.data) / spreads[excess.indices], reach))
-    return replace(part, X=X - sp.csr_array((excess.data * (1 - kept[rows]), (rows, columns[excess.indices])), X.shape))
+    distances = (_dense(part.X, extremes.columns) - extremes.centres) / extremes.spreads
+    excess = distances - distances.clip(-ORDINARY, ORDINARY)
+    lost = 1 - reach / abs(excess).max(axis=1, keepdims=True, initial=reach)
+    cut = sp.csr_array(excess * lost * extremes.spreads)
+    return replace(part, X=part.X - sp.csr_array((cut.data, extremes.columns[cut.indices], cut.indptr), part.X.shape))
+
+
+def _dense(X: Any, columns: np.ndarray) -> np.ndarray:
+    return (X[:, columns].toarray() if sp.issparse(X) else X.take(columns, axis=1)).astype(np.float64, copy=False)

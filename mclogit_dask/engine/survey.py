@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,9 +10,8 @@ import numpy as np
 
 from ..kernels.hashing import row_draws
 from ..kernels.threads import slices
-from .basis import UNRESOLVED, Basis, DenseBasis, sum_products
+from .basis import Basis, DenseBasis
 from .block import Block, join_blocks
-from .context import blas_threads
 from .dataset import BLOCKS_PER_SLOT, Dataset
 from .executor import Executor, Recipe, Shards, Summer
 from .extremes import Extremes, clip_part
@@ -23,6 +21,7 @@ from .local import HeldShards
 from .parts import LengthError, Part, column_names, not_finite, read_part
 from .sparse_basis import SparseBasis, heavy_columns
 from .summary import summarise
+from .whitening import WIDEST_CHECKED, Whitener
 
 BLOCK_BYTES = 32e6  # small enough to spill and move, large enough to dwarf a task's overhead
 WIDENING = 3  # of the clipping, from one stage to the next; with 10 a stage took over twice the iterations
@@ -34,8 +33,8 @@ class Layout:
 
     dtype: np.dtype
     intercept: bool
-    whiten: bool  # whether to look for collinearity
-    rotate: bool = True  # whether columns may be mixed to remove it
+    whiten: bool  # whether to remove correlations even if they are mild
+    rotate: bool = True  # whether columns may be mixed to that end
 
 
 def read_and_sum(
@@ -50,7 +49,7 @@ def read_and_sum(
     if not is_lazy(X):
         y, sample_weight = (column.compute() if is_lazy(column) else column for column in (y, sample_weight))
         whole = read_part(0, X, y, sample_weight, allow_empty=False)
-        cuts = slices(len(whole), executor.threads.worth(whole.X.size))
+        cuts = slices(len(whole), executor.threads.worth(whole.X.size / 2))
         parts: Shards = HeldShards([whole.rows(rows, number) for number, rows in enumerate(cuts)], executor.threads)
         return parts, parts.reduce(function, shared)
     for graph in part_graphs(X, y, sample_weight):
@@ -97,7 +96,7 @@ class Survey:
 
     def clipped(self, extremes: Extremes, layout: Layout) -> Iterator[Dataset]:
         """Data sets in which the extreme values are clipped less and less, until they are nearly the true ones."""
-        reach, recipes = 4.0, [Recipe([i]) for i in range(len(self.parts))]
+        reach, recipes = 6.0, [Recipe([i]) for i in range(len(self.parts))]
         while extremes:
             stage = copy.copy(self)
             stage.parts = self.parts.derive(clip_part, (extremes, reach), recipes)
@@ -113,15 +112,13 @@ class Survey:
 
     def _dense_basis(self, layout: Layout, columns: np.ndarray | None = None) -> DenseBasis:
         summary, chosen = self.summary, slice(None) if columns is None else columns
-        basis = plain = DenseBasis.standardising(summary.mean[chosen], summary.variances[chosen], layout.intercept)
-        for _ in range(2 if layout.whiten and basis.scale.any() else 0):
-            covariance = self.parts.reduce(sum_products, (basis, columns)) / summary.count
-            # A large eigenproblem is the one step that our own threads cannot share out.
-            with blas_threads(self.executor.threads.count) if basis.size > 500 else nullcontext():
-                basis = basis.whitening(covariance, summary.count)
-            if basis.least_share > UNRESOLVED:
-                break
-        return basis if layout.rotate else basis.unrotated(plain)
+        plain = DenseBasis.standardising(summary.mean[chosen], summary.variances[chosen], layout.intercept)
+        if not plain.scale.any():
+            return plain
+        whitener = Whitener(self.parts, columns, summary.count, plain, self.executor.threads.count)
+        if not (layout.whiten or (summary.n_features <= WIDEST_CHECKED and whitener.finds_collinearity())):
+            return plain
+        return whitener.whitened(layout.dtype) if layout.rotate else whitener.unrotated()
 
     def _make_dataset(self, layout: Layout) -> Dataset:
         summary, executor = self.summary, self.executor
@@ -132,7 +129,7 @@ class Survey:
         value_bytes = dtype.itemsize + 4 * summary.sparse
         sizes = {i: value_bytes * (summary.stored[i] + 5 * length) for i, length in summary.lengths.items()}
         nbytes = sum(sizes.values())
-        slots = BLOCKS_PER_SLOT * executor.slots if executor.remote else executor.threads.worth(nbytes / 4)
+        slots = BLOCKS_PER_SLOT * executor.slots if executor.remote else executor.threads.worth(nbytes / 16)
         recipes = _cut_blocks(summary.lengths, sizes, slots * int(nbytes / (slots * BLOCK_BYTES) + 1))
         blocks = self.parts.derive(_make_block, (basis, dtype, summary.classes), recipes)
         return Dataset.of(executor, blocks, basis, summary, dtype, nbytes)

@@ -4,35 +4,65 @@ import math
 
 import numpy as np
 
-from .jit import kernel
+from .jit import kernel, step
 from .matmul import PANEL_DEPTH, matmul
+from .simd import lanes, load, store, zeros
+
+
+@step
+def _put_scaled(out: np.ndarray, start: int, scale: float, values: np.ndarray, first: int, length: int) -> None:
+    zero = zeros(out, 1)
+    for j in range(0, length, lanes(zero)):
+        store(out, start + j, length - j, load(values, first + j, length - j, zero) * scale)
 
 
 @kernel
-def add_outer_products(X: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
-    """Add z z' to the lower triangle of `out` for each row, where z is the Kronecker product of scales and x."""
-    (n_rows, d), width = X.shape, scales.shape[1]
-    Z = np.empty((min(n_rows, PANEL_DEPTH), width * d))
+def add_binary_hessian(X: np.ndarray, curvatures: np.ndarray, out: np.ndarray) -> None:
+    """Add curvature * x x' to the lower triangle of `out`, for each row."""
+    n_rows, d = X.shape
+    scaled = np.empty((PANEL_DEPTH, d))
     for first in range(0, n_rows, PANEL_DEPTH):
         count = min(PANEL_DEPTH, n_rows - first)
         for i in range(count):
-            for column in range(width):
-                scale = np.float64(scales[first + i, column])
-                for j in range(d):
-                    Z[i, np.uintp(column * d + j)] = scale * X[np.uintp(first + i), j]
-        matmul(Z[:count].T, Z[:count], out, True, True)
+            _put_scaled(scaled, i * d, curvatures[np.uintp(first + i), 0], X, (first + i) * d, d)
+        matmul(X[first : first + count].T, scaled[:count], out, True, True)
 
 
 @kernel
-def softmax_scales(residuals: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For probabilities p and weight w: sqrt(w) p as (rows, width), and sqrt(w p (1 - p)) as (width, rows, 1)."""
-    n_rows, width = residuals.shape
-    across, own = np.empty((n_rows, width)), np.empty((width, n_rows, 1))
-    for row in range(n_rows):
-        weight = np.float64(weights[row])
-        for column in range(width):
-            # For the true class this is 1 - p, which would cancel if it were taken from p.
-            share = min(abs(residuals[row, column]) / weight, 1.0) if weight > 0 else 0.0
-            across[row, column] = math.sqrt(weight) * (1 - share if column == truth[row] else share)
-            own[column, row, 0] = math.sqrt(weight * share * (1 - share))
-    return across, own
+def add_softmax_hessian(
+    X: np.ndarray, residuals: np.ndarray, truth: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
+    """Add weight * p[k] * p[l] * x[i] * x[j] for each row to `out`, whose rows are l < k and whose columns are j <= i.
+
+    That is a quarter of the Hessian, and `unpack_hessian` makes the rest of it without any cancellation.
+    """
+    (n_rows, d), width, (n_rivalries, n_products) = X.shape, residuals.shape[1], out.shape
+    depth = max(24, min(PANEL_DEPTH, 60_000 // n_products))
+    rivalries, products, p = np.empty((depth, n_rivalries)), np.empty((depth, n_products)), np.empty((depth, width))
+    for first in range(0, n_rows, depth):
+        count = min(depth, n_rows - first)
+        for i in range(count):
+            row = np.uintp(first + i)
+            weight = np.float64(weights[row])
+            scale = 1 / math.sqrt(weight) if weight > 0 else 0.0
+            for k in range(width):
+                p[i, k] = max(residuals[row, k] + (weight if k == truth[row] else 0.0), 0.0) * scale
+        for i in range(count):
+            for k in range(1, width):
+                _put_scaled(rivalries, i * n_rivalries + k * (k - 1) // 2, p[i, k], p, i * width, k)
+            for j in range(d):
+                _put_scaled(products, i * n_products + j * (j + 1) // 2, X[first + i, j], X, (first + i) * d, j + 1)
+        matmul(rivalries[:count].T, products[:count], out, True, False)
+
+
+@kernel
+def unpack_hessian(packed: np.ndarray, width: int, d: int, out: np.ndarray) -> None:
+    """Fill the lower triangle of `out`, which is zero and has column k's features at k * d:(k + 1) * d."""
+    for k in range(width):
+        for other in range(k):
+            for i in range(d):
+                for j in range(i + 1):
+                    value = packed[k * (k - 1) // 2 + other, i * (i + 1) // 2 + j]
+                    out[k * d + i, other * d + j] = out[k * d + j, other * d + i] = -value
+                    out[k * d + i, k * d + j] += value
+                    out[other * d + i, other * d + j] += value

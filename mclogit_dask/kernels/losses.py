@@ -31,33 +31,42 @@ def softmax_loss(
 
     Column c competes with columns `rivals[c, 0]:rivals[c, 1]`, so one tile can hold several softmaxes.
     """
-    width, zero = scores.shape[1], zeros(scores, 1)
-    lowest, numbers = zero - np.inf, np.empty(width, scores.dtype)
+    (n_rows, width), zero = scores.shape, zeros(scores, 1)
+    # A narrow row waits for the store of the row before, unless a batch of them goes through each stage together.
+    batch = max(1, 512 // width)
+    lowest, numbers, terms = zero - np.inf, np.empty(width, scores.dtype), np.empty(batch * width, scores.dtype)
+    gaps, others = np.empty(batch), np.empty(batch)
     for column in range(width):
         numbers[column] = column
-    for row in range(len(scores)):
-        true, base = truth[row], row * width
-        first, last = (rivals[true, 0], rivals[true, 1]) if true >= 0 else (np.intp(0), np.intp(0))
-        if true >= 0:
-            top = run_maximum(scores, base + first, base + last)
-            gap, sums = np.float64(top) - scores[row, true], zero
-            for column in range(first, last, lanes(zero)):
-                count = last - column
-                offset = load(numbers, column, count, zero + true) - true
-                terms = where(offset * offset > 0, exp(load(scores, base + column, count, lowest) - top), zero)
-                store(scores, base + column, count, terms)
-                sums += terms
-            # 1 - probability of the true class is the sum of the others, which survives float32.
-            others, own = np.float64(total(sums)), math.exp(-gap) if gap > 0 else 1.0
-            losses[true] += weights[row] * (gap + (math.log(others + own) if gap > 0 else math.log1p(others)))
-            scale = weights[row] / (others + own)
-            for at in range(base + first, base + last, lanes(zero)):
-                store(scores, at, base + last - at, load(scores, at, base + last - at, zero) * scale)
-            scores[row, true] = -others * scale
-        for column in range(first):
-            scores[row, column] = 0
-        for column in range(last, width):
-            scores[row, column] = 0
+    for top_row in range(0, n_rows, batch):
+        for i in range(min(batch, n_rows - top_row)):
+            true, base = truth[top_row + i], (top_row + i) * width
+            if true >= 0:
+                first, last, sums = rivals[true, 0], rivals[true, 1], zero
+                top = run_maximum(scores, base + first, base + last)
+                for column in range(first, last, lanes(zero)):
+                    count = last - column
+                    offset = load(numbers, column, count, zero + true) - true
+                    term = exp(load(scores, base + column, count, lowest) - top)
+                    store(terms, i * width + column, count, term)
+                    # 1 - probability of the true class is the sum of the others, which survives float32.
+                    sums += where(offset * offset > 0, term, zero)
+                gaps[i], others[i] = np.float64(top) - scores[top_row + i, true], total(sums)
+        for i in range(min(batch, n_rows - top_row)):
+            row, true = top_row + i, truth[top_row + i]
+            first, last = (rivals[true, 0], rivals[true, 1]) if true >= 0 else (np.intp(0), np.intp(0))
+            if true >= 0:
+                own = np.float64(terms[i * width + true])
+                losses[true] += weights[row] * (gaps[i] + math.log1p(others[i] + (own - 1)))
+                scale = weights[row] / (others[i] + own)
+                for column in range(first, last, lanes(zero)):
+                    term = load(terms, i * width + column, last - column, zero)
+                    store(scores, row * width + column, last - column, term * scale)
+                scores[row, true] = -others[i] * scale
+            for column in range(first):
+                scores[row, column] = 0
+            for column in range(last, width):
+                scores[row, column] = 0
 
 
 @kernel

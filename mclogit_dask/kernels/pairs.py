@@ -8,7 +8,7 @@ import numpy as np
 
 from .jit import kernel, step
 from .matmul import prefetch_run
-from .simd import halves, lanes, load, prefetch, store, total, zeros
+from .simd import halves, lanes, load, store, total, zeros
 
 Triple = tuple[np.ndarray, np.ndarray, np.ndarray]  # rows, columns, values
 LOOKAHEAD = 6  # pairs between asking for a row of X and using it
@@ -30,17 +30,35 @@ def order_by_column(columns: np.ndarray, width: int) -> tuple[np.ndarray, np.nda
 
 
 @kernel
-def own_curvatures(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The diagonal of each row's diag(v) - v v' / sum(v). Pairs are in row order."""
-    own, first = np.empty_like(values), 0
-    while first < len(rows):
-        last, whole = first, 0.0
-        while last < len(rows) and rows[last] == rows[first]:
-            whole += values[last]
-            last += 1
-        for pair in range(first, last):
-            own[pair] = values[pair] * max(1 - values[pair] / whole, 0.0)
-        first = last
+def sum_by(keys: np.ndarray, values: np.ndarray | None, size: int) -> np.ndarray:
+    """As `numpy.bincount`, which would first copy both arrays to wider types."""
+    sums = np.zeros(size)
+    for at in range(len(keys)):
+        sums[np.uint32(keys[at])] += 1 if values is None else values[at]
+    return sums
+
+
+@kernel
+def deal_pairs(pairs: Triple, places: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    """Write each pair's row and value at its column's place, which then moves on."""
+    for pair, column in enumerate(pairs[1]):
+        place = np.uintp(places[np.uint32(column)])
+        rows[place], values[place] = pairs[0][pair], pairs[2][pair]
+        places[np.uint32(column)] += 1
+
+
+@step
+def own_curvature(rows: np.ndarray, values: np.ndarray, totals: np.ndarray, pair: int) -> float:
+    """A pair's entry on the diagonal of its row's diag(v) - v v' / sum(v); its value, if there are no totals."""
+    value = values[np.uintp(pair)]
+    return values.dtype.type(value * (1 - value / totals[np.uint32(rows[np.uintp(pair)])])) if len(totals) else value
+
+
+@kernel
+def own_curvatures(rows: np.ndarray, values: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    own = np.empty_like(values)
+    for pair in range(len(own)):
+        own[pair] = own_curvature(rows, values, totals, pair)
     return own
 
 
@@ -140,131 +158,3 @@ def dense_diagonal(X: np.ndarray, rows: np.ndarray, columns: np.ndarray, own: np
             x = load(X, row * d + j, d - j, zero)
             store(out, at + j, n, load(out, at + j, n, zero) + x * scale * x)
             store(out, half + at + j, n, load(out, half + at + j, n, zero) + x * scale * pivot)
-
-
-@kernel
-def runs_in_order(indptr: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Where each row starts and stops in a CSR matrix, side by side so that products read them in sequence."""
-    runs = np.empty((len(rows), 2), np.int64)
-    for pair, row in enumerate(rows):
-        runs[pair, 0], runs[pair, 1] = indptr[row], indptr[row + 1]
-    return runs
-
-
-@kernel
-def touched_entries(
-    indices: np.ndarray,
-    data: np.ndarray,
-    runs: np.ndarray,
-    starts: np.ndarray,
-    own: np.ndarray,
-    n_features: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The features of each column's rows in turn, led by the last feature, and how many each column has.
-
-    Also returns their diagonal of the Hessian, and its row for the last feature, which rows store last.
-    Pairs are in column order, and pair i's row is stored at `runs[i, 0]:runs[i, 1]` of a CSR matrix.
-    """
-    sums, counts, n = np.zeros((n_features, 2), data.dtype), np.empty(len(starts) - 1, np.int64), 0
-    for pair in range(starts[0], starts[-1]):
-        n += runs[pair, 1] - runs[pair, 0]
-    most, n, tiny = min(n + len(counts), n_features * len(counts)) + 1, 0, data.dtype.type(1e-37)
-    features, diagonal, crossed = (
-        np.empty(most, np.int32),
-        np.empty(most, data.dtype),
-        np.empty(most, data.dtype),
-    )
-    for column in range(len(counts)):
-        first, features[n], sums[-1, 0], n = n, n_features - 1, tiny, n + 1
-        for pair in range(starts[column], starts[column + 1]):
-            ahead, (start, stop) = runs[min(pair + LOOKAHEAD, len(runs) - 1), 0], runs[pair]
-            prefetch(indices, ahead)
-            prefetch(data, ahead)
-            pivot = data[stop - 1] if start < stop and indices[stop - 1] == n_features - 1 else tiny
-            for at in range(np.uintp(start), np.uintp(stop)):
-                feature = np.uint32(indices[at])
-                features[np.uintp(n)] = feature
-                n += sums[feature, 0] == 0
-                sums[feature, 0] += max(own[pair] * data[at] * data[at], tiny)
-                sums[feature, 1] += own[pair] * data[at] * pivot
-        for entry in range(np.uintp(first), np.uintp(n)):
-            feature = np.uint32(features[entry])
-            diagonal[entry], crossed[entry] = sums[feature, 0], sums[feature, 1]
-            sums[feature, 0] = sums[feature, 1] = 0
-        counts[column] = n - first
-    return features[:n], counts, diagonal[:n], crossed[:n]
-
-
-@kernel
-def sparse_scores(
-    indices: np.ndarray,
-    data: np.ndarray,
-    runs: np.ndarray,
-    starts: np.ndarray,
-    features: np.ndarray,
-    offsets: np.ndarray,
-    n_features: int,
-    wanted: np.ndarray,
-    vector: np.ndarray,
-    scores: np.ndarray,
-) -> None:
-    """Each pair's row times its column of `vector`, whose entries are `features[offsets[c]:offsets[c + 1]]`."""
-    spread = np.empty(n_features, data.dtype)
-    for column in range(len(starts) - 1):
-        entries = range(np.uintp(offsets[column]), np.uintp(offsets[column + 1]))
-        for entry in entries:
-            spread[np.uint32(features[entry])] = vector[entry]
-        for pair in range(starts[column], starts[column + wanted[column]]):
-            ahead = runs[min(pair + LOOKAHEAD, len(runs) - 1), 0]
-            prefetch(indices, ahead)
-            prefetch(data, ahead)
-            score = data.dtype.type(0)
-            for at in range(np.uintp(runs[pair, 0]), np.uintp(runs[pair, 1])):
-                score += data[at] * spread[np.uint32(indices[at])]
-            scores[pair] = score
-
-
-@kernel
-def weigh_scores(rows: np.ndarray, values: np.ndarray, totals: np.ndarray, scores: np.ndarray) -> None:
-    """Apply the rows' curvature to the pairs' scores. `totals` sums each row's values; empty if uncoupled."""
-    means = np.zeros(len(totals), scores.dtype)
-    if len(totals):
-        for pair in range(len(rows)):
-            means[np.uint32(rows[pair])] += values[pair] * scores[pair]
-        for row in range(len(totals)):
-            means[row] /= totals[row]
-        for pair in range(len(rows)):
-            scores[pair] -= means[np.uint32(rows[pair])]
-    for pair in range(len(rows)):
-        scores[pair] *= values[pair]
-
-
-@kernel
-def sparse_sums(
-    indices: np.ndarray,
-    data: np.ndarray,
-    runs: np.ndarray,
-    starts: np.ndarray,
-    features: np.ndarray,
-    offsets: np.ndarray,
-    n_features: int,
-    wanted: np.ndarray,
-    scores: np.ndarray,
-    shifts: np.ndarray,
-    vector: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    """The transpose of `sparse_scores`, plus `shifts` times `vector`."""
-    spread = np.empty(n_features, data.dtype)
-    for column in range(len(starts) - 1):
-        entries = range(np.uintp(offsets[column]), np.uintp(offsets[column + 1]))
-        for entry in entries:
-            spread[np.uint32(features[entry])] = shifts[entry] * vector[entry]
-        for pair in range(starts[column], starts[column + wanted[column]]):
-            ahead = runs[min(pair + LOOKAHEAD, len(runs) - 1), 0]
-            prefetch(indices, ahead)
-            prefetch(data, ahead)
-            for at in range(np.uintp(runs[pair, 0]), np.uintp(runs[pair, 1])):
-                spread[np.uint32(indices[at])] += data[at] * scores[pair]
-        for entry in entries:
-            out[entry] = spread[np.uint32(features[entry])]

@@ -8,22 +8,24 @@ from .simd import lanes, load, maximum, store, total, zeros
 
 
 @kernel
-def dots(a: np.ndarray, b: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    sums = np.empty(len(offsets) - 1)
+def dots(offsets: np.ndarray, sums: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
     for column in range(len(sums)):
         sums[column] = dot(a, offsets[column], b, offsets[column], offsets[column + 1] - offsets[column])
-    return sums
 
 
 @kernel
-def add_multiples(a: np.ndarray, scales: np.ndarray, b: np.ndarray, offsets: np.ndarray) -> None:
-    """a += scales * b"""
+def advance(
+    offsets: np.ndarray, scales: np.ndarray, a: np.ndarray, da: np.ndarray, b: np.ndarray, db: np.ndarray
+) -> None:
+    """a += scales * da, and b -= scales * db"""
     for column in range(len(scales)):
-        add_scaled(a, offsets[column], scales[column], b, offsets[column], offsets[column + 1] - offsets[column])
+        at, length = offsets[column], offsets[column + 1] - offsets[column]
+        add_scaled(a, at, scales[column], da, at, length)
+        add_scaled(b, at, -scales[column], db, at, length)
 
 
 @kernel
-def scale_and_add(a: np.ndarray, scales: np.ndarray, b: np.ndarray, offsets: np.ndarray) -> None:
+def scale_and_add(offsets: np.ndarray, scales: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
     """a = scales * a + b"""
     zero = zeros(a, 1)
     for column in range(len(scales)):

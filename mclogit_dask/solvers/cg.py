@@ -1,10 +1,13 @@
 """Preconditioned conjugate gradients, on many problems in lockstep."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
 
-from ..kernels.segments import add_multiples, dots, scale_and_add
+from ..kernels.arrays import aligned_zeros
+from ..kernels.segments import advance, dots, scale_and_add
+from ..kernels.threads import Threads
 from .contract import Goal
 
 MOST_PRODUCTS = 250
@@ -17,11 +20,12 @@ class System(Protocol):
     descent: np.ndarray  # minus the gradient
     patience: float  # products left until `sharpen` is worth its cost
     inverted: bool  # whether `precondition` solves the system outright
+    threads: Threads
 
-    def product(self, vector: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    def product(self, vector: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
         """Only the columns in the mask `wanted`, which shrinks from call to call, need be right."""
 
-    def precondition(self, vector: np.ndarray) -> np.ndarray: ...
+    def precondition(self, vector: np.ndarray, out: np.ndarray) -> None: ...
 
     def sharpen(self) -> None:
         """Pay for a better preconditioner."""
@@ -30,29 +34,40 @@ class System(Protocol):
 def conjugate_gradients(system: System, goal: Goal) -> np.ndarray:
     if system.patience <= 0:
         system.sharpen()
-    direction = system.precondition(system.descent)
+    # In one allocation and reused, since fresh memory costs as much as several sweeps over it.
+    solution, residual, direction, image = aligned_zeros((4, len(system.descent)), system.descent.dtype)
+    system.precondition(system.descent, direction)
     if system.inverted:
         return direction
-    problems, offsets = goal.problems, system.offsets
-    solution, residual = np.zeros_like(direction), system.descent.copy()
-    first = size = problems.sum(dots(residual, direction, offsets))
+    problems, offsets, sums = goal.problems, system.offsets, np.empty(len(system.offsets) - 1)
+
+    def sweep(kernel: Callable[..., None], by_column: np.ndarray, *vectors: np.ndarray) -> None:
+        system.threads.split(
+            lambda some: kernel(offsets[some.start :], by_column[some], *vectors), len(sums), len(direction) / 2
+        )
+
+    def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        sweep(dots, sums, a, b)
+        return problems.sum(sums)
+
+    residual[:] = system.descent
+    first = size = inner(residual, direction)
     going, decrement = size > 0, np.zeros(len(size))
     for _ in range(MOST_PRODUCTS):
         if system.patience <= 0:
             return conjugate_gradients(system, goal)
-        image = system.product(direction, going[problems.of_column])
-        curvature = problems.sum(dots(direction, image, offsets))
+        system.product(direction, going[problems.of_column], image)
+        curvature = inner(direction, image)
         going &= curvature > 0
         length = _ratio(size, curvature, going)
         decrement += length * size
-        add_multiples(solution, length[problems.of_column], direction, offsets)
-        add_multiples(residual, -length[problems.of_column], image, offsets)
-        preconditioned = system.precondition(residual)
-        previous, size = size, problems.sum(dots(residual, preconditioned, offsets))
+        sweep(advance, length[problems.of_column], solution, direction, residual, image)
+        system.precondition(residual, preconditioned := image)
+        previous, size = size, inner(residual, preconditioned)
         going &= goal.unmet(size, first, decrement)
         if not going.any():
             break
-        scale_and_add(direction, _ratio(size, previous, going)[problems.of_column], preconditioned, offsets)
+        sweep(scale_and_add, _ratio(size, previous, going)[problems.of_column], direction, preconditioned)
     return solution
 
 

@@ -11,11 +11,11 @@ import numpy as np
 
 from ..kernels.threads import Threads
 from ..kernels.weights import slope_along, steepest_descent, take_step
-from .contract import FULL_PRECISION, Goal, Objective, Penalty, Problems, Solution, Start, Status, Stop
+from .contract import FULL_PRECISION, Goal, Objective, Penalty, Problems, Solution, Start, Stop
 from .lasso import lasso_step
-from .progress import TINY, Progress, adapt_damping
+from .progress import UNFINISHED, at_start, judge, take_in
 
-# Called with the current point (which it must not keep), the objective and the largest estimated gap.
+# For a single problem. Called with the current point (which it must not keep), the objective and the estimated gap.
 Watcher = Callable[[Start, float, float], None]
 
 LEAST_DAMPING = 4e-13  # times a column's weight
@@ -36,12 +36,9 @@ def minimise(
 class _Newton:
     def __init__(self, objective: Objective, start: Start, penalty: Penalty, stop: Stop, threads: Threads) -> None:
         self.objective, self.penalty, self.stop, self.threads = objective, penalty, stop, threads
-        self.weights, self.damping = start.weights, start.damping
-        self.columns, self.least_damping = (
-            np.arange(len(self.damping)),
-            LEAST_DAMPING * objective.column_weights,
-        )
-        self.has_lasso, self.has_ridge = penalty.lasso.any(), penalty.ridge.any()
+        self.weights, self.damping = start.weights, start.damping.astype(float)
+        self.columns, self.least_damping = np.arange(len(self.damping)), LEAST_DAMPING * objective.column_weights
+        self.has_lasso, self.has_ridge = bool(penalty.lasso.any()), bool(penalty.ridge.any())
         self.precise, self.effort = stop.aim <= FULL_PRECISION, 1.0
         self.rounding = max(16 * float(np.finfo(self.weights.dtype).eps), stop.aim / 30)
         n = len(objective.problems)
@@ -52,7 +49,7 @@ class _Newton:
             columns = astray[self.problems.of_column]
             self.weights[:, columns], self.damping = 0, np.where(columns, objective.column_weights, self.damping)
             value = self._begin(False)
-        self.progress = Progress.at_start(value, start.iteration)
+        self.progress, self.least_gap, self.gap = at_start(value, start.iteration), 1.0, 1.0
 
     def _begin(self, cold: bool) -> np.ndarray:
         first = self.objective.evaluate(self.weights, self.effort, 1.0)
@@ -66,19 +63,19 @@ class _Newton:
     def run(self, watch: Watcher | None) -> Solution:
         trial = np.empty_like(self.weights)
         while True:
-            sums = self._propose(trial)
-            statuses, progress = self._judge(*sums[:2]), self.progress
-            if self.precise:  # a step too short to show in the objective still gains digits
-                np.copyto(self.weights, trial, where=(progress.gap <= FULL_PRECISION)[self.problems.of_column])
+            step = self._propose(trial)
+            finished, progress = self._judge(step), self.progress
+            if self.precise and self.least_gap <= FULL_PRECISION:  # too short to show in the objective, it gains digits
+                np.copyto(self.weights, trial, where=(progress["gap"] <= FULL_PRECISION)[self.problems.of_column])
             if watch:
-                point = Start(self.weights, self.damping, int(progress.steps.max()))
-                watch(point, progress.value.sum() + self.solution.objectives.sum(), progress.gap.max())
-            if statuses.max() >= 0:
-                staying = self._retire(statuses)
+                point = Start(self.weights, self.damping, int(progress["steps"][0]))
+                watch(point, progress["value"][0], self.gap)
+            if finished:
+                staying = self._retire()
                 if not staying.any():
                     return self.solution
-                trial, sums = trial.compress(staying, axis=1), sums[:, staying]
-            trial = self._try(trial, *sums)
+                trial, step = trial.compress(staying, axis=1), step.compress(staying, axis=1)
+            trial = self._try(trial, step)
 
     def _sweep(self, kernel: Callable[..., Any], *by_feature: np.ndarray, also: tuple[Any, ...] = ()) -> Any:
         """Run a kernel over ranges of features, on as many threads as pay, and add up any results."""
@@ -93,71 +90,70 @@ class _Newton:
         """Fill `trial` with the next weights. Returns each column's slope, squared step and new penalty."""
         penalty, progress, problems = self.penalty, self.progress, self.problems
         self._sweep(steepest_descent, self.weights, self.gradient, penalty.ridge, penalty.lasso, trial)
-        accuracy = min(0.2, max(0.01, 100 * progress.gap.max() ** 0.5))
-        goal = Goal(problems, accuracy, self.stop.aim * progress.value)
+        accuracy = min(0.2, max(0.01, 100 * self.gap**0.5))
+        goal = Goal(problems, accuracy, self.stop.aim * progress["value"])
         if self.has_lasso:
-            progress.stretch[:] = 1  # or the step's zeros would not be exact
+            progress["stretch"] = 1  # or the step's zeros would not be exact
             lasso_step(self.curvature, trial, self.weights, self.gradient, penalty, self.damping, goal)
         else:
             self.curvature.step(trial, penalty, self.damping, goal)
         centred = problems.bounds if problems.coupled else problems.bounds[:0]
-        stretch = progress.stretch[problems.of_column].astype(trial.dtype)
+        stretch = progress["stretch"][problems.of_column].astype(trial.dtype)
         arrays = self.weights, self.gradient, trial, penalty.ridge, penalty.lasso, penalty.metric
         return self._sweep(take_step, *arrays, also=(centred, stretch))
 
-    def _judge(self, slope: np.ndarray, length: np.ndarray) -> np.ndarray:
-        problems, progress = self.problems, self.progress
-        if progress.estimate_gap(-problems.sum(slope), problems.sum(length * self.damping)):
+    def _judge(self, step: np.ndarray) -> bool:
+        """Whether any problem is finished."""
+        stop, damping = (float(self.stop.tol), float(self.stop.aim), int(self.stop.max_iter)), self.damping
+        self.least_gap, self.gap, finished, noisy = judge(
+            self.progress,
+            self.problems.bounds,
+            step,
+            damping,
+            self.least_damping,
+            stop,
+            self.has_ridge or self.has_lasso,
+        )
+        if noisy:
             self.effort = min(1.5 * self.effort, 8)
-        statuses = progress.statuses(self.stop)
-        if not (self.has_ridge or self.has_lasso):
-            # The scores still move by a good step, along a direction that has no curvature left.
-            flat = progress.decrement < 1e4 * problems.sum(length * self.least_damping)
-            statuses[flat & (problems.sum(length) > 1e-6) & (progress.refusals == 0)] = Status.SEPARATED
-        return statuses
+        return finished
 
-    def _retire(self, statuses: np.ndarray) -> np.ndarray:
+    def _retire(self) -> np.ndarray:
         """Record the finished problems and drop them. Returns the mask of the columns that stay."""
-        done, progress, solution = statuses >= 0, self.progress, self.solution
-        leaving, numbers = done[self.problems.of_column], progress.number[done]
+        done, solution = self.progress["status"] != UNFINISHED, self.solution
+        leaving, ends = done[self.problems.of_column], self.progress[done]
         if len(leaving) == solution.weights.shape[1]:
             solution.weights = self.weights  # those that stay are overwritten later
         else:
             solution.weights[:, self.columns[leaving]] = self.weights[:, leaving]
-        solution.objectives[numbers], solution.gaps[numbers] = progress.value[done], progress.gap[done]
-        solution.iterations[numbers], solution.statuses[numbers] = progress.steps[done], statuses[done]
+        at = ends["number"]
+        solution.objectives[at], solution.gaps[at] = ends["value"], ends["gap"]
+        solution.iterations[at], solution.statuses[at] = ends["steps"], ends["status"]
         staying = ~leaving
         if staying.any():
             self.objective.keep(~done)
             self.curvature = self.curvature.keep(staying, self.problems)
-            self.progress, self.columns = progress[~done], self.columns[staying]
+            self.progress, self.columns = self.progress[~done], self.columns[staying]
+            self.least_gap = self.progress["gap"].min()
             self.damping, self.least_damping = self.damping[staying], self.least_damping[staying]
             self.weights, self.gradient = (a.compress(staying, axis=1) for a in (self.weights, self.gradient))
         return staying
 
-    def _try(self, trial: np.ndarray, slope: np.ndarray, length: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    def _try(self, trial: np.ndarray, step: np.ndarray) -> np.ndarray:
         """Evaluate `trial` and move there where it is better. Returns a spare matrix for the next step."""
         problems, progress = self.problems, self.progress
         # The last digits come quickly only with nearly exact curvature.
-        effort = self.effort * (30 if self.precise and progress.gap.min() < 3e-3 else 1)
-        there = self.objective.evaluate(trial, effort, min(1.0, 100 * progress.gap.max()))
+        effort = self.effort * (30 if self.precise and self.least_gap < 3e-3 else 1)
+        there = self.objective.evaluate(trial, effort, min(1.0, 100 * self.gap))
         rise = self._sweep(slope_along, self.weights, trial, there.gradient, self.penalty.ridge, self.penalty.lasso)
-        value, fall, end_slope, moved = problems.sum(np.array([there.losses + penalty, -slope, rise, length]))
-        accepted = progress.take_in(value, fall, end_slope, self.rounding)
-
-        # Lingering damping would spoil the quadratic convergence that full precision needs.
-        decay = np.where(accepted, 0.3 * np.minimum(1, progress.gap**0.5) if self.precise else 0.3, 2)
-        damping = adapt_damping(self.damping, -slope, rise, length, decay[problems.of_column])
-        stuck = np.where(progress.refusals > 2, abs(fall) / (moved + TINY), 0)  # at least halves the next step
-        self.damping = np.fmax(damping, self.least_damping) + stuck[problems.of_column]
-
-        spare, back = self.weights, ~accepted[problems.of_column]
-        if refused := not accepted.all():
-            np.copyto(trial, self.weights, where=back)
-            np.copyto(there.gradient, self.gradient, where=back)
-        if refused or progress.memory.max() > 0.01:
-            memory = progress.memory[problems.of_column]
+        arrival, damping = (there.losses, rise), (self.damping, self.least_damping)
+        refused, longest = take_in(progress, problems.bounds, step, arrival, *damping, self.rounding, self.precise)
+        if refused or longest > 0.01:
+            back, memory = (progress["refusals"] > 0)[problems.of_column], progress["memory"][problems.of_column]
+            if refused:
+                np.copyto(trial, self.weights, where=back)
+                np.copyto(there.gradient, self.gradient, where=back)
             shares = np.where(back, 0.4, 1 - memory), np.where(back, 1, memory)
             there.curvature = there.curvature.blend(shares[0], self.curvature, shares[1])
-        self.weights, self.gradient, self.curvature = trial, there.gradient, there.curvature
+        spare, self.weights, self.gradient, self.curvature = self.weights, trial, there.gradient, there.curvature
         return spare

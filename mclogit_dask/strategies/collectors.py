@@ -1,9 +1,12 @@
 """Gathering curvature from tiles during a pass: a sample of it, or the exact Hessian."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..engine.block import Block
-from ..kernels.hessian import add_outer_products, softmax_scales
+from ..kernels.arrays import plain
+from ..kernels.hessian import add_binary_hessian, add_softmax_hessian
 from ..kernels.sampling import sample_binary, sample_softmax
 from .messages import Request, Sample, Sums
 
@@ -49,9 +52,6 @@ class Sampler:
         if self.count > self.limit:  # the curvature has grown far beyond the last pass's
             self.thresholds, self.limit = self.thresholds * 4, self.count + self.sampling.expected / 2
 
-    def finish(self) -> None:
-        """The samples are in place already."""
-
     def end_block(self, block: Block) -> None:
         if not self.pieces:
             return
@@ -68,25 +68,21 @@ class Sampler:
 
 
 class ExactHessian:
-    """Sums the lower triangle of one problem's Hessian, with column c's features at c * d:(c + 1) * d."""
+    """Sums one problem's Hessian: a binary one's lower triangle, or a softmax's in packed form."""
 
     def __init__(self, request: Request, sums: Sums) -> None:
-        self.sums, (self.d, width) = sums, request.weights.shape
-        self.across, self.own = np.zeros((self.d * width,) * 2), np.zeros((width, self.d, self.d))
+        (d, width), self.stride = request.weights.shape, request.hessian_stride
+        sums.hessian = self.out = np.zeros((d, d) if width == 1 else (width * (width - 1) // 2, d * (d + 1) // 2))
 
     def add_softmax(self, block: Block, rows: slice, residuals: np.ndarray, truth: np.ndarray) -> None:
-        X, (across, own) = block.X.dense_tile(rows), softmax_scales(residuals, truth, block.weights[rows])
-        add_outer_products(X, across, self.across)
-        for scales, out in zip(own, self.own, strict=True):
-            add_outer_products(X, scales, out)
+        self._add(add_softmax_hessian, block.X.dense_tile(rows), residuals, truth, block.weights[rows])
 
     def add_binary(self, block: Block, rows: slice, curvatures: np.ndarray) -> None:
-        add_outer_products(block.X.dense_tile(rows), np.sqrt(curvatures, dtype=float), self.own[0])
+        self._add(add_binary_hessian, block.X.dense_tile(rows), curvatures)
+
+    def _add(self, kernel: Callable[..., None], X: np.ndarray, *per_row: np.ndarray) -> None:
+        if stride := self.stride:
+            kernel(plain(X[::stride], float), *(plain(values[::stride]) for values in per_row), self.out)
 
     def end_block(self, block: Block) -> None:
         """Nothing is kept per block."""
-
-    def finish(self) -> None:
-        hessian = self.sums.hessian = np.negative(self.across, out=self.across)
-        for at, own in zip(range(0, len(hessian), self.d), self.own, strict=True):
-            hessian[at : at + self.d, at : at + self.d] = own

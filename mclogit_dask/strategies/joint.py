@@ -10,11 +10,10 @@ from ..engine.executor import Executor
 from ..engine.memory import gigabytes, require_memory
 from ..engine.summary import Summary
 from ..solvers.contract import Start, Stop
-from .curvature.plan import PAIRS_PER_ROW, pairs_wanted
+from .curvature.plan import PAIRS_PER_ROW, expected_pairs, matrix_is_cheaper
 from .job import Job
-from .objective import Task
+from .objective import Hessian, LinearObjective, Task
 from .outcome import ABSENT, Outcome
-from .settings import newton_flops
 from .solving import Solved, cold_start, solve, warm_start
 
 
@@ -40,19 +39,16 @@ def require_room(summary: Summary, solver: str, executor: Executor) -> None:
 
 
 def fit_joint(job: Job, solver: str, with_hessian: bool = False) -> JointOutcome:
-    """`with_hessian` ends a precise fit with exact steps, whatever the solver."""
+    """`with_hessian` ends a precise fit with exact steps, whatever the solver, and returns the Hessian there."""
     dataset, settings, monitor, previous = job.dataset, job.settings, job.monitor, job.previous
-    totals, basis = dataset.totals, dataset.basis
+    totals, basis, with_hessian = dataset.totals, dataset.basis, with_hessian and settings.precise
     live = np.flatnonzero(totals.class_weights > 0)
     classes = live if len(live) > 2 else live[1:]  # two classes make one binary problem
-    task = Task(classes, np.array([len(classes)]), totals)
-    pairs = pairs_wanted(dataset.sparse, basis.size, dataset.n_rows, totals.class_counts[classes], True).sum()
-    row_pairs = min(len(classes), PAIRS_PER_ROW + 1)
-    pairs = min(pairs * (10 if settings.precise else 1), dataset.n_rows * row_pairs)
-    # A sampled step costs about 5,000 flops' time per pair, and a third of a millisecond of Python.
-    size = len(classes) * basis.size
-    exact = solver == "newton" or (solver == "auto" and newton_flops(dataset.n_rows, size + 50) < 5000 * pairs + 3e7)
-    task, penalty = replace(task, exact=exact), settings.penalty(basis, dataset.dtype)
+    pairs = expected_pairs(dataset, classes, settings.precise)
+    sampled = solver == "newton-cg" or (solver == "auto" and not matrix_is_cheaper(dataset, len(classes), pairs))
+    hessian = Hessian.SAMPLED if sampled else Hessian.EXACT if solver == "newton" or with_hessian else Hessian.THRIFTY
+    task = Task(classes, np.array([len(classes)]), totals, hessian=hessian)
+    penalty = settings.penalty(basis, dataset.dtype)
 
     if saved := next(monitor.checkpoint.load("softmax"), None):
         start = Start(
@@ -84,34 +80,25 @@ def fit_joint(job: Job, solver: str, with_hessian: bool = False) -> JointOutcome
         if point.iteration:
             monitor.checkpoint.update("softmax", state)
 
-    source, began = (
-        dataset.for_map_reduce(0 if exact else pairs / row_pairs / dataset.n_rows),
-        time.perf_counter(),
-    )
+    source = dataset.for_map_reduce(sampled * pairs / min(len(classes), PAIRS_PER_ROW + 1) / dataset.n_rows)
+    began = time.perf_counter()
     stages: list[Solved] = []
-    if with_hessian and settings.precise and not exact:  # cheap steps first, then exact ones
+    if with_hessian and sampled:  # cheap steps first, then exact ones
         stages.append(solve(source, task, start, penalty, Stop(1e-6, 1e-6, settings.max_iter // 2), watch))
         rough = stages[0].solution
-        task, start = replace(task, exact=True), warm_start(task, rough.weights, int(rough.iterations[0]))
+        task, start = replace(task, hessian=Hessian.EXACT), warm_start(task, rough.weights, int(rough.iterations[0]))
     stages.append(solve(source, task, start, penalty, settings.stop, watch))
     pass_seconds, ledger = sum(stage.pass_seconds for stage in stages), dataset.executor.ledger
-    ledger.spend("hessian" if exact else "pass", pass_seconds)
+    ledger.spend("pass" if sampled else "hessian", pass_seconds)
     ledger.spend("solve", time.perf_counter() - began - pass_seconds)
 
     solution = stages[-1].solution
+    final = LinearObjective(source, task).exact_hessian(solution.weights) if with_hessian else None
     coef, intercept = _all_columns(*basis.restore(solution.weights, job.dtype), live, len(totals.class_weights))
     passes = sum(stage.columns_passed for stage in stages) // len(classes)
-    route = f"map-reduce, {'newton' if exact else 'newton-cg'}"
-    return JointOutcome(
-        coef.T,
-        intercept,
-        solution.objectives,
-        solution.iterations,
-        solution.statuses,
-        passes,
-        route,
-        stages[-1].hessian,
-    )
+    route = f"map-reduce, {'newton-cg' if sampled else 'newton'}"
+    ends = solution.objectives, solution.iterations, solution.statuses
+    return JointOutcome(coef.T, intercept, *ends, passes + with_hessian, route, final)
 
 
 def _all_columns(coef: np.ndarray, intercept: np.ndarray, live: np.ndarray, K: int) -> tuple[np.ndarray, np.ndarray]:

@@ -36,8 +36,9 @@ class Sampling:
 class Request(Measured):
     weights: np.ndarray
     loss: Loss
-    sampling: Sampling | None  # None asks for the exact Hessian
+    sampling: Sampling | None  # None asks for the whole Hessian
     intercepts_only: bool = False  # whether all other weights are zero
+    hessian_stride: int = 1  # the Hessian is of every so many rows; 0 for none
 
 
 @dataclass

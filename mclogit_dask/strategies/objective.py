@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..kernels.losses import LOGISTIC
 from ..kernels.rows import join_rows
 from ..solvers.contract import Curvature, Evaluation, Problems
 from .curvature.dense import BlockStore
-from .curvature.exact import ExactCurvature
+from .curvature.exact import ExactCurvature, lower_triangle
 from .curvature.pairs import Pairs, joined
 from .curvature.plan import SamplePlan
 from .curvature.sampled import SampledCurvature
@@ -20,6 +21,12 @@ from .passes import run_pass
 
 BLOCK_BYTES = 250e6  # for the per-class blocks of all threads
 GRADIENT_BYTES = 200e6  # beyond three copies of the weights, for the threads' own gradients
+
+
+class Hessian(Enum):
+    SAMPLED = auto()  # pairs, and products with them
+    THRIFTY = auto()  # a matrix: of some rows at first, then exact, and at last the one before
+    EXACT = auto()
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Task:
     totals: Totals
     kind: int = LOGISTIC
     smoothing: float = 1.0
-    exact: bool = False  # whether to form the exact Hessian
+    hessian: Hessian = Hessian.SAMPLED
     against: np.ndarray | None = None  # each binary problem's negative weight, if not that of all other rows
     class_of: np.ndarray | None = None  # the class of each label in the blocks, if they differ
 
@@ -64,6 +71,7 @@ class LinearObjective:
         self.store = BlockStore(BLOCK_BYTES / (1 if task.coupled else 2))
         self.passes, self.columns_passed, self.seconds = 0, 0, 0.0
         self.hessian: np.ndarray | None = None
+        self.reuses = 0
         # The curvature that each column last had, or is expected to have, which sets its sampling threshold.
         guess = self.column_weights * (1 if task.coupled else 2) if task.kind == LOGISTIC else 2 * np.add(*task.sides)
         self.last_masses = guess if masses is None else masses
@@ -86,29 +94,46 @@ class LinearObjective:
 
     def losses(self, weights: np.ndarray) -> np.ndarray:
         never = np.full(len(self.columns), np.inf, weights.dtype)
-        return self.source.blocks.reduce(
-            run_pass, self._request(weights, 0, Sampling(never, never, 1, 1, False))
-        ).losses
+        request = Request(weights, self._loss(0), Sampling(never, never, 1, 1, False))
+        return self.source.blocks.reduce(run_pass, request).losses
+
+    def exact_hessian(self, weights: np.ndarray) -> np.ndarray:
+        """The lower triangle, for one problem."""
+        summed = self.source.blocks.reduce(run_pass, Request(weights, self._loss(0), None)).hessian
+        return lower_triangle(summed, *weights.shape)
 
     def evaluate(self, weights: np.ndarray, effort: float, caution: float) -> Evaluation:
-        began, exact, self.hessian = time.perf_counter(), self.task.exact, None
-        sampling = None if exact else self.plan.sampling(weights, effort, self.last_masses[self.columns], self.passes)
-        most_threads = 3 + int(GRADIENT_BYTES / (weights.nbytes + exact * 8 * weights.size**2))
-        sums = self.source.blocks.reduce(run_pass, self._request(weights, caution, sampling), most_threads)
+        began, sampled = time.perf_counter(), self.task.hessian is Hessian.SAMPLED
+        sampling = self.plan.sampling(weights, effort, self.last_masses[self.columns], self.passes) if sampled else None
+        stride = self._hessian_stride(weights.size, caution)
+        most_threads = 3 + int(GRADIENT_BYTES / (weights.nbytes + (not sampled) * 2 * weights.size**2))
+        request = Request(weights, self._loss(caution), sampling, self.cold and not self.passes, stride)
+        sums = self.source.blocks.reduce(run_pass, request, most_threads)
         curvature: Curvature
         if sampling:
             self.last_masses[self.columns] = np.maximum(sums.masses, sampling.thresholds)
             curvature = SampledCurvature(self._pairs(sums.samples), self.store)
         else:
-            curvature, self.hessian = ExactCurvature(sums.hessian), sums.hessian
+            if stride or self.hessian is None:
+                sums.hessian *= stride
+                self.hessian = lower_triangle(sums.hessian, *weights.shape)
+            curvature = ExactCurvature(self.hessian)
         self.passes += 1
         self.columns_passed += len(self.columns)
         self.seconds += time.perf_counter() - began
         return Evaluation(sums.losses, plain(sums.gradient), curvature)
 
-    def _request(self, weights: np.ndarray, caution: float, sampling: Sampling | None) -> Request:
-        loss = Loss(self.column_of, self.rivals, self.task.kind, self.task.smoothing, float(caution))
-        return Request(weights, loss, sampling, self.cold and not self.passes)
+    def _loss(self, caution: float) -> Loss:
+        return Loss(self.column_of, self.rivals, self.task.kind, self.task.smoothing, float(caution))
+
+    def _hessian_stride(self, n_weights: int, caution: float) -> int:
+        """The first steps need only a rough Hessian, and the last ones hardly change it."""
+        if self.task.hessian is not Hessian.THRIFTY:
+            return 1
+        if self.cold and self.passes < 4:
+            return 7 if self.source.n_rows > 80 * n_weights + 2000 else 1  # a prime, against rows in a cycle
+        self.reuses = (self.reuses + 1) % 3 if caution < 1e-3 else 0
+        return int(not self.reuses)
 
     def _pairs(self, samples: list[Sample]) -> Pairs:
         samples.sort(key=lambda sample: sample.first_row)

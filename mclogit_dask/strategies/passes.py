@@ -39,7 +39,6 @@ def run_pass(blocks: list[Block], request: Request) -> Sums:
                 long_sum += sums.gradient
                 sums.gradient[:], unsummed = 0, 0
         collector.end_block(block)
-    collector.finish()
     if long_sum is not None:
         sums.gradient += long_sum
     return sums

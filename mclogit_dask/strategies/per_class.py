@@ -12,16 +12,19 @@ from ..engine.summary import Summary
 from ..kernels.hashing import draw_rows
 from ..kernels.losses import LOGISTIC
 from ..kernels.threads import Threads, tiles
+from .curvature.plan import expected_pairs, matrix_is_cheaper
 from .job import Job, Previous
-from .objective import Task
+from .objective import Hessian, Task
 from .outcome import ABSENT, Outcome
 from .pieces import Assembly, Brief, Piece, solve_group, solve_stacked, take_columns
 
 # Classes that share one read of X: whole vectors, and few enough for their weights to stay in cache.
-DENSE_GROUP, SPARSE_GROUP, MAP_REDUCE_GROUP = 256, 32, 256
+DENSE_GROUP, SPARSE_GROUP, MAP_REDUCE_GROUP = 256, 64, 256
 STACKED_BYTES = 20e6  # of a group's subsampled rows, which are a copy
 FEWEST_NEGATIVES = 50  # a rare class that drew none, or two, would claim every row
 WEIGHT_COPIES = 6  # that a solver holds at once
+
+Order = tuple[np.ndarray, Previous]  # a group's classes, and where they start
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class _Shared(Measured):
     brief: Brief
     totals: Totals
     kind: int
+    hessian: Hessian
     rates: np.ndarray | None  # the share of each class's negatives that is kept
 
 
@@ -68,7 +72,7 @@ def fit_per_class(job: Job, options: Options, multilabel: bool) -> Outcome:
     if options.negative_ratio:
         wanted = np.maximum(options.negative_ratio * totals.class_counts, FEWEST_NEGATIVES)
         rates = np.minimum(1, wanted / np.maximum(totals.count - totals.class_counts, 1))
-    size = options.classes_per_task or _group_size(dataset, len(waiting), rates is not None)
+    size = options.classes_per_task or _group_size(dataset, len(waiting))
     if rates is not None and not options.classes_per_task:
         share = (rates + totals.class_counts / totals.count).mean()
         size = max(1, min(size, int(STACKED_BYTES / (share * dataset.nbytes))))
@@ -78,16 +82,18 @@ def fit_per_class(job: Job, options: Options, multilabel: bool) -> Outcome:
         size = max(size, min(MAP_REDUCE_GROUP, _affordable_group(dataset) // 2))
     groups = [waiting[group] for group in tiles(len(waiting), size)]
     threads = 1 if executor.remote else max(1, executor.slots // max(len(groups), 1))
-    shared = _Shared(
-        Brief(settings, dataset.basis, dataset.dtype, dtype, options.prune, threads),
-        totals,
-        options.kind,
-        rates,
-    )
-    orders = [(group + first, take_columns(job.previous, group)) for group in groups]
+    alone = len(waiting) == 1 and options.kind == LOGISTIC and rates is None
+    matrix = alone and matrix_is_cheaper(dataset, 1, expected_pairs(dataset, waiting + first, settings.precise))
+    brief = Brief(settings, dataset.basis, dataset.dtype, dtype, options.prune, threads)
+    shared = _Shared(brief, totals, options.kind, Hessian.THRIFTY if matrix else Hessian.SAMPLED, rates)
+    # What each intercept needs added to undo the subsampling.
+    shifts = np.log(rates[first:]) if rates is not None and _corrects_intercept(shared) else np.zeros(K - first)
+    previous = job.previous and (job.previous[0], job.previous[1] - shifts)
+    orders = [(group + first, take_columns(previous, group)) for group in groups]
 
     def deliver(piece: Piece) -> None:
-        assembly.add(replace(piece, columns=piece.columns - first, problems=piece.problems - first))
+        columns = piece.columns - first
+        assembly.add(replace(piece, columns=columns, problems=columns, intercept=piece.intercept + shifts[columns]))
 
     if by_map_reduce:
         for order in orders:
@@ -97,8 +103,8 @@ def fit_per_class(job: Job, options: Options, multilabel: bool) -> Outcome:
     return assembly.finish("map-reduce" if by_map_reduce else "tasks", executor.threads)
 
 
-def _group_size(dataset: Dataset, n_classes: int, sampled: bool) -> int:
-    size = SPARSE_GROUP * (2 if sampled else 1) if dataset.sparse else DENSE_GROUP
+def _group_size(dataset: Dataset, n_classes: int) -> int:
+    size = SPARSE_GROUP if dataset.sparse else DENSE_GROUP
     size, slots = max(1, min(size, _affordable_group(dataset))), dataset.executor.slots
     # Every thread gets equally many groups, in whole vectors.
     even = n_classes / (slots * math.ceil(n_classes / (slots * size))) if n_classes else 1
@@ -109,36 +115,29 @@ def _affordable_group(dataset: Dataset) -> int:
     return int(dataset.executor.scratch / (WEIGHT_COPIES * dataset.basis.size * dataset.dtype.itemsize + 1))
 
 
-def _fit_in_task(blocks: list[Block], shared: _Shared, order: tuple[np.ndarray, Previous]) -> Piece:
+def _fit_in_task(blocks: list[Block], shared: _Shared, order: Order) -> Piece:
     classes, previous = order
-    task, shift = _task(shared, classes)
-    previous = previous and (previous[0], previous[1] - shift)
     if shared.rates is None:
         with Threads(shared.brief.threads) as threads:
             source = Source.held(blocks, threads, len(classes))
-            return solve_group(source, shared.brief, task, classes, previous)
+            return solve_group(source, shared.brief, _task(shared, classes), classes, previous)
     sampled = [_sample_negatives([block], (shared, classes)) for block in blocks]
-    piece = solve_stacked(sampled, shared.brief, task, classes, previous)
-    return replace(piece, intercept=piece.intercept + shift)
+    return solve_stacked(sampled, shared.brief, _task(shared, classes), classes, previous)
 
 
-def _fit_by_map_reduce(dataset: Dataset, shared: _Shared, order: tuple[np.ndarray, Previous]) -> Piece:
+def _fit_by_map_reduce(dataset: Dataset, shared: _Shared, order: Order) -> Piece:
     classes, previous = order
-    task, shift = _task(shared, classes)
     if shared.rates is not None:
         share = (shared.totals.class_counts[classes] / dataset.n_rows + shared.rates[classes]).sum()
         dataset = dataset.selection(_sample_negatives, (shared, classes), share)
-    previous = previous and (previous[0], previous[1] - shift)
-    piece = solve_group(dataset.for_map_reduce(0), shared.brief, task, classes, previous)
-    return replace(piece, intercept=piece.intercept + shift)
+    return solve_group(dataset.for_map_reduce(0), shared.brief, _task(shared, classes), classes, previous)
 
 
-def _task(shared: _Shared, classes: np.ndarray) -> tuple[Task, np.ndarray | float]:
-    """The binary problems of `classes`, and what their intercepts need added to undo any subsampling."""
-    task = Task(classes, np.ones(len(classes), int), shared.totals, shared.kind)
+def _task(shared: _Shared, classes: np.ndarray) -> Task:
+    task = Task(classes, np.ones(len(classes), int), shared.totals, shared.kind, hessian=shared.hessian)
     if shared.rates is None or not _corrects_intercept(shared):
-        return task, 0.0
-    return replace(task, against=task.sides[1] * shared.rates[classes]), np.log(shared.rates[classes])
+        return task
+    return replace(task, against=task.sides[1] * shared.rates[classes])
 
 
 def _corrects_intercept(shared: _Shared) -> bool:

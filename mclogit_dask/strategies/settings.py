@@ -14,6 +14,7 @@ import numpy as np
 from ..engine.basis import Basis
 from ..engine.summary import Summary
 from ..engine.survey import Layout
+from ..engine.whitening import WIDEST_CHECKED
 from ..solvers.contract import FULL_PRECISION, Penalty, Stop
 
 SMALL_FLOPS = 2e9  # an exact Newton iteration below this makes a fit small, and small fits are solved fully
@@ -53,11 +54,11 @@ class Settings:
         single = summary.dtype == np.float32 and self.tol >= FLOAT32_TOL and not (self.precise or self.double)
         n, p, n_classes = summary.n_rows, summary.n_features, len(summary.classes)
         # Nanoseconds, roughly. Whitening can save some passes and many products.
-        whitening, one_pass = 0.027 * n * p * p + 0.2 * p**3, 0.017 * n * p * max(n_classes, 8)
+        whitening, one_pass = 0.016 * n * p * p + 0.1 * p**3, 0.017 * n * p * max(n_classes, 8)
         product = 0.25 * p * min(n * min(n_classes, 10), 10 * p * n_classes)
         cheap = summary.sparse or whitening < 10 * one_pass + 150 * product + 2e7
         # Among columns in large units the penalty does not tame collinearity, which would then hide from the solver.
-        needed = p <= 4096 and summary.variances.max() > 100
+        needed = p <= WIDEST_CHECKED and summary.variances.max() > 100
         rotate = not (self.l1_ratio and np.inf > self.C)  # which would mix up an L1 penalty
         return Layout(np.dtype(np.float32 if single else np.float64), self.fit_intercept, bool(cheap or needed), rotate)
 

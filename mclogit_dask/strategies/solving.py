@@ -9,7 +9,7 @@ from ..kernels.arrays import aligned_zeros
 from ..kernels.losses import LOGISTIC
 from ..solvers.contract import Penalty, Problems, Solution, Start, Stop
 from ..solvers.newton import Watcher, minimise
-from .objective import LinearObjective, Task
+from .objective import Hessian, LinearObjective, Task
 
 # The first damping, as a multiple of the weight of the class's rows.
 COLD_DAMPING, WARM_DAMPING = 0.4, 1e-3
@@ -20,7 +20,6 @@ class Solved:
     solution: Solution
     columns_passed: int  # the columns of all passes together
     pass_seconds: float = 0.0
-    hessian: np.ndarray | None = None  # the exact one at the solution, if it was formed
 
 
 def cold_start(task: Task, penalty: Penalty, intercept: bool) -> Start:
@@ -31,7 +30,7 @@ def cold_start(task: Task, penalty: Penalty, intercept: bool) -> Start:
         W[-1] = np.log(own) - (problems.sum(np.log(own)) / task.widths)[problems.of_column]
     elif intercept:
         W[-1] = np.log(own / rest) if task.kind == LOGISTIC else (own - rest) / (own + rest)
-    return Start(W, COLD_DAMPING * task.column_weights, cold=True)
+    return Start(W, COLD_DAMPING / (1 if task.hessian is Hessian.SAMPLED else 8) * task.column_weights, cold=True)
 
 
 def warm_start(task: Task, weights: np.ndarray, iteration: int = 0) -> Start:
@@ -45,4 +44,4 @@ def solve(
 ) -> Solved:
     objective = LinearObjective(source, task, start.cold)
     solution = minimise(objective, start, penalty, stop, source.threads, watch)
-    return Solved(solution, objective.columns_passed, objective.seconds, objective.hessian)
+    return Solved(solution, objective.columns_passed, objective.seconds)

@@ -10,7 +10,7 @@ from mclogit_dask.engine.context import execution
 from mclogit_dask.engine.survey import Layout, Survey
 from mclogit_dask.kernels.losses import LOGISTIC, SMOOTHED_HINGE, SQUARED_HINGE
 from mclogit_dask.solvers.contract import Goal, Penalty
-from mclogit_dask.strategies.objective import LinearObjective, Task
+from mclogit_dask.strategies.objective import Hessian, LinearObjective, Task
 
 
 def objective_for(X, y, widths, intercept=True, weights=None, **options):
@@ -47,7 +47,7 @@ def test_derivatives(form, intercept, widths, kind):
         Penalty(np.ones(d), np.zeros(d), np.ones(d)),
         Goal(objective.problems, 1e-9, np.zeros(len(widths))),
     )
-    for each in [objective, objective_for(*arguments, kind=kind, exact=True)[0]][: 1 + (len(widths) == 1)]:
+    for each in [objective, objective_for(*arguments, kind=kind, hessian=Hessian.EXACT)[0]][: 1 + (len(widths) == 1)]:
         point = each.evaluate(W, 1, 0)
         point.curvature.step(point.gradient, penalty, np.zeros(sum(widths)), goal)
         assert_allclose(point.gradient.T.ravel(), expected, atol=1e-5)
@@ -61,6 +61,6 @@ def test_the_sample_is_small_and_unbiased(widths):
     scores = objective.source.whole.X.values @ W
     shares = np.exp(scores) / (np.exp(scores).sum(axis=1, keepdims=True) if len(widths) == 1 else 1 + np.exp(scores))
     samples = [objective.evaluate(W, 1, 0).curvature.pairs for _ in range(21)][1:]
-    found = np.mean([np.bincount(pairs.columns, pairs.own()) for pairs in samples], axis=0)
+    found = np.mean([np.bincount(pairs.columns, pairs.own(pairs.rows, pairs.values)) for pairs in samples], axis=0)
     assert max(map(len, samples)) < 0.05 * scores.size
     assert_allclose(found, (shares * (1 - shares)).sum(axis=0), rtol=0.2)

@@ -38,6 +38,7 @@ class DenseSystem:
     ) -> None:
         (d, width), line, n = descent.shape, 64 // descent.itemsize, len(pairs) + 1
         self.pairs, self.store, self.d, self.shape = pairs, store, d, (width, -(-d // line) * line)
+        self.threads = pairs.threads
         self.offsets = np.arange(width + 1) * self.shape[1]
         self.descent, self.shifts = (
             np.zeros(self.offsets[-1], descent.dtype),
@@ -68,34 +69,36 @@ class DenseSystem:
     def scatter(self, step: np.ndarray, matrix: np.ndarray) -> None:
         matrix[:] = step.reshape(self.shape)[:, : self.d].T
 
-    def product(self, vector: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    def product(self, vector: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
         if wanted.sum() < 0.7 * self.wanted.sum():
             self.wanted, self.active = wanted, self.active.where(wanted[self.active.columns])
-        pairs, rows, V = self.active, self.active.rows, self._aligned(vector)
+        pairs, rows, V = self.active, self.active.rows, vector.reshape(self.shape)
         share = 0.1 + 0.9 * len(pairs) / max(len(self.pairs), 1)
         self.patience -= share
         self.store.products += share
 
         def of_some(some: slice) -> np.ndarray:
+            sums = aligned_zeros(self.shape, V.dtype) if some.start else out.reshape(self.shape)
             # A row's pairs belong together.
             some = slice(*(rows.searchsorted(rows[at]) if at < len(rows) else at for at in (some.start, some.stop)))
-            out = aligned_zeros(self.shape, V.dtype)
-            dense_product(pairs.X.arrays, rows[some], pairs.columns[some], pairs.values[some], pairs.coupled, V, out)
-            return out
+            dense_product(pairs.X.arrays, rows[some], pairs.columns[some], pairs.values[some], pairs.coupled, V, sums)
+            return sums
 
-        return sum(pairs.threads.split(of_some, len(pairs), len(pairs) * self.d / 2), self.shifts * V).ravel()
+        np.multiply(self.shifts.ravel(), vector, out=out)
+        for sums in pairs.threads.split(of_some, len(pairs), len(pairs) * self.d / 2)[1:]:
+            out += sums.ravel()
 
-    def precondition(self, vector: np.ndarray) -> np.ndarray:
-        V, pairs = self._aligned(vector), self.pairs
+    def precondition(self, vector: np.ndarray, out: np.ndarray) -> None:
         if (factors := self.store.factors) is not None:
-            pairs.threads.split(lambda some: solve_blocks(factors[some], V[some]), len(V), factors.size)
+            out[:], V = vector, out.reshape(self.shape)
+            self.threads.split(lambda some: solve_blocks(factors[some], V[some]), len(V), factors.size)
         else:
-            solve_with_pivots(self.offsets, self.d - 1, *self._pivots, V.ravel(), V.ravel())
-        return V.ravel()
+            solve_with_pivots(self.offsets, self.d - 1, *self._pivots, vector, out)
 
     @cached_property
     def _pivots(self) -> tuple[np.ndarray, np.ndarray]:
-        pairs, own = self.pairs, self.pairs.own()
+        pairs = self.pairs
+        own = pairs.own(pairs.rows, pairs.values)
 
         def of_some(some: slice) -> np.ndarray:
             out = aligned_zeros((2, *self.shape), own.dtype)
@@ -110,7 +113,8 @@ class DenseSystem:
 
     def sharpen(self) -> None:
         pairs, store, (width, stride) = self.pairs, self.store, self.shape
-        starts, rows, _, own = pairs.by_column()
+        starts, rows, values = pairs.by_column()
+        own = pairs.own(rows, values)
         factors = aligned_zeros((width, self.d + 1, stride), own.dtype) if store.factors is None else store.factors
 
         def build(some: slice) -> None:
@@ -119,8 +123,3 @@ class DenseSystem:
         pairs.over_columns(build, starts, len(rows) * self.d**2 / 8)
         store.factors, store.products, store.best = factors, 0, np.inf
         self.patience, self.inverted = math.inf, not pairs.coupled
-
-    def _aligned(self, vector: np.ndarray) -> np.ndarray:
-        copy = aligned_zeros(self.shape, vector.dtype)
-        copy[:] = vector.reshape(self.shape)
-        return copy

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from ...kernels.coordinate import SHIFT
+from ...kernels.hessian import unpack_hessian
 from ...kernels.rows import DenseRows
 from ...kernels.threads import Threads
 from ...solvers.contract import ActiveSet, Goal, Penalty, Problems, Sweep
@@ -40,10 +41,20 @@ class ExactCurvature:
         return self
 
     def blend(self, share: np.ndarray, earlier: "ExactCurvature", earlier_share: np.ndarray) -> "ExactCurvature":
+        if earlier.lower is self.lower:
+            return self
         earlier.lower *= earlier_share[0] / share[0]  # in place, since these can be gigabytes
         earlier.lower += self.lower
         earlier.lower *= share[0]
         return earlier
+
+
+def lower_triangle(summed: np.ndarray, d: int, width: int) -> np.ndarray:
+    """From the Hessian as a pass sums it."""
+    if width == 1:
+        return summed
+    unpack_hessian(summed, width, d, lower := np.zeros((d * width, d * width)))
+    return lower
 
 
 def _factorise(lower: np.ndarray, shifts: np.ndarray) -> np.ndarray:

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from ...kernels.pairs import order_by_column, own_curvatures
+from ...kernels.pairs import deal_pairs, own_curvatures, sum_by
 from ...kernels.rows import Rows
-from ...kernels.threads import Threads
+from ...kernels.threads import Threads, slices
 from ...solvers.contract import Problems
 
 
@@ -33,19 +34,28 @@ class Pairs:
         at = np.flatnonzero(kept)
         return replace(self, rows=self.rows.take(at), columns=self.columns.take(at), values=self.values.take(at))
 
-    def own(self) -> np.ndarray:
-        """Each pair's curvature within its own column."""
-        return own_curvatures(self.rows, self.values) if self.coupled else self.values
+    @cached_property
+    def totals(self) -> np.ndarray:
+        """Each row's sum of values, in float64; empty if the columns are independent."""
+        return sum_by(self.rows, self.values, self.X.shape[0]) if self.coupled else np.empty(0)
 
-    def row_totals(self) -> np.ndarray:
-        """Each row's sum of values; empty if the columns are independent."""
-        return (np.bincount(self.rows, self.values) if self.coupled else np.empty(0)).astype(self.values.dtype)
+    def own(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The curvature of these pairs within their own columns."""
+        return own_curvatures(rows, values, self.totals) if self.coupled else values
 
-    def by_column(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """(starts, rows, values, own curvatures), where column c has `starts[c]:starts[c + 1]` of the others."""
-        order, starts = order_by_column(self.columns, len(self.problems.of_column))
-        values = self.values.take(order)
-        return starts, self.rows.take(order), values, self.own().take(order) if self.coupled else values
+    def by_column(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(starts, rows, values), where column c has `starts[c]:starts[c + 1]` of the others."""
+        shares, width = slices(len(self), self.threads.worth(2 * len(self))), len(self.problems.of_column)
+        counts = np.array(self.threads.map(lambda some: sum_by(self.columns[some], None, width), shares), int)
+        starts = np.concatenate([[0], counts.sum(axis=0).cumsum()])
+        places = starts[:-1] + counts.cumsum(axis=0) - counts
+        rows, values = np.empty_like(self.rows), np.empty_like(self.values)
+
+        def deal(i: int) -> None:
+            deal_pairs((self.rows[shares[i]], self.columns[shares[i]], self.values[shares[i]]), places[i], rows, values)
+
+        self.threads.map(deal, range(len(shares)))
+        return starts, rows, values
 
     def over_columns(self, function: Callable[[slice], Any], starts: np.ndarray, work: float) -> list[Any]:
         """Apply `function` to ranges of columns with about equally many pairs, one range per thread."""

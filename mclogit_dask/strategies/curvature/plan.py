@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ...engine.dataset import Source
+from ...engine.dataset import Dataset, Source
 from ...solvers.contract import Problems
 from ..messages import Sampling
+from ..settings import newton_flops
 
 PAIRS_PER_ROW = 12  # of a softmax; with 6 it needed half as many passes again
 PAIRS_PER_FEATURE = 5.5  # of a dense binary problem; each step then cuts the gap about tenfold
@@ -21,6 +22,19 @@ def pairs_wanted(sparse: bool, d: int, n_rows: int, class_counts: np.ndarray, co
     cheap = n_rows / 280 * max(1, 32 / len(class_counts) if coupled else 1)
     least = PAIRS_PER_FEATURE * (2 if coupled else 1) * d + 100
     return np.full(len(class_counts), min(max(cheap, least), most))
+
+
+def expected_pairs(dataset: Dataset, classes: np.ndarray, precise: bool) -> float:
+    """In a typical sample for one problem of these classes."""
+    counts = dataset.totals.class_counts[classes]
+    pairs = pairs_wanted(dataset.sparse, dataset.basis.size, dataset.n_rows, counts, True).sum()
+    return min(pairs * (10 if precise else 1), dataset.n_rows * min(len(classes), PAIRS_PER_ROW + 1))
+
+
+def matrix_is_cheaper(dataset: Dataset, width: int, pairs: float) -> bool:
+    """A sampled step costs about 5,000 flops' time per pair, and a third of a millisecond of Python."""
+    rows = dataset.n_rows / 3  # by symmetry, and since not every step needs all of them
+    return newton_flops(rows, width * dataset.basis.size + 30) < 5000 * pairs + 3e7
 
 
 class SamplePlan:
@@ -56,8 +70,13 @@ class SamplePlan:
             per_row = per_row if problems.widths.max() > per_row * 1.35 + 1 else 1e9
         else:
             wanted, available, row_pairs = pairs, np.full(len(pairs), source.n_rows), np.ones(len(pairs))
-        wanted = np.minimum(wanted, available)
-        row_bytes = 0 if source.whole else source.stored / source.n_rows * weights.itemsize * (1 + source.sparse)
-        size = wanted @ (row_pairs * (24 + 16 * source.sparse) + row_bytes)
-        wanted = wanted * min(1, max(SAMPLE_BYTES, weights.nbytes) / (size + 1))
-        return np.where(wanted < available, 1 / np.maximum(wanted, 1), 1e-20), per_row, wanted @ row_pairs
+        size = np.minimum(wanted, available) @ (row_pairs * (24 + 16 * source.sparse) + self._row_bytes(weights))
+        kept = np.minimum(wanted, available) * min(1, max(SAMPLE_BYTES, weights.nbytes) / (size + 1))
+        # Where barely all rows are wanted, those with next to no curvature are still better left out.
+        shares = np.where(kept < available, 1 / np.maximum(kept, 1), (kept / wanted) ** 8 / wanted + 1e-20)
+        return shares, per_row, kept @ row_pairs
+
+    def _row_bytes(self, weights: np.ndarray) -> float:
+        """Of a row that has to travel with the sample."""
+        source = self.source
+        return 0 if source.whole else source.stored / source.n_rows * weights.itemsize * (1 + source.sparse)

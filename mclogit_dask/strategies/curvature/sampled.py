@@ -29,8 +29,8 @@ class SampledCurvature:
 
     def sweeper(self, active: ActiveSet) -> Sweep:
         pairs, X = self.pairs, self.pairs.X
-        starts, *by_column = pairs.by_column()
-        totals = pairs.row_totals()
+        starts, rows, values = pairs.by_column()
+        by_column, totals = (rows, values, pairs.own(rows, values)), pairs.totals.astype(values.dtype)
         coupling = np.zeros_like(pairs.values), totals, np.zeros_like(totals)
         work = 0 if pairs.coupled else len(pairs) * X.stored / max(X.shape[0], 1) * 4  # coupled columns take turns
 
@@ -38,7 +38,7 @@ class SampledCurvature:
             gains = np.empty(len(negligible))
 
             def run(some: slice) -> None:
-                sample = X.arrays, tuple(by_column), starts[with_end(some)], coupling
+                sample = X.arrays, by_column, starts[with_end(some)], coupling
                 moving = active.features, active.offsets[with_end(some)], X.shape[1], active.entries, active.tangled
                 sweep_columns(*sample, *moving, precision, negligible[some], gains[some])
 
@@ -60,7 +60,7 @@ class SampledCurvature:
         merged = merge_pairs((rows, new.columns, new.values), share, (old.rows, old.columns, old.values), earlier_share)
         pairs = Pairs(X, *merged, new.problems, new.threads)  # type: ignore[call-arg,arg-type]
         if len(pairs) > (most := int(1.5 * len(new)) + 200 * len(share)):
-            own = pairs.own()
+            own = pairs.own(pairs.rows, pairs.values)
             pairs = pairs.where(own >= np.partition(own, -most)[-most])
         if X is not new.X:
             used, rows = np.unique(pairs.rows, return_inverse=True)
