@@ -8,15 +8,20 @@ import numba
 njit: Any = numba.njit  # its type stubs lack the options used here
 
 # No flag that assumes finite values: kernels compare with infinities.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+_OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], nogil: bool = True) -> Any:
     """Compile on first use, release the GIL while running, and keep the machine code on disk."""
     try:
-        return njit(cache=True, **_OPTIONS)(function)
+        return njit(cache=True, nogil=nogil, **_OPTIONS)(function)
     except RuntimeError:  # a read-only install with no writable cache folder
-        return njit(**_OPTIONS)(function)
+        return njit(nogil=nogil, **_OPTIONS)(function)
+
+
+def brief_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that keeps the GIL, because getting it back from another thread would take longer than it runs."""
+    return kernel(function, nogil=False)
 
 
 def step(function: Callable[..., Any]) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .elementary import exp, log1p
-from .jit import kernel, step
+from .jit import brief_kernel, kernel, step
 from .simd import lanes, largest, load, maximum, minimum, store, total, where, zeros
 
 LOGISTIC, SQUARED_HINGE, SMOOTHED_HINGE = range(3)
@@ -79,7 +79,7 @@ def find_labels(labels: np.ndarray, column_of: np.ndarray) -> tuple[np.ndarray, 
     return positions[:n], columns[:n]
 
 
-@kernel
+@brief_kernel
 def flip_positives(tile: np.ndarray, rows: np.ndarray, columns: np.ndarray, first_row: int) -> None:
     """Negate the entries where a row belongs to a column's class: scores become errors, and back."""
     for at in range(len(rows)):

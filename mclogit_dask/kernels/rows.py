@@ -54,10 +54,7 @@ class DenseRows:
 
     def accumulate(self, rows: slice, R: np.ndarray, G: np.ndarray) -> None:
         """G += X[rows].T @ R"""
-        if R.shape[1] == 1:
-            products.add_vector_times_dense(self.values[rows], R, G)
-        else:
-            matmul(self.values[rows].T, R, G, True, False)
+        matmul(self.values[rows].T, R, G, True, False)
 
     def multiply_own(self, rows: slice, W: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """Each row times just its own column of W; zero where that is negative."""

@@ -7,6 +7,7 @@ Each kernel writes into the three arrays of `out`, row by row, and returns how m
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,10 @@ Out = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @step
-def _stride(draw: float) -> np.float32:
+def _stride(draw: Any) -> Any:
     """With one stride for all rows, the same classes would always be drawn together, and a softmax's sample
     would have too little curvature between them and the others."""
-    return np.float32(1 + ((np.int64(draw * 2.0**22) & 4095) / 16))
+    return (floor(draw * 2.0**22) - floor(draw * 2.0**10) * 4096) / 16 + 1  # from the draw's middle bits
 
 
 @step
@@ -36,7 +37,7 @@ def _draw_row(
 ) -> int:
     rows, columns, values = out
     width, zero = tile.shape[1], zeros(tile, 1)
-    stride = _stride(draw)
+    stride = _stride(zero + draw)
     for first in range(0, width, 64):
         kept = 0
         for at in range(first, min(first + 64, width), lanes(zero)):
@@ -68,12 +69,19 @@ def sample_binary(
     """Sample in proportion to curvature times leverage, and add an estimate of that product's sum to `masses`."""
     rows, columns, values = out
     n = 0
-    for row in range(len(curvatures)):
-        if curvatures.shape[1] == 1:  # turn most rows away without touching a vector
-            uniform = phases[0] * _stride(draws[row]) + draws[row]
-            if curvatures[row, 0] * leverage[row] < (uniform - np.floor(uniform) - 1e-4) * thresholds[0]:
-                continue
-        n = _draw_row(curvatures, row, thresholds, 1 / leverage[row], phases, draws[row], out, n)
+    (n_rows, width), zero = curvatures.shape, zeros(curvatures, 1)
+    for top in range(0, n_rows, lanes(zero)):
+        count = min(n_rows - top, lanes(zero))
+        candidates = (1 << count) - 1
+        if width == 1:  # run down the rows, and turn most of them away at once
+            draw = load(draws, top, count, zero)
+            uniform = _stride(draw) * phases[0] + draw
+            bar = (uniform - floor(uniform) - 1e-4) * thresholds[0]
+            candidates &= bits(load(curvatures, top, count, zero) * load(leverage, top, count, zero) > bar)
+        while candidates:
+            row = top + lowest_bit(candidates)
+            candidates &= candidates - 1
+            n = _draw_row(curvatures, row, thresholds, 1 / leverage[row], phases, draws[row], out, n)
     for pair in range(n):
         masses[columns[pair]] += values[pair] * leverage[rows[pair]]
     return n

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..kernels import jit
-from ..kernels.jit import kernel
+from ..kernels.jit import brief_kernel
 from .contract import Status
 
 TINY = 1e-300
@@ -60,7 +60,7 @@ def _estimate_gap(p: Any, fall: float, damped: float) -> bool:
     return not p.refusals and p.ratio > 0.4 and realised < 0.45 and decrement < 0.01 * p.value
 
 
-@kernel
+@brief_kernel
 def judge(
     progress: np.ndarray,
     bounds: np.ndarray,
@@ -108,7 +108,7 @@ def _adapt_damping(damping: float, fall: float, rise: float, length: float, deca
     return damping * decay / (3 if rise < -0.3 * fall and decay < 1 else 1)
 
 
-@kernel
+@brief_kernel
 def take_in(
     progress: np.ndarray,
     bounds: np.ndarray,

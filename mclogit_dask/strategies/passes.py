@@ -9,7 +9,8 @@ from ..engine.block import Block
 from ..kernels.arrays import aligned_zeros, plain
 from ..kernels.losses import binary_loss, find_labels, flip_positives, softmax_loss
 from ..kernels.matmul import PANEL_DEPTH
-from ..kernels.rows import Rows
+from ..kernels.one_column import pass_one_column
+from ..kernels.rows import DenseRows, Rows
 from ..kernels.threads import tiles
 from .collectors import ExactHessian, Sampler
 from .messages import Request, Sums
@@ -86,14 +87,22 @@ class _BinaryTiles(_Tiles):
         self.rows = listed if block.starts is None else block.starts.searchsorted(listed, "right") - 1
 
     def add(self, block: Block, rows: slice) -> None:
-        tile, curvatures, loss = self.scores(block, rows), self.buffer("curvatures", rows), self.loss
+        curvatures, sums, W = self.buffer("curvatures", rows), self.sums, self.request.weights
         here = slice(*self.rows.searchsorted((rows.start, rows.stop)))
-        positives = self.rows[here], self.columns[here], rows.start
-        flip_positives(tile, *positives)
-        binary_loss(tile, block.weights[rows], *loss.binary, self.sums.losses, curvatures)
-        flip_positives(tile, *positives)
+        positives, weights, loss = (
+            (self.rows[here], self.columns[here], rows.start),
+            block.weights[rows],
+            self.loss.binary,
+        )
+        if W.shape[1] == 1 and isinstance(block.X, DenseRows):
+            pass_one_column(block.X.values[rows], W, positives, weights, loss, (sums.losses, sums.gradient, curvatures))
+        else:
+            tile = self.scores(block, rows)
+            flip_positives(tile, *positives)
+            binary_loss(tile, weights, *loss, sums.losses, curvatures)
+            flip_positives(tile, *positives)
+            block.X.accumulate(rows, tile, sums.gradient)
         self.collector.add_binary(block, rows, curvatures)
-        block.X.accumulate(rows, tile, self.sums.gradient)
 
 
 class _OwnColumnTiles(_Tiles):
@@ -119,5 +128,5 @@ def _tile_rows(X: Rows, columns: int, request: Request) -> int:
     stored = X.stored / max(X.shape[0], 1) if request.sampling else X.shape[1]  # the exact Hessian takes dense tiles
     per_row = stored + columns * (2 if request.loss.rivals is None else 1)
     # A single column does so little with a tile that the calls would cost more than leaving the cache.
-    per_row /= 8 if columns == 1 and request.sampling else 1
+    per_row = 5 if columns == 1 and request.sampling else per_row
     return PANEL_DEPTH * max(1, round(TILE_VALUES * 4 / X.dtype.itemsize / per_row / PANEL_DEPTH))
