@@ -97,11 +97,12 @@ def sample_softmax(
     phases: np.ndarray,
     thresholds: np.ndarray,
     per_row: float,
+    mean_misfit: float,
     caution: float,
     masses: np.ndarray,
     out: Out,
 ) -> int:
-    """Keep each row's true class and about `per_row` others; its Hessian is then diag(v) - v v' / sum(v).
+    """Keep each row's true class and on average `per_row` others; its Hessian is then diag(v) - v v' / sum(v).
 
     Rows themselves are thinned by their class's threshold, in proportion to misfit times leverage.
     """
@@ -121,17 +122,9 @@ def sample_softmax(
         uniform -= np.floor(uniform)
         if uniform >= chance:
             continue
-        first = n
-        n = _draw_row(
-            residuals,
-            row,
-            ones,
-            misfit / (per_row * min(leverage[row], 4.0)),
-            phases,
-            uniform / chance,
-            out,
-            n,
-        )
+        # Under a weak penalty most rows fit well, and the few others hold the curvature that matters.
+        others = per_row * min(leverage[row], 4.0) * max(math.sqrt(math.sqrt(misfit / mean_misfit)) ** 3, 0.1)
+        first, n = n, _draw_row(residuals, row, ones, misfit / others, phases, uniform / chance, out, n)
         own = max(weights[row] - misfit, 1e-7 * weights[row])
         if own < misfit:
             # A badly fitted row has a gradient but almost no curvature, and would make the step explode.

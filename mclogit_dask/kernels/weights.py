@@ -15,11 +15,31 @@ from .simd import lanes, load, maximum, minimum, store, total, where, zeros
 _SPAN = 256
 
 
+@jit.step
+def _centre(W: np.ndarray, first: int, last: int) -> float:
+    """Remove the mean of a run of weights, and return by how much their sum of squares falls."""
+    sums = zero = zeros(W, 1)
+    for at in range(first, last, lanes(zero)):
+        sums += load(W, at, last - at, zero)
+    mean = total(sums) / (last - first)
+    for at in range(first, last, lanes(zero)):
+        store(W, at, last - at, load(W, at, last - at, zero) - mean)
+    return mean * mean * (last - first)
+
+
 @kernel
-def steepest_descent(W: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray, out: np.ndarray) -> None:
-    """Minus the penalised gradient; at a zero weight, whatever part of it the L1 penalty cannot hold."""
-    width, zero = W.shape[1], zeros(W, 1)
+def steepest_descent(
+    W: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray, out: np.ndarray, centred: np.ndarray
+) -> np.ndarray:
+    """Minus the penalised gradient; at a zero weight, whatever part of it the L1 penalty cannot hold.
+
+    First, a feature without an L1 penalty has its mean removed over each range of columns `centred[i]:centred[i + 1]`.
+    A softmax's loss ignores that, and its penalty falls by the amount returned.
+    """
+    width, zero, saved = W.shape[1], zeros(W, 1), np.zeros(max(len(centred) - 1, 0))
     for j in range(len(W)):
+        for i in range(len(saved) if lasso[j] == 0 else 0):
+            saved[i] += ridge[j] / 2 * _centre(W, j * width + centred[i], j * width + centred[i + 1])
         for at in range(j * width, (j + 1) * width, lanes(zero)):
             count = (j + 1) * width - at
             w = load(W, at, count, zero)
@@ -28,6 +48,7 @@ def steepest_descent(W: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.
                 held = minimum(maximum(pull, -lasso[j]), lasso[j])
                 pull -= where(w > 0, lasso[j], where(w < 0, -lasso[j], held))
             store(out, at, count, pull)
+    return saved
 
 
 @kernel
@@ -51,14 +72,9 @@ def take_step(
     ridge: np.ndarray,
     lasso: np.ndarray,
     metric: np.ndarray,
-    centred: np.ndarray,
     stretch: np.ndarray,
 ) -> np.ndarray:
-    """Overwrite `step` with the new weights. Returns (3, width): the slope, squared length and new penalty.
-
-    A feature without an L1 penalty has its mean removed over each range of columns `centred[i]:centred[i + 1]`:
-    a softmax's loss ignores it, and its penalty falls.
-    """
+    """Overwrite `step` with the new weights. Returns (3, width): the slope, squared length and new penalty."""
     width, zero = W.shape[1], zeros(W, 1)
     n = lanes(zero)
     padded = -(-width // n) * n
@@ -67,13 +83,6 @@ def take_step(
     single = width == 1
     for j in range(0, len(W), n if single else 1):
         base = j * width
-        for i in range(len(centred) - 1 if lasso[j] == 0 else 0):
-            first, last, run = base + centred[i], base + centred[i + 1], zero
-            for at in range(first, last, n):
-                run += load(step, at, last - at, zero) + load(W, at, last - at, zero)
-            mean = total(run) / (last - first)
-            for at in range(first, last, n):
-                store(step, at, last - at, load(step, at, last - at, zero) - mean)
         l2, l1, squares = (
             _at(ridge, j, single, zero),
             _at(lasso, j, single, zero),

@@ -141,7 +141,7 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         else:
             for C in grid:
                 walk.visit(C)
-        results, best = walk.results(), walk.best
+        results, best, start = walk.results(), walk.best, walk.best_start()
         del walk  # whose weights would double the memory of the last fit
         C = float(results["C"][best])
         if not results["converged"][max(best - 1, 0) : best + 2].all():
@@ -152,7 +152,9 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             )
 
         show(len(grid) / (len(grid) + 1), f"fitting all rows at C={C:g}")
-        self.best_estimator_ = model.set_params(C=C)._fit_survey(survey)
+        options = model.set_params(C=C).get_params()
+        model = start.set_params(**options | {"warm_start": True})._fit_survey(survey)
+        self.best_estimator_ = model.set_params(**options)
         self.C_, self.best_score_ = C, float(results["mean_score"][best])
         self.cv_results_, self.scoring_ = results, metric
         self.classes_, self.n_features_in_ = model.classes_, model.n_features_in_

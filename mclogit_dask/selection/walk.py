@@ -103,6 +103,18 @@ class Walk:
         """Of equals, the one with the strongest penalty."""
         return int(self.losses.mean(axis=1).argmin())
 
+    def best_start(self) -> LinearClassifier:
+        """A model to warm-start from at the best C: the mean of the folds' there, or else of their last."""
+        C = self.rows[self.best]["C"]
+        models = [
+            min(trail, key=lambda model: abs(np.log(min(model.C, 1e300) / min(C, 1e300)))) for trail in self.trails
+        ]
+        start = copy.copy(models[0])
+        if all(model.coef_.shape == start.coef_.shape for model in models):
+            start.coef_ = sum(model.coef_ for model in models) / len(models)
+            start.intercept_ = np.median([model.intercept_ for model in models], axis=0)
+        return start
+
     def _can_stop(self, n_rows: int) -> bool:
         """Whether the score has clearly turned, or has levelled off where fits are at their dearest."""
         losses, means = self.losses, self.losses.mean(axis=1)

@@ -89,7 +89,10 @@ class _Newton:
     def _propose(self, trial: np.ndarray) -> np.ndarray:
         """Fill `trial` with the next weights. Returns each column's slope, squared step and new penalty."""
         penalty, progress, problems = self.penalty, self.progress, self.problems
-        self._sweep(steepest_descent, self.weights, self.gradient, penalty.ridge, penalty.lasso, trial)
+        # Centring is no part of the step: there it would make a column that stood still look as if it had overshot.
+        arrays = self.weights, self.gradient, penalty.ridge, penalty.lasso, trial
+        saved = self._sweep(steepest_descent, *arrays, also=(problems.bounds[: None if problems.coupled else 0],))
+        progress["value"][: len(saved)] -= saved
         accuracy = min(0.2, max(0.01, 100 * self.gap**0.5))
         goal = Goal(problems, accuracy, self.stop.aim * progress["value"])
         if self.has_lasso:
@@ -97,10 +100,9 @@ class _Newton:
             lasso_step(self.curvature, trial, self.weights, self.gradient, penalty, self.damping, goal)
         else:
             self.curvature.step(trial, penalty, self.damping, goal)
-        centred = problems.bounds if problems.coupled else problems.bounds[:0]
         stretch = progress["stretch"][problems.of_column].astype(trial.dtype)
-        arrays = self.weights, self.gradient, trial, penalty.ridge, penalty.lasso, penalty.metric
-        return self._sweep(take_step, *arrays, also=(centred, stretch))
+        by_feature = penalty.ridge, penalty.lasso, penalty.metric
+        return self._sweep(take_step, self.weights, self.gradient, trial, *by_feature, also=(stretch,))
 
     def _judge(self, step: np.ndarray) -> bool:
         """Whether any problem is finished."""

@@ -98,12 +98,12 @@ def judge(
 
 
 @jit.step
-def _adapt_damping(damping: float, fall: float, rise: float, length: float, decay: float) -> float:
+def _adapt_damping(damping: float, fall: float, rise: float, length: float, decay: float, noise: float) -> float:
     """Damp a column more if its slope had turned well upward by the end of the step, else by `decay` as much.
 
     With one damping for a whole softmax, heavy-tailed data needed half as many passes again.
     """
-    if rise > 0.3 * fall:
+    if rise > 0.3 * fall + noise:
         return damping + min(rise / length, 10 * damping + fall / length)
     return damping * decay / (3 if rise < -0.3 * fall and decay < 1 else 1)
 
@@ -141,9 +141,12 @@ def take_in(
             decay = 0.3 * min(1.0, p.gap**0.5) if precise else 0.3
         else:
             p.refusals, refused, decay = p.refusals + 1, True, 2.0
+        # A column that hardly moved has its slope turned by the others, and more damping would freeze it.
+        width = bounds[i + 1] - bounds[i]
+        noise = 0.5 * abs(fall) / width * (width - 1) / (width + 9)
         stuck = abs(fall) / moved if p.refusals > 2 else 0.0  # at least halves the next step
         for c in range(bounds[i], bounds[i + 1]):
-            adapted = _adapt_damping(damping[c], abs(step[0, c]), rises[c], step[1, c] + TINY, decay)
+            adapted = _adapt_damping(damping[c], abs(step[0, c]), rises[c], step[1, c] + TINY, decay, noise)
             damping[c] = (adapted if adapted > least_damping[c] else least_damping[c]) + stuck
         longest = max(longest, p.memory)
     return refused, longest

@@ -28,7 +28,7 @@ class Sampler:
 
     def add_softmax(self, block: Block, rows: slice, residuals: np.ndarray, truth: np.ndarray) -> None:
         per_row = block.weights[rows], block.leverage[rows], block.draws[rows]
-        plan = self.sampling.phases, self.thresholds, self.sampling.per_row, self.caution
+        plan = self.sampling.phases, self.thresholds, self.sampling.per_row, self.sampling.mean_misfit, self.caution
         self._keep(rows, sample_softmax(residuals, truth, *per_row, *plan, self.sums.masses, self.out))
 
     def add_binary(self, block: Block, rows: slice, curvatures: np.ndarray) -> None:

@@ -27,9 +27,10 @@ class Loss:
 class Sampling:
     thresholds: np.ndarray  # per column
     phases: np.ndarray
-    per_row: float
     expected: float  # pairs, at most
     with_rows: bool  # whether the sample must carry its rows of X
+    per_row: float = 1.0  # pairs, for a softmax's row of the mean misfit
+    mean_misfit: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -49,9 +49,9 @@ class SamplePlan:
         if effort not in self._by_effort:
             self._by_effort[effort] = self._sizes(weights, effort)
         shares, per_row, expected = self._by_effort[effort]
-        thresholds, phases = masses * shares, (self.classes * _GOLDEN + turn * 2**0.5) % 1
-        with_rows = self.source.whole is None
-        return Sampling(thresholds.astype(weights.dtype), phases.astype(weights.dtype), per_row, expected, with_rows)
+        thresholds, phases = np.array([masses * shares, (self.classes * _GOLDEN + turn * 2**0.5) % 1], weights.dtype)
+        mean_misfit = masses.sum() / max(self.counts.sum(), 1)
+        return Sampling(thresholds, phases, expected, self.source.whole is None, float(per_row), mean_misfit)
 
     def _sizes(self, weights: np.ndarray, effort: float) -> tuple[np.ndarray, float, float]:
         """Each threshold as a share of its column's curvature, the pairs per row, and the pairs in all."""
