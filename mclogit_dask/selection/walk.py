@@ -106,9 +106,7 @@ class Walk:
     def best_start(self) -> LinearClassifier:
         """A model to warm-start from at the best C: the mean of the folds' there, or else of their last."""
         C = self.rows[self.best]["C"]
-        models = [
-            min(trail, key=lambda model: abs(np.log(min(model.C, 1e300) / min(C, 1e300)))) for trail in self.trails
-        ]
+        models = [next((model for model in trail if C == model.C), trail[-1]) for trail in self.trails]
         start = copy.copy(models[0])
         if all(model.coef_.shape == start.coef_.shape for model in models):
             start.coef_ = sum(model.coef_ for model in models) / len(models)

@@ -37,6 +37,7 @@ class Penalty:
     ridge: np.ndarray
     lasso: np.ndarray
     metric: np.ndarray  # each feature's mean square: how far a unit weight moves the scores
+    intercept: bool = False  # whether the last feature is a column of ones, and free
     tangled: np.ndarray | None = None  # a mask of the features that are nearly collinear, if any are
 
     def of(self, W: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
-"""The hinge loss, by rounding off its corner less and less until each problem's gap is shown to be small.
+"""The hinge losses: by their support vectors where that is quick, and otherwise by Newton steps.
 
+For those the plain hinge has its corner rounded off, less and less until each problem's gap is shown to be small.
 The smoothed minimum is below the true one and convex in the smoothing, so the line through two stages' minima,
 taken to no smoothing, bounds the true minimum from below. The weights follow such a line too.
 """
@@ -9,16 +10,32 @@ from dataclasses import replace
 import numpy as np
 
 from ..engine.dataset import Source
+from ..kernels.losses import SQUARED_HINGE
 from ..solvers.contract import Penalty, Solution, Start, Status, Stop
 from ..solvers.newton import minimise
-from .objective import LinearObjective, Task
-from .solving import Solved, warm_start
+from .objective import Hessian, LinearObjective, Task
+from .solving import Solved, solve, warm_start
+from .support import solve_by_support
 
 SHRINK = 0.25  # of the smoothing, from one stage to the next
 FINEST_GAP = 1e-7  # beyond this the smoothed corner is lost in rounding
 
 
-def solve_hinge(source: Source, task: Task, start: Start, penalty: Penalty, stop: Stop) -> Solved:
+def solve_margins(source: Source, task: Task, start: Start, penalty: Penalty, stop: Stop) -> Solved:
+    by_newton = solve if task.kind == SQUARED_HINGE else _solve_smoothed
+    if task.hessian is not Hessian.NONE:
+        return by_newton(source, task, start, penalty, stop)
+    solved = solve_by_support(source, task, start, penalty, stop)
+    if (left := solved.solution.statuses != Status.CONVERGED).any():
+        task = replace(task.of_columns(left), hessian=Hessian.SAMPLED)
+        rest = by_newton(source, task, warm_start(task, solved.solution.weights.compress(left, axis=1)), penalty, stop)
+        for name, values in vars(rest.solution).items():
+            getattr(solved.solution, name)[..., left] = values
+        solved.columns_passed += rest.columns_passed
+    return solved
+
+
+def _solve_smoothed(source: Source, task: Task, start: Start, penalty: Penalty, stop: Stop) -> Solved:
     """`max_iter` applies to each stage."""
     n, aim = len(task.classes), max(stop.aim, FINEST_GAP)
     best = Solution(start.weights.copy(), np.full(n, np.inf), np.ones(n), np.zeros(n, int), np.zeros(n, int))

@@ -61,7 +61,7 @@ def fit_joint(job: Job, solver: str, with_hessian: bool = False) -> JointOutcome
         if task.coupled and not penalty.lasso.any():  # they may have been reported against a reference class
             start.weights -= start.weights.mean(axis=1, keepdims=True)
     else:
-        start = cold_start(task, penalty, basis.intercept)
+        start = cold_start(task, penalty)
 
     def watch(point: Start, objective: float, gap: float) -> None:
         def state() -> dict[str, np.ndarray]:

@@ -27,6 +27,7 @@ class Hessian(Enum):
     SAMPLED = auto()  # pairs, and products with them
     THRIFTY = auto()  # a matrix: of some rows at first, then exact, and at last the one before
     EXACT = auto()
+    NONE = auto()  # a hinge's support vectors instead
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,12 @@ class Task:
         own, rest = self.sides
         return np.maximum(own if self.coupled else np.minimum(own, rest), 0.1 * self.totals.weight / self.totals.count)
 
+    def column_of(self, columns: np.ndarray) -> np.ndarray:
+        """For each label in the blocks, its position among these columns, or -1."""
+        positions = np.full(len(self.totals.class_counts), -1, np.int32)
+        positions[self.classes[columns]] = np.arange(len(columns))
+        return positions if self.class_of is None else positions[self.class_of]
+
     def of_columns(self, columns: np.ndarray) -> "Task":
         """Some of the binary problems."""
         return replace(self, classes=self.classes[columns], widths=self.widths[columns], against=self.sides[1][columns])
@@ -86,9 +93,7 @@ class LinearObjective:
     def _narrow_to(self, columns: np.ndarray) -> None:
         task, problems = self.task, self.problems
         self.columns, classes = columns, task.classes[columns]
-        column_of = np.full(len(task.totals.class_counts), -1, np.int32)
-        column_of[classes] = np.arange(len(classes))
-        self.column_of = column_of if task.class_of is None else column_of[task.class_of]
+        self.column_of = task.column_of(columns)
         self.rivals = problems.bounds[problems.of_column[:, None] + (0, 1)] if problems.coupled else None
         self.plan = SamplePlan(self.source, problems, classes, task.totals.class_counts[classes])
 

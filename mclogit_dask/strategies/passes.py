@@ -79,21 +79,28 @@ class _SoftmaxTiles(_Tiles):
         block.X.accumulate(rows, tile, self.sums.gradient)
 
 
+class Positives:
+    """The rows of a block that belong to a column's class, in order, and those columns."""
+
+    def __init__(self, block: Block, column_of: np.ndarray) -> None:
+        listed, self.columns = find_labels(block.labels, column_of)
+        self.rows = listed if block.starts is None else block.starts.searchsorted(listed, "right") - 1
+
+    def among(self, rows: slice) -> tuple[np.ndarray, np.ndarray, int]:
+        """As `flip_positives` takes them."""
+        here = slice(*self.rows.searchsorted((rows.start, rows.stop)))
+        return self.rows[here], self.columns[here], rows.start
+
+
 class _BinaryTiles(_Tiles):
     """Every row is a negative of every column but those that its labels name."""
 
     def begin(self, block: Block) -> None:
-        listed, self.columns = find_labels(block.labels, self.loss.column_of)
-        self.rows = listed if block.starts is None else block.starts.searchsorted(listed, "right") - 1
+        self.positives = Positives(block, self.loss.column_of)
 
     def add(self, block: Block, rows: slice) -> None:
         curvatures, sums, W = self.buffer("curvatures", rows), self.sums, self.request.weights
-        here = slice(*self.rows.searchsorted((rows.start, rows.stop)))
-        positives, weights, loss = (
-            (self.rows[here], self.columns[here], rows.start),
-            block.weights[rows],
-            self.loss.binary,
-        )
+        positives, weights, loss = self.positives.among(rows), block.weights[rows], self.loss.binary
         if W.shape[1] == 1 and isinstance(block.X, DenseRows):
             pass_one_column(block.X.values[rows], W, positives, weights, loss, (sums.losses, sums.gradient, curvatures))
         else:

@@ -10,7 +10,7 @@ from ..engine.dataset import WHOLE_BYTES, Dataset, Source, Totals
 from ..engine.memory import Measured, gigabytes, require_memory
 from ..engine.summary import Summary
 from ..kernels.hashing import draw_rows
-from ..kernels.losses import LOGISTIC
+from ..kernels.losses import LOGISTIC, SMOOTHED_HINGE
 from ..kernels.threads import Threads, tiles
 from .curvature.plan import expected_pairs, matrix_is_cheaper
 from .job import Job, Previous
@@ -82,10 +82,9 @@ def fit_per_class(job: Job, options: Options, multilabel: bool) -> Outcome:
         size = max(size, min(MAP_REDUCE_GROUP, _affordable_group(dataset) // 2))
     groups = [waiting[group] for group in tiles(len(waiting), size)]
     threads = 1 if executor.remote else max(1, executor.slots // max(len(groups), 1))
-    alone = len(waiting) == 1 and options.kind == LOGISTIC and rates is None
-    matrix = alone and matrix_is_cheaper(dataset, 1, expected_pairs(dataset, waiting + first, settings.precise))
+    hessian = Hessian.SAMPLED if rates is not None else _hessian(job, options.kind, waiting + first, by_map_reduce)
     brief = Brief(settings, dataset.basis, dataset.dtype, dtype, options.prune, threads)
-    shared = _Shared(brief, totals, options.kind, Hessian.THRIFTY if matrix else Hessian.SAMPLED, rates)
+    shared = _Shared(brief, totals, options.kind, hessian, rates)
     # What each intercept needs added to undo the subsampling.
     shifts = np.log(rates[first:]) if rates is not None and _corrects_intercept(shared) else np.zeros(K - first)
     previous = job.previous and (job.previous[0], job.previous[1] - shifts)
@@ -101,6 +100,20 @@ def fit_per_class(job: Job, options: Options, multilabel: bool) -> Outcome:
     elif orders:
         executor.run(_fit_in_task, dataset.for_tasks(), shared, orders, deliver)
     return assembly.finish("map-reduce" if by_map_reduce else "tasks", executor.threads)
+
+
+def _hessian(job: Job, kind: int, classes: np.ndarray, by_map_reduce: bool) -> Hessian:
+    dataset, settings = job.dataset, job.settings
+    if kind == LOGISTIC:
+        alone = len(classes) == 1 and matrix_is_cheaper(dataset, 1, expected_pairs(dataset, classes, settings.precise))
+        return Hessian.THRIFTY if alone else Hessian.SAMPLED
+    # The dual needs a ridge, is slow to give the last digits, and keeps a copy of a row for each of its labels.
+    suits = dataset.sparse and not (settings.l1_ratio or settings.precise or by_map_reduce) and np.inf > settings.C
+    few_labels = dataset.totals.class_counts.sum() < 4 * dataset.n_rows
+    # Under a strong penalty nearly every row is inside the margin, and the squared hinge nearly a quadratic.
+    squares = dataset.basis.metric.sum() - settings.fit_intercept
+    reach = settings.C * squares * dataset.totals.weight / dataset.totals.count
+    return Hessian.NONE if suits and few_labels and (kind == SMOOTHED_HINGE or reach > 0.25) else Hessian.SAMPLED
 
 
 def _group_size(dataset: Dataset, n_classes: int) -> int:

@@ -10,10 +10,10 @@ from ..engine.basis import Basis
 from ..engine.block import Block, join_blocks
 from ..engine.dataset import Source
 from ..engine.memory import Measured
-from ..kernels.losses import SMOOTHED_HINGE
+from ..kernels.losses import LOGISTIC
 from ..kernels.threads import Threads, tiles
 from ..solvers.contract import Status
-from .hinge import solve_hinge
+from .hinge import solve_margins
 from .job import Previous
 from .objective import Task
 from .outcome import Monitor, Outcome
@@ -67,8 +67,8 @@ def solve_group(
         coef = coef.toarray() if sp.issparse(coef) else coef
         start = warm_start(task, basis.express(coef.T, previous[1], brief.work_dtype))
     else:
-        start = cold_start(task, penalty, basis.intercept)
-    solved = (solve_hinge if task.kind == SMOOTHED_HINGE else solve)(source, task, start, penalty, brief.settings.stop)
+        start = cold_start(task, penalty)
+    solved = (solve if task.kind == LOGISTIC else solve_margins)(source, task, start, penalty, brief.settings.stop)
     solution = solved.solution
     coef, intercept = basis.restore(solution.weights, brief.model_dtype)
     coef = coef.T

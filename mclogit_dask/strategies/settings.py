@@ -44,7 +44,7 @@ class Settings:
             metric[list(basis.tangled)] = list(basis.tangled.values())
             tangled = metric < basis.metric
         ridge, lasso, metric = (np.minimum(values, 1e30).astype(dtype) for values in (ridge, lasso, metric))
-        return Penalty(ridge, lasso, metric, tangled)
+        return Penalty(ridge, lasso, metric, basis.intercept, tangled)
 
     def finest(self, summary: Summary) -> float:
         """The least difference within a column that the penalty lets a weight make use of."""

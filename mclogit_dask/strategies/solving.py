@@ -22,13 +22,13 @@ class Solved:
     pass_seconds: float = 0.0
 
 
-def cold_start(task: Task, penalty: Penalty, intercept: bool) -> Start:
+def cold_start(task: Task, penalty: Penalty) -> Start:
     """Zero weights and the best intercepts."""
     W = aligned_zeros((len(penalty.ridge), len(task.classes)), penalty.ridge.dtype)
     (own, rest), problems = task.sides, Problems(task.widths)
-    if intercept and task.coupled:
+    if penalty.intercept and task.coupled:
         W[-1] = np.log(own) - (problems.sum(np.log(own)) / task.widths)[problems.of_column]
-    elif intercept:
+    elif penalty.intercept:
         W[-1] = np.log(own / rest) if task.kind == LOGISTIC else (own - rest) / (own + rest)
     return Start(W, COLD_DAMPING / (1 if task.hessian is Hessian.SAMPLED else 8) * task.column_weights, cold=True)
 

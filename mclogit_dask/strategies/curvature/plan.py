@@ -13,6 +13,11 @@ SAMPLE_BYTES = 120e6  # or the size of the weights, if that is more
 _GOLDEN = (5**0.5 - 1) / 2
 
 
+def phases(classes: np.ndarray, turn: int) -> np.ndarray:
+    """Each `turn` draws afresh, so that the errors of successive steps do not add up."""
+    return (classes * _GOLDEN + turn * 2**0.5) % 1
+
+
 def pairs_wanted(sparse: bool, d: int, n_rows: int, class_counts: np.ndarray, coupled: bool) -> np.ndarray:
     """How many pairs each class's curvature deserves."""
     most = 100 * d + 1000
@@ -45,13 +50,12 @@ class SamplePlan:
         self._by_effort: dict[float, tuple[np.ndarray, float, float]] = {}
 
     def sampling(self, weights: np.ndarray, effort: float, masses: np.ndarray, turn: int) -> Sampling:
-        """Each `turn` draws afresh, so that the errors of successive steps do not add up."""
         if effort not in self._by_effort:
             self._by_effort[effort] = self._sizes(weights, effort)
         shares, per_row, expected = self._by_effort[effort]
-        thresholds, phases = np.array([masses * shares, (self.classes * _GOLDEN + turn * 2**0.5) % 1], weights.dtype)
+        thresholds, offsets = np.array([masses * shares, phases(self.classes, turn)], weights.dtype)
         mean_misfit = masses.sum() / max(self.counts.sum(), 1)
-        return Sampling(thresholds, phases, expected, self.source.whole is None, float(per_row), mean_misfit)
+        return Sampling(thresholds, offsets, expected, self.source.whole is None, float(per_row), mean_misfit)
 
     def _sizes(self, weights: np.ndarray, effort: float) -> tuple[np.ndarray, float, float]:
         """Each threshold as a share of its column's curvature, the pairs per row, and the pairs in all."""
