@@ -19,7 +19,7 @@ def _factorise(H: np.ndarray, U: np.ndarray, numbers: np.ndarray, scaled: np.nda
     """From H's lower triangle. `numbers` is 0, 1, 2, ..., and `scaled` is scratch."""
     (d, stride), zero, wide = (len(H), U.shape[1]), zeros(H, 1), zeros(H, 4)
     n = lanes(zero)
-    # Rounding may eat a tiny pivot. Raising it only makes the factor a rougher preconditioner.
+    # Rounding may eat a tiny pivot. Raising it well above that noise keeps the factor bounded, if rougher.
     least = 1e-6 if H.itemsize == 4 else 1e-14
     for i in range(d):
         first, base = i // n * n, i * stride
@@ -32,7 +32,7 @@ def _factorise(H: np.ndarray, U: np.ndarray, numbers: np.ndarray, scaled: np.nda
             for k in range(i):
                 sums -= load(U, k * stride + j, stride - j, wide) * scaled[k]
             store(U, base + j, stride - j, sums)
-        H[i, i] = max(U[i, i], least * H[i, i])
+        H[i, i] = U[i, i] if U[i, i] > least * H[i, i] else 100 * least * H[i, i]
         U[d, i] = inverse = 1 / H[i, i]
         for j in range(first, stride, n):
             store(

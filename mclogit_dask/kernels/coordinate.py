@@ -91,24 +91,19 @@ def _choose_transpose(X: Any, rows: Any, scales: Any, features: Any, places: Any
 @step
 def _pull(design: Any, errors: np.ndarray, entries: np.ndarray, j: int) -> float:
     """Minus the smooth part of the model's gradient."""
-    starts, positions, values = design
-    first, last = starts[j], starts[j + 1]
-    pull = entries[j, PULL] - entries[j, SHIFT] * np.float64(entries[j, STEP])
-    if not len(positions):
-        return pull - dot(values, first, errors, 0, last - first)
-    for at in range(np.uintp(first), np.uintp(last)):
-        pull -= values[at] * errors[np.uint32(positions[at])]
-    return pull
+    (starts, positions, values), sums = design, errors.dtype.type(0)
+    for at in range(np.uintp(starts[j]), np.uintp(starts[j + (len(positions) > 0)])):
+        sums += values[at] * errors[np.uint32(positions[at])]
+    sums += dot(values, starts[j], errors, 0, starts[j + (len(positions) == 0)] - starts[j])
+    return entries[j, PULL] - entries[j, SHIFT] * np.float64(entries[j, STEP]) - sums
 
 
 @step
 def _add_feature(design: Any, j: int, scale: float, out: np.ndarray) -> None:
     starts, positions, values = design
-    if not len(positions):
-        add_scaled(out, 0, scale, values, starts[j], starts[j + 1] - starts[j])
-        return
-    for at in range(np.uintp(starts[j]), np.uintp(starts[j + 1])):
+    for at in range(np.uintp(starts[j]), np.uintp(starts[j + (len(positions) > 0 and scale != 0)])):
         out[np.uint32(positions[at])] += values[at] * scale
+    add_scaled(out, 0, scale, values, starts[j], starts[j + (len(positions) == 0 and scale != 0)] - starts[j])
 
 
 @step
@@ -116,10 +111,8 @@ def _move(design: Any, errors: np.ndarray, entries: np.ndarray, j: int, weight: 
     """Make entry j's step lead to `weight`, and return by how much it changed."""
     before = entries[j, STEP]
     entries[j, STEP] = weight - entries[j, WEIGHT]
-    change = entries[j, STEP] - before
-    if change:
-        _add_feature(design, j, change, errors)
-    return change
+    _add_feature(design, j, entries[j, STEP] - before, errors)
+    return entries[j, STEP] - before
 
 
 @step

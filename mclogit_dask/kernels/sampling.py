@@ -123,7 +123,8 @@ def sample_softmax(
         if uniform >= chance:
             continue
         # Under a weak penalty most rows fit well, and the few others hold the curvature that matters.
-        others = per_row * min(leverage[row], 4.0) * max(math.sqrt(math.sqrt(misfit / mean_misfit)) ** 3, 0.1)
+        share = max(math.sqrt(math.sqrt(misfit / mean_misfit)) ** 3, min(mean_misfit / weights[row], 1.0), 0.1)
+        others = per_row * min(leverage[row], 4.0) * share
         first, n = n, _draw_row(residuals, row, ones, misfit / others, phases, uniform / chance, out, n)
         own = max(weights[row] - misfit, 1e-7 * weights[row])
         if own < misfit:

@@ -76,8 +76,9 @@ class SamplePlan:
             wanted, available, row_pairs = pairs, np.full(len(pairs), source.n_rows), np.ones(len(pairs))
         size = np.minimum(wanted, available) @ (row_pairs * (24 + 16 * source.sparse) + self._row_bytes(weights))
         kept = np.minimum(wanted, available) * min(1, max(SAMPLE_BYTES, weights.nbytes) / (size + 1))
-        # Where barely all rows are wanted, those with next to no curvature are still better left out.
-        shares = np.where(kept < available, 1 / np.maximum(kept, 1), (kept / wanted) ** 8 / wanted + 1e-20)
+        # Where barely all dense rows are wanted, those with next to no curvature are still better left out.
+        least = 0 if source.sparse else (kept / wanted) ** 8 / wanted
+        shares = np.where(kept < available, 1 / np.maximum(kept, 1), least + 1e-20)
         return shares, per_row, kept @ row_pairs
 
     def _row_bytes(self, weights: np.ndarray) -> float:
