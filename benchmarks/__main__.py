@@ -23,10 +23,7 @@ cache_option = click.option(
     help="Folder for prepared inputs.",
 )
 workers_option = click.option(
-    "--workers",
-    type=click.IntRange(1),
-    default=min(cpu_count(), 8),
-    help="Size of the contrast's local cluster.",
+    "--workers", type=click.IntRange(1), default=min(cpu_count(), 8), help="Size of the contrast's local cluster."
 )
 
 
@@ -54,17 +51,14 @@ def main():
 def run(cases, sides, again, only_list, data, scheduler, workers, cache, results):
     """Measure the cases whose names start with any of CASES, or all of them.
 
-    The suites are main, contrast, parallel, strategies, sparsity, everything and minimum.
+    The suites are main, contrast, parallel, strategies, sparsity, everything, features and minimum.
     """
     if scheduler:
         from distributed import Client
 
         with Client(scheduler) as client:
             workers = len(client.nthreads())
-    catalogue = [
-        *([] if scheduler else suites.beside_peers()),
-        *contrast.sweeps(workers, resizable=not scheduler),
-    ]
+    catalogue = [*([] if scheduler else suites.beside_peers()), *contrast.sweeps(workers, resizable=not scheduler)]
     runs = select(catalogue, cases, sides)
     stored, machine = Results(results), describe_machine()
     runs = [run for run in runs if again or not stored.has(run)]
@@ -127,9 +121,7 @@ def demo(rows, workers, cache):
 
 @main.command()
 @click.option(
-    "--page",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    default=ROOT / "docs/performance.md",
+    "--page", type=click.Path(exists=True, dir_okay=False, path_type=Path), default=ROOT / "docs/performance.md"
 )
 @results_option
 def report(page, results):

@@ -27,13 +27,7 @@ WORKERS = 2
 SMALL, LARGE = (20_000, 40, 64), (350_000, 100, 256)  # rows, features, classes
 CALIBRATION_LINKS = [(0, 1e9), (0.008, 1e9), (0, 20e6)]  # seconds one way, bytes a second
 CHECKED_LINK, PROJECTED_LINK = (0.025, 60e6), (0.00025, 125e6)
-CONSTANTS = [
-    "seconds per fit",
-    "seconds per round",
-    "trips per fit",
-    "trips per round",
-    "times each byte is sent",
-]
+CONSTANTS = ["seconds per fit", "seconds per round", "trips per fit", "trips per round", "times each byte is sent"]
 
 
 def computing(job, workers):

@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[1]
-SUITES = ["main", "contrast", "parallel", "strategies", "sparsity", "everything", "minimum"]
+SUITES = ["main", "contrast", "parallel", "strategies", "sparsity", "everything", "features", "minimum"]
 # No thread limits: a LocalCluster leaves its own in this process's environment, and they would slow a peer.
 INHERITED = ["PATH", "HOME", "LANG", "JAVA_HOME", "NUMBA_CACHE_DIR", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]
 LIBRARIES = ["numpy", "scipy", "numba", "dask", "scikit-learn"]

@@ -29,10 +29,7 @@ STRATEGIES = {"softmax": SoftmaxClassifier, "ovr": OvRClassifier, "hierarchical"
 @contextmanager
 def two_workers(**options):
     private = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **private, **options) as cluster,
-        Client(cluster) as client,
-    ):
+    with LocalCluster(n_workers=2, threads_per_worker=1, **private, **options) as cluster, Client(cluster) as client:
         yield client
 
 

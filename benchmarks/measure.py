@@ -1,19 +1,25 @@
 """The fresh process in which one run happens. It reads a pickled request and writes its figures as JSON."""
 
 import json
+import math
 import os
 import pickle
 import signal
+import statistics
 import sys
 import time
 import warnings
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
 import psutil
 
 from benchmarks import meter, workloads
+
+TIMED_ONCE, MOST_REPEATS = {"main", "contrast", "minimum"}, 15
+BY_INTERFACE = {"seconds", "objective", "accuracy"}
 
 
 class Clock:
@@ -34,10 +40,7 @@ class Clock:
         seconds = time.perf_counter() - self.start
         signal.setitimer(signal.ITIMER_REAL, 0)
         sent = psutil.net_io_counters().bytes_sent - self.sent
-        readings = [
-            self.meter.read(),
-            *(self.client.run(meter.read_on_worker).values() if self.client else []),
-        ]
+        readings = [self.meter.read(), *(self.client.run(meter.read_on_worker).values() if self.client else [])]
         totals = {name: sum(reading.get(name, 0) for reading in readings) for name in readings[-1]}
         self.figures = {"seconds": seconds, **totals, **({"host_sent_bytes": sent} if self.client else {})}
 
@@ -58,8 +61,25 @@ def measure(run, data_folder, cache, address):
     data = workloads.load(run.workload, data_folder, cache, mmap_mode)
     with connect(address) if address else nullcontext() as client:
         clock = Clock(run.cap, client)
-        figures = resolve_name(f"benchmarks.{run.job}")(data, clock, **run.options)
-    return clock.figures | figures
+        job, options = resolve_name(f"benchmarks.{run.job}"), dict(run.options)
+        most = 1 if run.suite in TIMED_ONCE else MOST_REPEATS
+        if not (interfaces := options.pop("interfaces", None)):
+            return repeat(partial(job, data, clock, **options), clock, most)
+        each = {name: repeat(partial(job, data, clock, interface=name, **options), clock, most) for name in interfaces}
+    brief = {
+        name: {key: own[key] for key in own.keys() & {"seconds", "objective", "accuracy"}} for name, own in each.items()
+    }
+    return each[interfaces[0]] | {"interfaces": brief, "compiles": sum(own["compiles"] for own in each.values())}
+
+
+def repeat(job, clock, most):
+    """The first run's figures. A short one is repeated, and has the median time."""
+    figures = job()
+    first, times = clock.figures | figures, [clock.figures.get("seconds", math.inf)]
+    while len(times) < most and (sum(times) < 0.2 or (len(times) < 3 and times[0] < 3)):
+        job()
+        times.append(clock.figures["seconds"])
+    return first | ({"seconds": statistics.median(times)} if len(times) > 1 else {})
 
 
 if __name__ == "__main__":

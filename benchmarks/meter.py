@@ -41,7 +41,4 @@ def read_on_worker(dask_worker):
 
 def counters(worker):
     """Dask's own counts, which owe nothing to `fit_report_`."""
-    return {
-        "worker_sent_bytes": worker.transfer_outgoing_bytes_total,
-        "worker_tasks": worker.state.executed_count,
-    }
+    return {"worker_sent_bytes": worker.transfer_outgoing_bytes_total, "worker_tasks": worker.state.executed_count}

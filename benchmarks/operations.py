@@ -3,6 +3,7 @@
 import pickle
 from pathlib import Path
 
+import dask
 import numpy as np
 import pandas as pd
 from sklearn import metrics
@@ -12,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 import mclogit_dask as mcl
-from benchmarks.ours import present
+from benchmarks.ours import CHUNKS, present
 from benchmarks.workloads import sample
 
 SINGLE_ROWS = 1000
@@ -66,7 +67,7 @@ def predict(model, X, y):
 
 OPERATIONS = {  # ours, then the baseline
     "predict": (predict, predict),
-    "predict_top_k": (lambda model, X, y: model.predict_top_k(X, k=5), partial_sort),
+    "predict_top_k": (lambda model, X, y: dask.compute(*model.predict_top_k(X, k=5)), partial_sort),
     "one row": (one_row, one_row),
     "evaluate": (lambda *arguments: mcl.evaluate(*arguments), scikit_learn_metrics),
     "calibrate": (lambda *arguments: mcl.calibrate(*arguments), scikit_learn_temperature),
@@ -98,11 +99,15 @@ def operate(data, clock, name, baseline=False, interface="memory"):
     return {"output_bytes": sum(getattr(array, "nbytes", 0) for array in arrays)}
 
 
-def encode(data, clock, baseline=False):
+def encode(data, clock, n_rows, baseline=False, interface="pandas"):
     """Raw texts to a design matrix."""
-    table = pd.read_parquet(data.source, columns=["text"])
+    table = pd.read_parquet(data.source, columns=["text"])[:n_rows]
     encoder, texts = (TfidfVectorizer(), table["text"]) if baseline else (mcl.TableEncoder(text=["text"]), table)
-    encoder.fit_transform(texts[:100])
+    if interface == "dask frame":
+        import dask.dataframe as dd
+
+        texts = dd.from_pandas(texts, CHUNKS)
+    encoder.fit_transform(texts.head(100))
     with clock:
-        X = encoder.fit_transform(texts)
+        (X,) = dask.compute(encoder.fit_transform(texts))
     return {"columns": X.shape[1]}

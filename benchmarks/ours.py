@@ -5,7 +5,6 @@ import pickle
 import subprocess
 import sys
 import time
-from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -35,8 +34,8 @@ def present(X, y, interface):
         import dask.array as da
 
         rows = -(-len(y) // CHUNKS)
-        return da.from_array(X, (rows, -1), asarray=False), da.from_array(y, rows)
-    frame, labels = pd.DataFrame(X).add_prefix("x"), pd.Series(y, name="label")
+        return da.from_array(X, (rows, -1), asarray=False), da.from_array(y, (rows, -1)[: y.ndim])
+    frame, labels = pd.DataFrame(X).add_prefix("x"), pd.Series(y, name="label") if y.ndim == 1 else pd.DataFrame(y)
     if interface == "dask frame":
         import dask.dataframe as dd
 
@@ -101,7 +100,7 @@ def learned_tree(data, clock, interface="memory"):
     mcl.HierarchicalClassifier(max_iter=2).fit(*sample(data))
     model = mcl.HierarchicalClassifier()
     figures = timed_fit(model, data, clock, interface)
-    scores = model.predict_log_proba(np.asarray(data.X_test))
+    scores = model.predict_log_proba(data.X_test if sparse.issparse(data.X) else np.asarray(data.X_test))
     return figures | {
         "accuracy": float((scores.argmax(axis=1) == data.y_test).mean()),
         "log_loss": -float(scores[np.arange(len(scores)), data.y_test].mean()),
@@ -133,12 +132,13 @@ def taxonomy(data, clock):
     return figures | {"accuracy": accuracy, "abstention": [abstain(level) for level in CONFIDENCES]}
 
 
-def path(data, clock, Cs):
+def path(data, clock, Cs, interface="memory"):
     """The cross-validated path, and one cold fit at the C that it chose."""
     mcl.SoftmaxClassifier(max_iter=2).fit(*sample(data))
     search = mcl.RegularizationPathCV(mcl.SoftmaxClassifier(), Cs=Cs, cv=3)
+    X, y = present(data.X, data.y, interface)
     with clock:
-        search.fit(data.X, data.y)
+        search.fit(X, y)
     C, best = float(search.C_), search.best_estimator_
     cold = seconds(lambda: mcl.SoftmaxClassifier(C=C).fit(data.X, data.y))
     return {"C": C, "cold_seconds": cold, **judge(data, best.coef_, best.intercept_, C=C)}
@@ -159,19 +159,22 @@ def seconds(action):
     return time.perf_counter() - start
 
 
-def command(data, clock):
-    """`mclogit-dask fit` inside this process: reading Parquet, encoding, fitting and saving."""
+def command(data, clock, arguments):
+    """`mclogit-dask` inside this process, with its reading of Parquet, encoding and writing."""
     from mclogit_dask.cli import main
 
-    def fit_file(X, y, timing):
-        pd.concat(present(X, y, "pandas"), axis=1).to_parquet("train.parquet")
-        with timing:
-            main(["fit", "train.parquet", "--label", "label", "--C", "1", "-o", "model"], standalone_mode=False)
-
-    fit_file(*sample(data), nullcontext())
-    fit_file(data.X, data.y, clock)
-    predictions = mcl.load("model").predict(present(data.X_test, data.y_test, "pandas")[0])
-    return {"accuracy": float((np.asarray(predictions).astype(int) == data.y_test).mean())}
+    fitting, table = ["fit", "rows.parquet", "--label", "label", "-o", "model"], present(data.X, data.y, "pandas")[0]
+    table["label"] = data.y if data.y.ndim == 1 else [np.flatnonzero(row) for row in data.y]
+    table.to_parquet("rows.parquet")
+    if arguments[0].startswith("-"):
+        arguments = fitting + arguments
+    if not Path("model").exists():  # the warm-up
+        main([*fitting, "--C", "1"], standalone_mode=False)
+        main(arguments, standalone_mode=False)
+    with clock:
+        main(arguments, standalone_mode=False)
+    predictions = np.asarray(mcl.load("model").predict(present(data.X_test, data.y_test, "pandas")[0]))
+    return {"accuracy": float((predictions.astype(int) == data.y_test).mean())} if data.y.ndim == 1 else {}
 
 
 def new_process(data, clock, compiled):

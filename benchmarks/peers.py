@@ -23,10 +23,7 @@ def scikit_learn(data, clock, loss="softmax", C=1.0, l1_ratio=0.0, **solver):
     with clock:
         fitted = model().fit(data.X, data.y)
     parts = getattr(fitted, "estimators_", [fitted])
-    coef, intercept = (
-        np.vstack([part.coef_ for part in parts]),
-        np.hstack([part.intercept_ for part in parts]),
-    )
+    coef, intercept = (np.vstack([part.coef_ for part in parts]), np.hstack([part.intercept_ for part in parts]))
     return judge(data, coef, intercept, loss, C, l1_ratio)
 
 

@@ -128,11 +128,7 @@ def draw(results, path):
     if refused:
         newton.axvline(refused[0], color="grey", linestyle=":", label=f"refuses at K = {refused[0]:,}")
     newton.legend(loc="lower right", framealpha=1, edgecolor="white")
-    titles = {
-        times: "Seconds to fit",
-        newton: "Exact Newton: seconds per iteration",
-        moved: "Megabytes moved in a fit",
-    }
+    titles = {times: "Seconds to fit", newton: "Exact Newton: seconds per iteration", moved: "Megabytes moved in a fit"}
     for axes, title in titles.items():
         axes.set(xscale="log", yscale="log", xlabel="classes, K", title=title, xlim=(8, 4000))
         axes.xaxis.set_major_formatter("{x:,g}")

@@ -7,19 +7,13 @@ main peers are the loosest that end within 1e-3 of the minimum on the machine of
 from dataclasses import replace
 from math import inf
 
+from benchmarks import features
+from benchmarks.features import liblinear, scikit_learn
 from benchmarks.harness import Run
 
 LOSSES = {"softmax": "softmax", "ovr": "logistic"}
 SPARSE = ["onet-tfidf", "wordnet-tfidf"]
 PROBLEM = {"loss": "softmax", "C": 1.0, "l1_ratio": 0.0}
-
-
-def scikit_learn(solver="lbfgs", **settings):
-    return "peers.scikit_learn", {"solver": solver, **settings}
-
-
-def liblinear(flags):
-    return "peers.liblinear", {"flags": flags}
 
 
 def sides(case, workload, peers=(), cap=60, **problem):
@@ -59,11 +53,12 @@ def parallel():
         return Run(f"parallel/{name}/{workload}/{strategy}", "ours", workload, "ours.fit", options, **changes)
 
     yield Run("parallel/pass", "ours", "generated", "ours.pass_rate")
-    for workload in ["onet-tfidf", "omniglot-pca"]:
+    for workload in ["onet-tfidf", "wordnet-tfidf", "omniglot-pca", "generated"]:
         yield variant("per-class", workload, "ovr", {"classes_per_task": 1})
         for strategy in LOSSES:
             yield variant("one-core", workload, strategy, cores=1)
-    for workload in ["onet-tfidf", "omniglot-pca"]:
+            yield variant("two-cores", workload, strategy)
+    for workload in ["onet-tfidf", "wordnet-tfidf", "omniglot-pca", "generated"]:
         for strategy in LOSSES:
             yield variant("workers", workload, strategy, workers=2)
     dask_ml = variant("workers", "omniglot-pca", "ovr", workers=2)
@@ -91,10 +86,18 @@ def sparsity():
         peers = {"peer": liblinear("-s 6 -B 1 -R -e 0.03")}
         yield from sides(f"sparsity/l1/{workload}/ovr", workload, peers, loss="logistic", l1_ratio=1.0)
         peers = {"peer": scikit_learn("saga", max_iter=1000)}
-        yield from sides(f"sparsity/l1/{workload}/softmax", workload, peers, cap=45, l1_ratio=1.0)
+        yield from sides(f"sparsity/l1/{workload}/softmax", workload, peers, cap=75, l1_ratio=1.0)
     grid = {"Cs": [0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000]}
     yield Run("sparsity/path", "ours", "clinc150-tfidf", "ours.path", grid)
-    yield Run("sparsity/path", "peer", "clinc150-tfidf", "peers.scikit_learn_path", grid | {"max_iter": 1000}, 100)
+    yield Run(
+        "sparsity/path",
+        "peer",
+        "clinc150-tfidf",
+        "peers.scikit_learn_path",
+        grid | {"max_iter": 5000, "tol": 1e-7},
+        200,
+    )
+    yield Run("sparsity/path", "default", "clinc150-tfidf", "peers.scikit_learn_path", grid | {"max_iter": 1000}, 100)
     for threshold in [0.03, 0.1, 0.3]:
         yield from sides(f"sparsity/prune/{threshold}", "wordnet-tfidf", loss="logistic", prune=threshold)
     options = {"loss": "logistic", "prune": 0.1}
@@ -118,6 +121,7 @@ UNTUNED = [  # what is new about it, workload, strategy, C
     ("sentence embeddings", "onet-minilm", "softmax", 1.0),
     ("multi-label", "goemotions-tfidf", "ovr", 1.0),
 ]
+TIGHTER = {("p = 2048", "softmax"): 1e-5}  # where the usual tolerance ends far from the minimum
 FEW_CLASSES = [
     "iris",
     "generated-10000x20x2",
@@ -126,15 +130,7 @@ FEW_CLASSES = [
     "generated-5000000x20x2",
 ]
 MILLION = "generated-1000000x100x1000"
-OPERATIONS = {
-    "predict": MILLION,
-    "predict_top_k": MILLION,
-    "one row": "generated",
-    "evaluate": "generated",
-    "calibrate": "generated",
-    "save and load": "onet-tfidf",
-    "summary": "generated-100000x20x10",
-}
+OPERATIONS = {"predict": MILLION, "predict_top_k": MILLION, "one row": "generated"}
 
 
 def everything():
@@ -142,25 +138,17 @@ def everything():
         if strategy == "ovr" and workload.endswith(("tfidf", "characters")):
             peer = liblinear("-s 0 -B 1 -R" + (" -e 0.1" if C == 1 else " -e 0.001"))
         else:
-            peer = scikit_learn(tol=1e-4 if strategy == "softmax" else 1e-5, max_iter=1000)
+            tol = 1e-4 if strategy == "softmax" else 1e-5
+            peer = scikit_learn(tol=TIGHTER.get((name, strategy), tol), max_iter=1000)
         case = f"everything/untuned/{name}/{strategy}"
-        yield from sides(case, workload, {"peer": peer}, cap=15, loss=LOSSES[strategy], C=C)
+        yield from sides(case, workload, {"peer": peer}, cap=40, loss=LOSSES[strategy], C=C)
     for workload in FEW_CLASSES:
         peers = {f"peer {solver}": scikit_learn(solver, max_iter=1000) for solver in ["lbfgs", "newton-cholesky"]}
         yield from sides(f"everything/few-classes/{workload}", workload, peers, cap=10)
-    dense = "generated-30000x64x500"
-    for workload, interfaces in [
-        (dense, ["memory", "pandas", "arrow", "dask array", "dask frame"]),
-        ("clinc150-tfidf", ["memory", "dask array"]),
-    ]:
-        for interface in interfaces:
-            yield from sides(f"everything/interface/{workload}/{interface}", workload, interface=interface)
-    yield Run(f"everything/interface/{dense}/command", "ours", dense, "ours.command")
     for side, baseline in [("ours", False), ("peer", True)]:
         for name, workload in OPERATIONS.items():
             options = {"name": name, "baseline": baseline}
             yield Run(f"everything/operation/{name}", side, workload, "operations.operate", options)
-        yield Run("everything/operation/encode", side, "wordnet-tfidf", "operations.encode", {"baseline": baseline})
     for name, compiled in [("first", False), ("later", True)]:
         yield Run(f"everything/start-up/{name}", "ours", "iris", "ours.new_process", {"compiled": compiled})
 
@@ -183,5 +171,5 @@ def minima(runs):
 
 
 def beside_peers():
-    runs = [*main(), *parallel(), *strategies(), *sparsity(), *everything()]
+    runs = [*main(), *parallel(), *strategies(), *sparsity(), *everything(), *features.runs()]
     return [*runs, *minima(runs)]

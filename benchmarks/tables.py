@@ -44,11 +44,7 @@ def main(results):
     if all(race.speedup for race in races.values()):
         mean = geometric_mean(race.speedup for race in races.values())
         counted = mean if all(accurate(results, race.ours) for race in races.values()) else 0
-        yield {
-            "fit": "**geometric mean**",
-            "speed-up": f"**{mean:.1f}x**",
-            "target": f"20x: {verdict(counted, 20)}",
-        }
+        yield {"fit": "**geometric mean**", "speed-up": f"**{mean:.1f}x**", "target": f"20x: {verdict(counted, 20)}"}
 
 
 def details(results):
@@ -80,7 +76,7 @@ def parallel(results):
     yield row(what, record, rates[0] / rates[1] if rates[1] else None, "{:.0%}", least=0.75)
     for name, case in cases("parallel/one-core"):
         record = results.get(case)
-        speedup = ratio(record, results.get(f"main/{name}"))
+        speedup = ratio(record, results.get(f"parallel/two-cores/{name}"))
         yield row(f"one core's time against two's: {label(name)}", record, speedup, "{:.2f}x", least=1.8)
     for name, case in cases("parallel/workers"):
         record = results.get(case)
@@ -88,7 +84,7 @@ def parallel(results):
             speedup = Race.of(results, case, f"main/{name}").speedup
             yield row(f"peer's time against two processes': {label(name)}", record, speedup, "{:.1f}x", least=5)
         else:
-            cost, most = ratio(record, results.get(f"main/{name}")), 1.5 if name.endswith("ovr") else 2
+            cost, most = ratio(record, results.get(f"parallel/two-cores/{name}")), 1.5 if name.endswith("ovr") else 2
             yield row(f"two processes' time against two threads': {label(name)}", record, cost, "{:.2f}x", most=most)
 
 
@@ -102,21 +98,11 @@ def distributed_peers(results):
 def hierarchy(results):
     for name, case in cases("strategies/hierarchy"):
         race, flat = Race.of(results, case), results.get(f"main/{name}/softmax")
-        yield {
-            "workload": name,
-            "model": "hierarchy",
-            "time": time(race.ours),
-            "accuracy": accuracy(race.ours),
-        }
+        yield {"workload": name, "model": "hierarchy", "time": time(race.ours), "accuracy": accuracy(race.ours)}
         for model, record, target in [("flat softmax", flat, 2), ("HiClass", race.peer, 10)]:
             other = Race(results, race.ours, record if "seconds" in record else {}).columns(target)
             figures = {"time": time(record), "accuracy": accuracy(record)}
-            yield {
-                "model": model,
-                **figures,
-                "hierarchy's speed-up": other["speed-up"],
-                "target": other["target"],
-            }
+            yield {"model": model, **figures, "hierarchy's speed-up": other["speed-up"], "target": other["target"]}
 
 
 def abstention(results):
@@ -154,38 +140,31 @@ def l1(results):
     for name, case in cases("sparsity/l1"):
         race = Race.of(results, case)
         weights = number(race.ours.get("nonzeros"))
-        yield {
-            "fit": label(name),
-            "non-zero weights": weights,
-            **race.columns(5 if name.endswith("ovr") else 20),
-        }
+        yield {"fit": label(name), "non-zero weights": weights, **race.columns(5 if name.endswith("ovr") else 20)}
 
 
 def path(results):
-    race = Race.of(results, "sparsity/path")
-    cold_fits = race.ours["seconds"] / race.ours["cold_seconds"] if finished(race.ours) else None
-    columns = race.columns(15)
-    yield {
-        "ours": columns["ours"],
-        "chosen C": number(race.ours.get("C"), "{:g}"),
-        "objective": number(race.ours.get("objective"), "{:,.1f}"),
-        "accuracy": accuracy(race.ours),
-        "in cold fits": f"{number(cold_fits, '{:.1f}')} (at most 12: {verdict(cold_fits, most=12)})",
-        "`LogisticRegressionCV`": columns["its time"],
-        "its C": number(race.peer.get("C"), "{:g}"),
-        "its objective": number(race.peer.get("objective"), "{:,.1f}"),
-        "its accuracy": accuracy(race.peer),
-        "speed-up": columns["speed-up"],
-        "target": columns["target"],
-    }
+    ours = results.get("sparsity/path")
+    fits = [("`RegularizationPathCV`", ours, None)]
+    fits += [
+        (f"`LogisticRegressionCV`, {words}", results.get("sparsity/path", side), target)
+        for words, side, target in [("`tol=1e-7`", "peer", 15), ("default `tol`", "default", 15)]
+    ]
+    for name, record, target in fits:
+        row = {"search": name, "time": time(record), "chosen C": number(record.get("C"), "{:g}")}
+        row |= {"objective": number(record.get("objective"), "{:,.2f}"), "accuracy": accuracy(record)}
+        if target:
+            columns = Race(results, ours, record).columns(target)
+            yield row | {"our speed-up": columns["speed-up"], "target": columns["target"]}
+        else:
+            cold_fits = ours["seconds"] / ours["cold_seconds"] if finished(ours) else None
+            words = f"{number(cold_fits, '{:.1f}')} cold fits, at most 12: {verdict(cold_fits, most=12)}"
+            yield row | {"our speed-up": "", "target": words}
 
 
 def prune(results):
     def row(workload, threshold, record):
-        sizes = {
-            "weights kept": number(record.get("nonzeros")),
-            "size": megabytes(record.get("weight_bytes")),
-        }
+        sizes = {"weights kept": number(record.get("nonzeros")), "size": megabytes(record.get("weight_bytes"))}
         costs = {"time": time(record), "peak memory": megabytes(record.get("peak_bytes"))}
         return {"workload": workload, "`prune`": threshold, **sizes, "accuracy": accuracy(record), **costs}
 
@@ -206,21 +185,6 @@ def untuned(results):
 def few_classes(results):
     for name, case in cases("everything/few-classes"):
         yield {"workload": name, **Race.of(results, case).columns(1)}
-
-
-def interfaces(results):
-    for name, case in cases("everything/interface"):
-        workload, interface = name.split("/")
-        record = results.get(case)
-        cost = ratio(record, results.get(f"everything/interface/{workload}/memory"))
-        yield {
-            "workload": workload,
-            "input": interface,
-            "time": time(record),
-            "gap": gap_text(results, record),
-            "against memory": number(cost, "{:.2f}x"),
-            "target": MISSING if interface in ("memory", "command") else f"1.3x: {verdict(cost, most=1.3)}",
-        }
 
 
 def operations(results):

@@ -45,4 +45,5 @@ def progress(record):
         notes.append(f"objective {record['objective']:,.2f}")
     if "passes" in record:
         notes.append(f"{record['passes']:,} passes" + ("" if record["converged"] else ", not converged"))
+    notes += [f"{name} {time(own)}" for name, own in list(record.get("interfaces", {}).items())[1:]]
     return ", ".join(notes)

@@ -133,6 +133,14 @@ def words(n, p, k):
     return X[:n], y[:n], X[n:], y[n:]
 
 
+def tagged(make, n, p, k):
+    """Each row has its class as one label, and a second one that it shares with two other classes."""
+    X, y, X_test, y_test = make(n, p, k)
+    labels = np.eye(k, dtype=np.int8)
+    labels |= labels[np.arange(k) // 3 * 3]
+    return X, labels[y], X_test, labels[y_test]
+
+
 SYNTHETIC = {
     "generated": generated,
     "float64": float64,
@@ -140,6 +148,8 @@ SYNTHETIC = {
     "imbalanced": imbalanced,
     "onehot": one_hot,
     "words": words,
+    "tagged": partial(tagged, generated),
+    "tagged_onehot": partial(tagged, one_hot),
 }
 FIXED = {"generated": partial(generated, 50_000, 128, 1000), "iris": lambda: load_iris(return_X_y=True) * 2}
 

@@ -91,11 +91,7 @@ def clusters(_):
     cluster = random.integers(5, size=3000)
     X = centres[cluster] + random.normal(size=(3000, 2))
     train, test = equal_parts(X, np.array(["split", "split", "middle", "top", "bottom"])[cluster], 2)
-    models = {
-        "softmax": SoftmaxClassifier(),
-        "OvR": OvRClassifier(),
-        "softmax, a label per cluster": Merged(),
-    }
+    models = {"softmax": SoftmaxClassifier(), "OvR": OvRClassifier(), "softmax, a label per cluster": Merged()}
     rows = {}
     for (name, model), ax in zip(models.items(), panels(3), strict=True):
         plots.decision_regions(model.fit(*train), *test, ax).set_title(name)

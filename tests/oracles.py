@@ -40,9 +40,7 @@ def documents(n_rows, n_features, n_classes, seed=0, words=8):
     topics = random.integers(n_features, size=(n_classes, 12))
     common = (n_features * random.random((n_rows, words)) ** 3).astype(int)
     columns = np.where(
-        random.random((n_rows, words)) < 0.3,
-        topics[y[:, None], random.integers(12, size=(n_rows, words))],
-        common,
+        random.random((n_rows, words)) < 0.3, topics[y[:, None], random.integers(12, size=(n_rows, words))], common
     )
     X = sp.coo_array(
         (np.ones(columns.size), (np.arange(n_rows).repeat(words), columns.ravel())), (n_rows, n_features)

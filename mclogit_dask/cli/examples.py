@@ -72,11 +72,7 @@ def read_examples(options: SimpleNamespace, cleanup: ExitStack) -> Examples:
 
 
 def read_test(
-    model: Model,
-    table: Table,
-    features: Columns | Pairs,
-    labels: OneLabel | ManyLabels,
-    options: SimpleNamespace,
+    model: Model, table: Table, features: Columns | Pairs, labels: OneLabel | ManyLabels, options: SimpleNamespace
 ) -> tuple[Any, Any]:
     rows = store(table, options)
     if isinstance(labels, ManyLabels):

@@ -13,21 +13,8 @@ from mclogit_dask.cli.examples import Examples
 from mclogit_dask.cli.labels import OneLabel
 from mclogit_dask.cli.options import given
 
-STRATEGIES = {
-    "softmax": "SoftmaxClassifier",
-    "ovr": "OvRClassifier",
-    "hierarchical": "HierarchicalClassifier",
-}
-SHARED = (
-    "l1_ratio",
-    "class_weight",
-    "fit_intercept",
-    "tol",
-    "max_iter",
-    "random_state",
-    "n_jobs",
-    "checkpoint",
-)
+STRATEGIES = {"softmax": "SoftmaxClassifier", "ovr": "OvRClassifier", "hierarchical": "HierarchicalClassifier"}
+SHARED = ("l1_ratio", "class_weight", "fit_intercept", "tol", "max_iter", "random_state", "n_jobs", "checkpoint")
 OWN = {
     "softmax": ("solver", "reference_class"),
     "ovr": ("loss", "prune", "negative_ratio", "tie_break", "classes_per_task", "multi_label"),

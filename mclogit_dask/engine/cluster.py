@@ -56,12 +56,7 @@ class ClusterExecutor:
         return self._shards(futures, movable=False)
 
     def run(
-        self,
-        function: Maker,
-        shards: Shards,
-        shared: Any,
-        jobs: Sequence[Any],
-        deliver: Callable[[Any], None],
+        self, function: Maker, shards: Shards, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
     ) -> None:
         """All jobs are queued at once: while any waits, Dask keeps each worker's copy of the inputs."""
         assert isinstance(shards, ClusterShards)

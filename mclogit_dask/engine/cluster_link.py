@@ -189,12 +189,7 @@ class Link:
             )
         try:
             yield
-        except (
-            OSError,
-            KeyError,
-            CancelledError,
-            KilledWorker,
-        ) as error:  # KeyError: a key or worker is gone
+        except (OSError, KeyError, CancelledError, KilledWorker) as error:  # KeyError: a key or worker is gone
             raise Lost(f"Part of the cluster did not answer: {error!r}") from error
 
 

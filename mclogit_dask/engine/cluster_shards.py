@@ -31,13 +31,7 @@ class ClusterShards:
         remake: Callable[[int], Future] | None = None,
         movable: bool = True,
     ) -> None:
-        self.link, self.futures, self._bite, self._remake, self._movable = (
-            link,
-            futures,
-            bite,
-            remake,
-            movable,
-        )
+        self.link, self.futures, self._bite, self._remake, self._movable = (link, futures, bite, remake, movable)
         self._placed_for: dict[str, int] = {}
         self._homes: dict[str, list[int]] = {}
         self._sizes: list[int] = []

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.rows import SparseRows
 from ..kernels.threads import Threads
 from .basis import Basis
 from .block import Block, join_blocks
@@ -57,9 +58,13 @@ class Source:
     def held(blocks: list[Block], threads: Threads, width: int = 1) -> "Source":
         whole = blocks[0] if len(blocks) == 1 and blocks[0].first_row == 0 else None
         n_rows, stored = sum(map(len, blocks)), sum(block.X.stored for block in blocks)
-        count = threads.worth(stored * max(width, 4) / 4)
-        shards = HeldShards(whole.split(count) if whole and count > 1 else blocks, threads)
-        return Source(shards, threads, n_rows, stored, not hasattr(blocks[0].X, "values"), whole)
+        shards = HeldShards(_for_threads(whole, threads, width) if whole else blocks, threads)
+        return Source(shards, threads, n_rows, stored, isinstance(blocks[0].X, SparseRows), whole)
+
+
+def _for_threads(whole: Block, threads: Threads, width: int) -> list[Block]:
+    """A block for each thread that a pass with this many columns of weights repays."""
+    return whole.split(threads.worth(whole.X.stored * max(width, 2) / 4))
 
 
 @dataclass
@@ -114,10 +119,11 @@ class Dataset:
         """The blocks spread over all threads or workers, for an objective that samples this share of rows."""
         executor, blocks, whole = self.executor, self.blocks, None
         if isinstance(blocks, HeldShards):
-            whole = blocks.items[0] if len(blocks) == 1 else None
-            work = self.stored * len(self.totals.class_counts) / 4
-            count = BLOCKS_PER_SLOT * executor.slots if executor.remote else executor.threads.worth(work)
-            items = whole.split(count) if whole else blocks.items
+            whole, items = blocks.items[0] if len(blocks) == 1 else None, blocks.items
+            if whole and executor.remote:
+                items = whole.split(BLOCKS_PER_SLOT * executor.slots)
+            elif whole:
+                items = _for_threads(whole, executor.threads, len(self.totals.class_counts))
             blocks = self.once("spread", lambda: executor.hold(items))
         elif self.nbytes <= WHOLE_BYTES and sampled_share > 0.2 and self.in_row_order and not blocks.streamed:
             # Fetching small data once moves less than its samples would over the rounds.

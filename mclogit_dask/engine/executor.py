@@ -81,11 +81,6 @@ class Executor(Protocol):
     def read(self, graph: Graph, keep: bool) -> Shards: ...
 
     def run(
-        self,
-        function: Maker,
-        shards: Shards,
-        shared: Any,
-        jobs: Sequence[Any],
-        deliver: Callable[[Any], None],
+        self, function: Maker, shards: Shards, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
     ) -> None:
         """One independent task `function(all items, shared, job)` per job. Results are delivered one at a time."""

@@ -49,8 +49,8 @@ def part_graphs(X: Any, y: Any, sample_weight: Any) -> Iterator[Graph]:
         lengths = _merged(lengths, min(rows, len(X) / FEWEST_PARTS))
         X = _rechunked(X, lengths)
     if not (lengths and all(map(_has_length, columns))):
-        if all(_is_constant(c) or (is_lazy(c) and _count(in_row_chunks(c)) == _count(X)) for c in columns):
-            yield _graph(X, [c if _is_constant(c) else in_row_chunks(c) for c in columns], None)
+        if all(_is_constant(c) or is_lazy(c) for c in columns):
+            yield from _graphs(X, [c if _is_constant(c) else in_row_chunks(c) for c in columns], None)
         columns = list(dask.compute(*columns, traverse=False))
         lengths = lengths or dask.compute(*(dask.delayed(_length)(chunk) for chunk in _delayed(X)))
     for name, column in zip(("y", "sample_weight"), columns, strict=True):
@@ -59,15 +59,14 @@ def part_graphs(X: Any, y: Any, sample_weight: Any) -> Iterator[Graph]:
                 f"Found inconsistent numbers of samples: X has {sum(lengths)} rows "
                 f"but {name} has {_length(column)}. Pass one value per row."
             )
-    yield _graph(X, [_rechunked(c, lengths) if is_lazy(c) else c for c in columns], lengths)
+    yield from _graphs(X, [_rechunked(c, lengths) if is_lazy(c) else c for c in columns], lengths)
 
 
-def _graph(X: Any, columns: list[Any], lengths: Any) -> Graph:
+def _graphs(X: Any, columns: list[Any], lengths: Any) -> Iterator[Graph]:
+    """One graph, or none if the columns come in other numbers of chunks than X."""
     tasks: dict[Any, Any] = {}
 
     def chunks(data: Any) -> list[Any]:
-        if _is_constant(data):
-            return [data] * _count(X)
         if not is_lazy(data):
             rows = data.tocsr() if sp.issparse(data) else getattr(data, "iloc", data)
             return [DataNode(None, rows[start:stop]) for start, stop in pairwise(np.cumsum([0, *lengths]))]
@@ -78,12 +77,12 @@ def _graph(X: Any, columns: list[Any], lengths: Any) -> Graph:
         tasks.update(data.__dask_graph__())
         return [TaskRef(key) for key in flatten(data.__dask_keys__())]
 
-    name = f"mclogit-read-{uuid4().hex}"
-    parts = {
-        (name, i): Task((name, i), read_part, i, *pieces)
-        for i, pieces in enumerate(zip(*map(chunks, [X, *columns]), strict=True))
-    }
-    return Graph(_streamlined(tasks | parts, list(parts)), list(parts))
+    name, rows = f"mclogit-read-{uuid4().hex}", chunks(X)
+    others = [[column] * len(rows) if _is_constant(column) else chunks(column) for column in columns]
+    if all(len(other) == len(rows) for other in others):
+        inputs = enumerate(zip(rows, *others, strict=True))
+        parts = {(name, i): Task((name, i), read_part, i, *pieces) for i, pieces in inputs}
+        yield Graph(_streamlined(tasks | parts, list(parts)), list(parts))
 
 
 def _streamlined(tasks: dict[Any, Any], outputs: list[Any]) -> dict[Any, Any]:
@@ -118,10 +117,6 @@ def _delayed(data: Any) -> list[Any]:
 
 def _is_constant(data: Any) -> bool:
     return data is None or np.isscalar(data)
-
-
-def _count(data: Any) -> int:
-    return len(_delayed(data)) if is_frame(data) else data.numblocks[0]
 
 
 def _length(data: Any) -> int:

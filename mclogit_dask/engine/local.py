@@ -45,12 +45,7 @@ class LocalExecutor:
         return StreamedShards(graph, self, keep)
 
     def run(
-        self,
-        function: Maker,
-        shards: Shards,
-        shared: Any,
-        jobs: Sequence[Any],
-        deliver: Callable[[Any], None],
+        self, function: Maker, shards: Shards, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
     ) -> None:
         items, lock, waiting = shards.gather(), threading.Lock(), iter(jobs)
         self.ledger.tasks += len(jobs)
@@ -152,11 +147,7 @@ class StreamedShards:
         if self.held:
             return self.held.derive(function, shared, recipes)
         calls = [
-            (
-                function,
-                List(*(TaskRef(self.graph.keys[i]) for i in recipe.inputs)),
-                *_literals(shared, recipe.own),
-            )
+            (function, List(*(TaskRef(self.graph.keys[i]) for i in recipe.inputs)), *_literals(shared, recipe.own))
             for recipe in recipes
         ]
         return StreamedShards(self._extend(calls), self.executor)

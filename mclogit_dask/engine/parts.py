@@ -13,6 +13,8 @@ from sklearn.utils import check_array
 from .block import slice_labels
 from .memory import Measured
 
+FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
+
 
 class LengthError(ValueError):
     """X, y and the weights differ in length."""
@@ -77,10 +79,12 @@ def read_part(number: int, X: Any, y: Any, sample_weight: Any, allow_empty: bool
 
 def as_matrix(X: Any, allow_empty: bool = True) -> Any:
     """Any table in memory as a float32 or float64 array, or as CSR. NaN is found later, where it is cheap."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in (np.float32, np.float64):
-        return X
     if hasattr(X, "column_names"):  # an Arrow table
         X = X.to_pandas()
+    if isinstance(X, pd.DataFrame) and set(X.dtypes.to_numpy()) <= FLOATS:
+        X = X.to_numpy()
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype in FLOATS:
+        return X  # `check_array` takes longer than a small prediction
     if isinstance(X, pd.DataFrame):
         for column, dtype in X.dtypes.items():
             if (

@@ -1,4 +1,4 @@
-"""What the three classifiers share: the course of a fit, and linear scores."""
+"""What the three classifiers share: the course of a fit."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.utils import Tags, check_random_state
 
 from ..engine.checkpoints import Checkpoint
@@ -18,27 +17,17 @@ from ..engine.lazy import is_lazy
 from ..engine.progress import Show, progress_bar
 from ..engine.summary import Summary
 from ..engine.survey import Survey
-from ..kernels.arrays import plain
-from ..kernels.rows import DenseRows, Rows
 from ..strategies.job import Job, Previous, starting_from
 from ..strategies.outcome import Monitor, Outcome
 from ..strategies.settings import SMALL_FLOPS, Settings
+from .linear import LinearPredictor
 from .options import SHARED_RULES, Rule, check_options, class_factors, is_whole, require_two_classes
-from .prediction import Predictor, Scorer
 from .report import make_report, warn_unconverged
 
-_NOT_THE_MODEL = {
-    "n_jobs",
-    "verbose",
-    "checkpoint",
-    "warm_start",
-    "classes_per_task",
-    "tie_break",
-    "reference_class",
-}
+_NOT_THE_MODEL = {"n_jobs", "verbose", "checkpoint", "warm_start", "classes_per_task", "tie_break", "reference_class"}
 
 
-class LinearClassifier(Predictor):
+class LinearClassifier(LinearPredictor):
     """Subclasses define `_check_size`, `_newton_flops` and `_solve`, and add to `_rules`."""
 
     C: float
@@ -51,8 +40,6 @@ class LinearClassifier(Predictor):
     max_iter: int
     verbose: bool
     checkpoint: Any
-    coef_: Any
-    intercept_: np.ndarray
 
     _rules: ClassVar[Mapping[str, Rule]] = SHARED_RULES
 
@@ -71,10 +58,7 @@ class LinearClassifier(Predictor):
         """
         began = time.perf_counter()
         self._check_options()
-        with (
-            progress_bar(type(self).__name__, self.verbose) as show,
-            execution(self.n_jobs, is_lazy(X)) as executor,
-        ):
+        with progress_bar(type(self).__name__, self.verbose) as show, execution(self.n_jobs, is_lazy(X)) as executor:
             return self._fit_survey(Survey(executor, X, y, sample_weight), show, began, last_use=True)
 
     def save(self, path: Any) -> None:
@@ -164,13 +148,7 @@ class LinearClassifier(Predictor):
         )
         precise = self._newton_flops(summary) < SMALL_FLOPS
         return Settings(
-            float(self.C),
-            float(self.l1_ratio),
-            bool(self.fit_intercept),
-            self.tol,
-            self.max_iter,
-            int(seed),
-            precise,
+            float(self.C), float(self.l1_ratio), bool(self.fit_intercept), self.tol, self.max_iter, int(seed), precise
         )
 
     def _previous(self, summary: Summary) -> Previous:
@@ -190,29 +168,3 @@ class LinearClassifier(Predictor):
         if not is_whole(self.random_state):  # each run draws its own seed, so none could resume another
             options["random_state"] = np.random.SeedSequence().entropy
         return f"{type(self).__name__}-{digest(survey.fingerprint, survey.summary.dtype, sorted(options.items()))}"
-
-    def _dtype(self, X: Any) -> np.dtype:
-        # Widening a sparse model's weights on every call would cost more than the prediction.
-        if self.coef_.dtype == np.float64 or sp.issparse(getattr(X, "_meta", X)):
-            return self.coef_.dtype
-        dtypes = getattr(X, "dtypes", None)
-        single = getattr(X, "dtype", None) == np.float32 if dtypes is None else (dtypes == np.float32).all()
-        return np.dtype(np.float32 if single else np.float64)
-
-    def _linear_scorer(self, dtype: np.dtype) -> Scorer:
-        """X @ coef_.T + intercept_"""
-        W = self.coef_.T.tocsr() if sp.issparse(self.coef_) else plain(self.coef_.T, dtype, writable=False)
-        intercept = self.intercept_.astype(dtype, copy=False)
-
-        def score(tile: Rows) -> np.ndarray:
-            if not sp.issparse(W):
-                scores = np.empty((tile.shape[0], W.shape[1]), dtype)
-                tile.multiply(slice(0, len(scores)), W, scores)
-            elif isinstance(tile, DenseRows):
-                scores = np.ascontiguousarray(tile.values @ W, dtype)
-            else:
-                scores = (tile.to_scipy() @ W).toarray()
-            scores += intercept
-            return scores
-
-        return score

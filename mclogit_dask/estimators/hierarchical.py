@@ -44,14 +44,8 @@ class HierarchicalClassifier(LinearClassifier):
 
     _rules: ClassVar[Mapping[str, Rule]] = {
         **SHARED_RULES,
-        "hierarchy": (
-            lambda value: value is None or isinstance(value, Mapping),
-            "None or a {child: parent} dict",
-        ),
-        "separator": (
-            lambda value: value is None or (isinstance(value, str) and value != ""),
-            "None or some text",
-        ),
+        "hierarchy": (lambda value: value is None or isinstance(value, Mapping), "None or a {child: parent} dict"),
+        "separator": (lambda value: value is None or (isinstance(value, str) and value != ""), "None or some text"),
         "branching": (lambda value: is_whole(value) and value >= 2, "a whole number of at least 2"),
     }
     hierarchy: Mapping[Any, Any] | None

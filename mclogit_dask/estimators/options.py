@@ -43,15 +43,9 @@ SHARED_RULES: Mapping[str, Rule] = {
     ),
     "tol": (lambda value: is_number(value) and 0 <= value < np.inf, "a number of at least 0"),
     "max_iter": (lambda value: is_whole(value) and value >= 0, "a whole number of at least 0"),
-    "n_jobs": (
-        lambda value: value is None or (is_whole(value) and value != 0),
-        "a number of threads, or -1 for all",
-    ),
+    "n_jobs": (lambda value: value is None or (is_whole(value) and value != 0), "a number of threads, or -1 for all"),
     "verbose": (lambda value: isinstance(value, Integral | np.bool_), "True or False"),
-    "checkpoint": (
-        lambda value: value is None or isinstance(value, str | PathLike),
-        "a folder's path or URL",
-    ),
+    "checkpoint": (lambda value: value is None or isinstance(value, str | PathLike), "a folder's path or URL"),
 }
 
 

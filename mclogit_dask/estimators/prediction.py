@@ -149,10 +149,7 @@ class Predictor(ClassifierMixin, BaseEstimator):
         dtype = self._dtype(X)
         function = partial(model._map_matrix, method, arguments, dtype=dtype)
         return map_rows(
-            function,
-            X,
-            function(np.empty((0, self.n_features_in_), dtype)),
-            self.classes_ if per_class else columns,
+            function, X, function(np.empty((0, self.n_features_in_), dtype)), self.classes_ if per_class else columns
         )
 
     def _tiling(self, X: Any, dtype: np.dtype) -> tuple[list[slice], Callable[[slice], Rows]]:

@@ -83,13 +83,7 @@ def accuracy_coverage(model: Any, X: Any, y: Any, ax: Axes | None = None, *, lab
     weight, _, right = _occupied(_confidences(model, X, y).by_confidence)[:, ::-1].cumsum(axis=1)
     steady = weight >= 0.01 * weight[-1]  # a handful of rows would only draw noise
     ax = _axes(ax)
-    ax.plot(
-        (weight / weight[-1])[steady],
-        (right / weight)[steady],
-        marker="o",
-        markevery=[-1],
-        label=_plain(label),
-    )
+    ax.plot((weight / weight[-1])[steady], (right / weight)[steady], marker="o", markevery=[-1], label=_plain(label))
     ax.set(xlabel="share of rows answered", ylabel="accuracy on those rows", xlim=(0, 1.02))
     return _with_legend(ax)
 

@@ -35,24 +35,14 @@ def _factorise(H: np.ndarray, U: np.ndarray, numbers: np.ndarray, scaled: np.nda
         H[i, i] = U[i, i] if U[i, i] > least * H[i, i] else 100 * least * H[i, i]
         U[d, i] = inverse = 1 / H[i, i]
         for j in range(first, stride, n):
-            store(
-                U,
-                base + j,
-                n,
-                where(load(numbers, j, n, zero) > i, load(U, base + j, n, zero) * inverse, zero),
-            )
+            store(U, base + j, n, where(load(numbers, j, n, zero) > i, load(U, base + j, n, zero) * inverse, zero))
     for j in range(d, stride):
         U[d, j] = 0
 
 
 @kernel
 def factorise_blocks(
-    X: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray,
-    starts: np.ndarray,
-    shifts: np.ndarray,
-    factors: np.ndarray,
+    X: np.ndarray, rows: np.ndarray, values: np.ndarray, starts: np.ndarray, shifts: np.ndarray, factors: np.ndarray
 ) -> None:
     """Factorise sum(value * x x') + diag(shifts[c]) over `starts[c]:starts[c + 1]`."""
     d, zero = X.shape[1], zeros(X, 1)
@@ -86,12 +76,7 @@ def solve_blocks(factors: np.ndarray, V: np.ndarray) -> None:
         for i in range(d):
             value = V[column, i]
             for j in range(i // n * n, stride, n):
-                store(
-                    V,
-                    base + j,
-                    n,
-                    load(V, base + j, n, zero) - load(factors, U + i * stride + j, n, zero) * value,
-                )
+                store(V, base + j, n, load(V, base + j, n, zero) - load(factors, U + i * stride + j, n, zero) * value)
         for j in range(0, stride, n):
             store(V, base + j, n, load(V, base + j, n, zero) * load(factors, U + d * stride + j, n, zero))
         for i in range(d - 1, -1, -1):

@@ -193,11 +193,7 @@ def sweep_columns(
     places = np.zeros(n_features, np.int32)
     for column in range(len(gains)):
         first, n = starts[column], starts[column + 1] - starts[column]
-        scales, errors, before = (
-            np.empty(n, values.dtype),
-            np.empty(n, values.dtype),
-            np.empty(n, values.dtype),
-        )
+        scales, errors, before = (np.empty(n, values.dtype), np.empty(n, values.dtype), np.empty(n, values.dtype))
         for i in range(n):
             pair, row = first + i, rows[first + i]
             scales[i] = math.sqrt(own[pair] + 1e-7 * values[pair] + 1e-30)

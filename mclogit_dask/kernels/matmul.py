@@ -106,9 +106,4 @@ def add_scaled(a: np.ndarray, a_start: int, scale: float, b: np.ndarray, b_start
     zero = zeros(a, 1)
     for j in range(0, length, lanes(zero)):
         count = length - j
-        store(
-            a,
-            a_start + j,
-            count,
-            load(a, a_start + j, count, zero) + load(b, b_start + j, count, zero) * scale,
-        )
+        store(a, a_start + j, count, load(a, a_start + j, count, zero) + load(b, b_start + j, count, zero) * scale)

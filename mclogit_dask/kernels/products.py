@@ -90,12 +90,7 @@ def csr_own_scores(
 
 @kernel
 def add_csr_own(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    residuals: np.ndarray,
-    columns: np.ndarray,
-    G: np.ndarray,
+    indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, residuals: np.ndarray, columns: np.ndarray, G: np.ndarray
 ) -> None:
     for row, column in enumerate(columns):
         for at in range(np.uintp(indptr[row]), np.uintp(indptr[row + (column >= 0)])):

@@ -41,13 +41,7 @@ def log_sigmoid(scores: np.ndarray) -> None:
 
 @step
 def insert_ranked(
-    best: np.ndarray,
-    values: np.ndarray,
-    row: int,
-    candidate: int,
-    value: float,
-    priority: np.ndarray,
-    salt: np.uint64,
+    best: np.ndarray, values: np.ndarray, row: int, candidate: int, value: float, priority: np.ndarray, salt: np.uint64
 ) -> None:
     """Put a class into a row's ranking if it belongs there; empty places hold the class -1.
 

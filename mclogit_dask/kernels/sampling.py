@@ -26,14 +26,7 @@ def _stride(draw: Any) -> Any:
 
 @step
 def _draw_row(
-    tile: np.ndarray,
-    row: int,
-    thresholds: np.ndarray,
-    scale: float,
-    phases: np.ndarray,
-    draw: float,
-    out: Out,
-    n: int,
+    tile: np.ndarray, row: int, thresholds: np.ndarray, scale: float, phases: np.ndarray, draw: float, out: Out, n: int
 ) -> int:
     rows, columns, values = out
     width, zero = tile.shape[1], zeros(tile, 1)
@@ -47,11 +40,7 @@ def _draw_row(
         while kept:
             column, pair = np.uintp(first + lowest_bit(kept)), np.uintp(n)
             kept &= kept - 1
-            rows[pair], columns[pair], values[pair] = (
-                row,
-                column,
-                max(tile[row, column], thresholds[column] * scale),
-            )
+            rows[pair], columns[pair], values[pair] = (row, column, max(tile[row, column], thresholds[column] * scale))
             n += 1
     return n
 

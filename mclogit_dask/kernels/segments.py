@@ -53,12 +53,7 @@ def eliminate_pivots(offsets: np.ndarray, pivot: int, diagonal: np.ndarray, cros
 
 @kernel
 def solve_with_pivots(
-    offsets: np.ndarray,
-    pivot: int,
-    inverses: np.ndarray,
-    means: np.ndarray,
-    vector: np.ndarray,
-    out: np.ndarray,
+    offsets: np.ndarray, pivot: int, inverses: np.ndarray, means: np.ndarray, vector: np.ndarray, out: np.ndarray
 ) -> None:
     zero = zeros(vector, 1)
     for column in range(len(offsets) - 1):

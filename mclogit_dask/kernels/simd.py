@@ -63,6 +63,10 @@ def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     return builder.icmp_signed("<", numbers, _splat(builder, builder.trunc(count, _I32), lanes))
 
 
+def _whole_or_part(builder: Any, count: Any, vector: Vector) -> Any:
+    return builder.if_else(builder.icmp_signed(">=", count, count.type(vector.lanes)))
+
+
 def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any, vector: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [position]), vector.as_pointer())
@@ -89,16 +93,12 @@ def load(typing: Any, array: Any, position: Any, count: Any, like: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data, start, count, rest = arguments
         address = _address(context, builder, array, data, start, rest.type)
-        with builder.if_else(builder.icmp_signed(">=", count, count.type(like.lanes))) as (whole, part):
+        with _whole_or_part(builder, count, like) as (whole, part):
             with whole:
                 full, full_block = builder.load(address, align=1), builder.block
             with part:
-                mask = _first_lanes(builder, count, like.lanes)
-                name = f"llvm.masked.load.{_suffix(rest.type)}.p0"
-                some, some_block = (
-                    _call(builder, name, rest.type, address, _I32(1), mask, rest),
-                    builder.block,
-                )
+                name, mask = f"llvm.masked.load.{_suffix(rest.type)}.p0", _first_lanes(builder, count, like.lanes)
+                some, some_block = _call(builder, name, rest.type, address, _I32(1), mask, rest), builder.block
         result = builder.phi(rest.type)
         result.add_incoming(full, full_block)
         result.add_incoming(some, some_block)
@@ -114,7 +114,7 @@ def store(typing: Any, array: Any, position: Any, count: Any, vector: Any) -> An
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data, start, count, value = arguments
         address = _address(context, builder, array, data, start, value.type)
-        with builder.if_else(builder.icmp_signed(">=", count, count.type(vector.lanes))) as (whole, part):
+        with _whole_or_part(builder, count, vector) as (whole, part):
             with whole:
                 builder.store(value, address, align=1)
             with part:

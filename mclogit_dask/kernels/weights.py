@@ -48,6 +48,8 @@ def steepest_descent(
                 held = minimum(maximum(pull, -lasso[j]), lasso[j])
                 pull -= where(w > 0, lasso[j], where(w < 0, -lasso[j], held))
             store(out, at, count, pull)
+        for i in range(len(saved) if lasso[j] == 0 else 0):  # or rounding would step along that flat direction
+            _centre(out, j * width + centred[i], j * width + centred[i + 1])
     return saved
 
 
@@ -83,11 +85,7 @@ def take_step(
     single = width == 1
     for j in range(0, len(W), n if single else 1):
         base = j * width
-        l2, l1, squares = (
-            _at(ridge, j, single, zero),
-            _at(lasso, j, single, zero),
-            _at(metric, j, single, zero),
-        )
+        l2, l1, squares = (_at(ridge, j, single, zero), _at(lasso, j, single, zero), _at(metric, j, single, zero))
         for column in range(0, width, n):
             at, count = base + column, len(W) - j if single else width - column
             w = load(W, at, count, zero)

@@ -34,10 +34,7 @@ def calibrate(model: Any, X: Any, y: Any) -> Any:
     if isinstance(model, Pipeline):
         *steps, (name, last) = model.steps
         calibrated = copy.copy(model)
-        calibrated.steps = [
-            *copy.deepcopy(steps),
-            (name, calibrate(last, model[:-1].transform(X) if steps else X, y)),
-        ]
+        calibrated.steps = [*copy.deepcopy(steps), (name, calibrate(last, model[:-1].transform(X) if steps else X, y))]
         return calibrated
     model, X = innermost(model, X)
     return CalibratedClassifier(copy.copy(model.model if isinstance(model, CalibratedClassifier) else model)).fit(X, y)

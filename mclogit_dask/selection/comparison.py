@@ -70,16 +70,9 @@ def compare(
 
 def default_models(multilabel: bool = False, **options: Any) -> dict[str, Any]:
     """The strategies that suit y, with these options in common and each with its own search for C."""
-    models: dict[str, Any] = {
-        "ovr": OvRClassifier(**options),
-        "ovr_hinge": OvRClassifier(loss="hinge", **options),
-    }
+    models: dict[str, Any] = {"ovr": OvRClassifier(**options), "ovr_hinge": OvRClassifier(loss="hinge", **options)}
     if not multilabel:
-        models = {
-            "softmax": SoftmaxClassifier(**options),
-            **models,
-            "hierarchical": HierarchicalClassifier(**options),
-        }
+        models = {"softmax": SoftmaxClassifier(**options), **models, "hierarchical": HierarchicalClassifier(**options)}
     return {name: RegularizationPathCV(model) for name, model in models.items()}
 
 

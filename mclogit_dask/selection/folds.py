@@ -35,10 +35,7 @@ class RowSet(Measured):
 
 class Fold:
     def __init__(self, survey: Survey, training: np.ndarray, held_out: np.ndarray) -> None:
-        self.survey, self.training, self.held_out = (
-            survey,
-            *(RowSet(np.packbits(m)) for m in (training, held_out)),
-        )
+        self.survey, self.training, self.held_out = (survey, *(RowSet(np.packbits(m)) for m in (training, held_out)))
         self._dataset: Dataset | None = None
 
     def fit(self, model: LinearClassifier) -> None:

@@ -23,15 +23,7 @@ from .walk import LOSSES, Walk
 # By whether y is multi-label.
 SCORINGS = {
     False: (*LOSSES, "accuracy", "top5_accuracy", "macro_f1"),
-    True: (
-        "log_loss",
-        "accuracy",
-        "micro_f1",
-        "macro_f1",
-        "precision_at_1",
-        "precision_at_3",
-        "precision_at_5",
-    ),
+    True: ("log_loss", "accuracy", "micro_f1", "macro_f1", "precision_at_1", "precision_at_3", "precision_at_5"),
 }
 
 
@@ -82,10 +74,7 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """Read the data once, walk the path in every fold, and fit the best C on all rows."""
         self._check_options()
         model = self.estimator
-        with (
-            progress_bar("Choosing C", model.verbose) as show,
-            execution(model.n_jobs, is_lazy(X)) as executor,
-        ):
+        with progress_bar("Choosing C", model.verbose) as show, execution(model.n_jobs, is_lazy(X)) as executor:
             return self._fit_survey(Survey(executor, X, y, sample_weight), show)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -127,7 +116,7 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _fit_survey(self, survey: Survey, show: Show = lambda share, words: None) -> Self:
         model, summary = clone(self.estimator), survey.summary
         model._check_survey(survey)
-        metric, seed = self._metric(summary.multilabel), model._settings(summary).seed
+        metric, settings = self._metric(summary.multilabel), model._settings(summary)
         factors = class_factors(model.class_weight, summary, summary.class_weights)
         automatic = is_whole(self.Cs)
         grid = default_grid(summary, self.Cs, model) if automatic else sorted(set(map(float, self.Cs)))
@@ -135,7 +124,9 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         def announce(done: int, C: float) -> None:
             show(done / (len(grid) + 1), f"trying C={C:g}")
 
-        walk = Walk(model, make_folds(survey, self.cv, seed, factors), seed, metric, factors, announce)
+        walk = Walk(
+            model, make_folds(survey, self.cv, settings.seed, factors), settings.seed, metric, factors, announce
+        )
         if automatic:
             walk.search(grid, summary.count)
         else:
@@ -153,7 +144,9 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
         show(len(grid) / (len(grid) + 1), f"fitting all rows at C={C:g}")
         options = model.set_params(C=C).get_params()
-        model = start.set_params(**options | {"warm_start": True})._fit_survey(survey)
+        if not settings.precise:  # a small fit is cheap, and so can be the very one that `estimator` would make
+            model = start.set_params(**options | {"warm_start": True})
+        model._fit_survey(survey)
         self.best_estimator_ = model.set_params(**options)
         self.C_, self.best_score_ = C, float(results["mean_score"][best])
         self.cv_results_, self.scoring_ = results, metric

@@ -37,12 +37,7 @@ class Walk:
     ) -> None:
         self.announce = announce
         self.folds, self.metric, self.class_factors = folds, metric, class_factors
-        options = {
-            "warm_start": True,
-            "checkpoint": None,
-            "random_state": seed,
-            "tol": max(template.tol, FOLD_TOL),
-        }
+        options = {"warm_start": True, "checkpoint": None, "random_state": seed, "tol": max(template.tol, FOLD_TOL)}
         if hasattr(template, "reference_class"):
             options["reference_class"] = None  # a fold may lack it
         self.unfitted = clone(template).set_params(**options)

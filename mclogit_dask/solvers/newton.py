@@ -22,12 +22,7 @@ LEAST_DAMPING = 4e-13  # times a column's weight
 
 
 def minimise(
-    objective: Objective,
-    start: Start,
-    penalty: Penalty,
-    stop: Stop,
-    threads: Threads,
-    watch: Watcher | None = None,
+    objective: Objective, start: Start, penalty: Penalty, stop: Stop, threads: Threads, watch: Watcher | None = None
 ) -> Solution:
     """Minimise each problem's loss plus penalty. `start.weights` is overwritten."""
     return _Newton(objective, start, penalty, stop, threads).run(watch)
@@ -67,6 +62,7 @@ class _Newton:
             finished, progress = self._judge(step), self.progress
             if self.precise and self.least_gap <= FULL_PRECISION:  # too short to show in the objective, it gains digits
                 np.copyto(self.weights, trial, where=(progress["gap"] <= FULL_PRECISION)[self.problems.of_column])
+                self._centre_and_descend(np.empty_like(trial))
             if watch:
                 point = Start(self.weights, self.damping, int(progress["steps"][0]))
                 watch(point, progress["value"][0], self.gap)
@@ -86,13 +82,17 @@ class _Newton:
         )
         return sum(result for result in results if result is not None)
 
+    def _centre_and_descend(self, descent: np.ndarray) -> None:
+        """Centring is no part of the step: there it would make a column that stood still seem to have overshot."""
+        arrays = self.weights, self.gradient, self.penalty.ridge, self.penalty.lasso, descent
+        softmaxes = self.problems.bounds[: None if self.problems.coupled else 0]
+        saved = self._sweep(steepest_descent, *arrays, also=(softmaxes,))
+        self.progress["value"][: len(saved)] -= saved
+
     def _propose(self, trial: np.ndarray) -> np.ndarray:
         """Fill `trial` with the next weights. Returns each column's slope, squared step and new penalty."""
         penalty, progress, problems = self.penalty, self.progress, self.problems
-        # Centring is no part of the step: there it would make a column that stood still look as if it had overshot.
-        arrays = self.weights, self.gradient, penalty.ridge, penalty.lasso, trial
-        saved = self._sweep(steepest_descent, *arrays, also=(problems.bounds[: None if problems.coupled else 0],))
-        progress["value"][: len(saved)] -= saved
+        self._centre_and_descend(trial)
         accuracy = min(0.2, max(0.01, 100 * self.gap**0.5))
         goal = Goal(problems, accuracy, self.stop.aim * progress["value"])
         if self.has_lasso:

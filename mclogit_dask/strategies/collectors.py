@@ -34,8 +34,7 @@ class Sampler:
     def add_binary(self, block: Block, rows: slice, curvatures: np.ndarray) -> None:
         plan = self.sampling.phases, self.thresholds
         self._keep(
-            rows,
-            sample_binary(curvatures, block.leverage[rows], block.draws[rows], *plan, self.sums.masses, self.out),
+            rows, sample_binary(curvatures, block.leverage[rows], block.draws[rows], *plan, self.sums.masses, self.out)
         )
 
     def add_own(self, block: Block, rows: slice, curvatures: np.ndarray, columns: np.ndarray) -> None:

@@ -3,13 +3,14 @@
 import math
 import time
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ..engine.executor import Executor
 from ..engine.memory import gigabytes, require_memory
 from ..engine.summary import Summary
-from ..solvers.contract import Start, Stop
+from ..solvers.contract import Penalty, Start, Stop
 from .curvature.plan import PAIRS_PER_ROW, expected_pairs, matrix_is_cheaper
 from .job import Job
 from .objective import Hessian, LinearObjective, Task
@@ -40,7 +41,7 @@ def require_room(summary: Summary, solver: str, executor: Executor) -> None:
 
 def fit_joint(job: Job, solver: str, with_hessian: bool = False) -> JointOutcome:
     """`with_hessian` ends a precise fit with exact steps, whatever the solver, and returns the Hessian there."""
-    dataset, settings, monitor, previous = job.dataset, job.settings, job.monitor, job.previous
+    dataset, settings = job.dataset, job.settings
     totals, basis, with_hessian = dataset.totals, dataset.basis, with_hessian and settings.precise
     live = np.flatnonzero(totals.class_weights > 0)
     classes = live if len(live) > 2 else live[1:]  # two classes make one binary problem
@@ -50,36 +51,7 @@ def fit_joint(job: Job, solver: str, with_hessian: bool = False) -> JointOutcome
     task = Task(classes, np.array([len(classes)]), totals, hessian=hessian)
     penalty = settings.penalty(basis, dataset.dtype)
 
-    if saved := next(monitor.checkpoint.load("softmax"), None):
-        start = Start(
-            basis.express(saved["coef"], saved["intercept"], dataset.dtype),
-            saved["damping"],
-            int(saved["iteration"]),
-        )
-    elif previous:
-        start = warm_start(task, basis.express(*_solved_columns(*previous, live), dataset.dtype))
-        if task.coupled and not penalty.lasso.any():  # they may have been reported against a reference class
-            start.weights -= start.weights.mean(axis=1, keepdims=True)
-    else:
-        start = cold_start(task, penalty)
-
-    def watch(point: Start, objective: float, gap: float) -> None:
-        def state() -> dict[str, np.ndarray]:
-            coef, intercept = basis.restore(
-                point.weights.copy(), np.dtype(np.float64) if basis.fragile else dataset.dtype
-            )
-            return {
-                "coef": coef,
-                "intercept": intercept,
-                "damping": point.damping,
-                "iteration": np.array(point.iteration),
-            }
-
-        share = min(1, max(0, math.log(gap + 1e-300) / math.log(min(settings.stop.aim, 0.5))))
-        monitor.record(objective, gap, share, f"objective {objective:,.6g}, estimated gap {gap:.0e}")
-        if point.iteration:
-            monitor.checkpoint.update("softmax", state)
-
+    start, watch = _start(job, task, penalty, live), partial(_watch, job)
     source = dataset.for_map_reduce(sampled * pairs / min(len(classes), PAIRS_PER_ROW + 1) / dataset.n_rows)
     began = time.perf_counter()
     stages: list[Solved] = []
@@ -99,6 +71,30 @@ def fit_joint(job: Job, solver: str, with_hessian: bool = False) -> JointOutcome
     route = f"map-reduce, {'newton-cg' if sampled else 'newton'}"
     ends = solution.objectives, solution.iterations, solution.statuses
     return JointOutcome(coef.T, intercept, *ends, passes + with_hessian, route, final)
+
+
+def _start(job: Job, task: Task, penalty: Penalty, live: np.ndarray) -> Start:
+    basis, dtype = job.dataset.basis, job.dataset.dtype
+    if saved := next(job.monitor.checkpoint.load("softmax"), None):
+        return Start(basis.express(saved["coef"], saved["intercept"], dtype), saved["damping"], int(saved["iteration"]))
+    if job.previous:
+        return warm_start(task, basis.express(*_solved_columns(*job.previous, live), dtype))
+    return cold_start(task, penalty)
+
+
+def _watch(job: Job, point: Start, objective: float, gap: float) -> None:
+    """Show an iteration, and save it if a checkpoint is due."""
+    basis = job.dataset.basis
+
+    def state() -> dict[str, np.ndarray]:
+        dtype = np.dtype(np.float64) if basis.fragile else job.dataset.dtype
+        coef, intercept = basis.restore(point.weights.copy(), dtype)
+        return {"coef": coef, "intercept": intercept, "damping": point.damping, "iteration": np.array(point.iteration)}
+
+    share = min(1, max(0, math.log(gap + 1e-300) / math.log(min(job.settings.stop.aim, 0.5))))
+    job.monitor.record(objective, gap, share, f"objective {objective:,.6g}, estimated gap {gap:.0e}")
+    if point.iteration:
+        job.monitor.checkpoint.update("softmax", state)
 
 
 def _all_columns(coef: np.ndarray, intercept: np.ndarray, live: np.ndarray, K: int) -> tuple[np.ndarray, np.ndarray]:

@@ -147,10 +147,7 @@ class LinearObjective:
         else:
             pieces = [sample.X for sample in samples if sample.X]
             offsets = np.cumsum([0, *(piece.shape[0] for piece in pieces)]).tolist()
-            X, rows = (
-                join_rows(pieces),
-                [sample.rows + at for sample, at in zip(samples, offsets, strict=False)],
-            )
+            X, rows = (join_rows(pieces), [sample.rows + at for sample, at in zip(samples, offsets, strict=False)])
         columns, values = (
             joined([sample.columns for sample in samples]),
             joined([sample.values for sample in samples]),

@@ -12,11 +12,12 @@ from ..engine.summary import Summary
 from ..kernels.hashing import draw_rows
 from ..kernels.losses import LOGISTIC, SMOOTHED_HINGE
 from ..kernels.threads import Threads, tiles
+from .assembly import Assembly, Piece
 from .curvature.plan import expected_pairs, matrix_is_cheaper
 from .job import Job, Previous
 from .objective import Hessian, Task
 from .outcome import ABSENT, Outcome
-from .pieces import Assembly, Brief, Piece, solve_group, solve_stacked, take_columns
+from .pieces import Brief, solve_group, solve_stacked, take_columns
 
 # Classes that share one read of X: whole vectors, and few enough for their weights to stay in cache.
 DENSE_GROUP, SPARSE_GROUP, MAP_REDUCE_GROUP = 256, 64, 256
@@ -83,8 +84,7 @@ def fit_per_class(job: Job, options: Options, multilabel: bool) -> Outcome:
     groups = [waiting[group] for group in tiles(len(waiting), size)]
     threads = 1 if executor.remote else max(1, executor.slots // max(len(groups), 1))
     hessian = Hessian.SAMPLED if rates is not None else _hessian(job, options.kind, waiting + first, by_map_reduce)
-    brief = Brief(settings, dataset.basis, dataset.dtype, dtype, options.prune, threads)
-    shared = _Shared(brief, totals, options.kind, hessian, rates)
+    shared = _Shared(Brief.of(job, options.prune, threads), totals, options.kind, hessian, rates)
     # What each intercept needs added to undo the subsampling.
     shifts = np.log(rates[first:]) if rates is not None and _corrects_intercept(shared) else np.zeros(K - first)
     previous = job.previous and (job.previous[0], job.previous[1] - shifts)

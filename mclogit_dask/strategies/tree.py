@@ -13,10 +13,11 @@ from ..engine.block import Block
 from ..engine.dataset import Dataset, Totals
 from ..engine.memory import Measured
 from ..solvers.contract import Problems
+from .assembly import Assembly, Piece
 from .job import Job, Previous
 from .objective import Task
 from .outcome import Outcome
-from .pieces import Assembly, Brief, Piece, solve_group, solve_stacked, take_columns
+from .pieces import Brief, solve_group, solve_stacked, take_columns
 from .taxonomy import Tree
 
 PACK_COLUMNS = 48
@@ -48,7 +49,7 @@ def fit_tree(job: Job, tree: Tree) -> Outcome:
     rows, widths = decision_sizes(tree, totals.class_counts)
     shape = int(tree.bounds[-1]), len(dataset.basis.mean)
     assembly = Assembly(shape, len(rows), job.dtype, dataset.sparse, job.monitor, "nodes")
-    brief, packer = Brief(job.settings, dataset.basis, dataset.dtype, job.dtype), _Packer(tree, totals, previous)
+    brief, packer = Brief.of(job), _Packer(tree, totals, previous)
 
     share, cost = rows / totals.count, rows * np.maximum(widths, 16)
     # A task holds its rows a second time, stacked. And one that outlasts all the others leaves cores idle.

@@ -19,10 +19,7 @@ def command(tmp_path):
 
 def test_both_sides_are_measured_stored_and_not_measured_twice(command, tmp_path):
     assert command(IRIS, "--side", "ours").exit_code == 0
-    assert command(IRIS, "--list").output.splitlines() == [
-        f"{IRIS} peer lbfgs",
-        f"{IRIS} peer newton-cholesky",
-    ]
+    assert command(IRIS, "--list").output.splitlines() == [f"{IRIS} peer lbfgs", f"{IRIS} peer newton-cholesky"]
     assert command(IRIS).output.count("objective") == 2
     assert command(IRIS).output == ""
 

@@ -63,13 +63,7 @@ def test_weights_count_as_repeated_rows(shell, jobs):
 
 def test_options_reach_the_estimator_and_choose_its_strategy(shell, jobs):
     shell(f"{FIT} --loss squared_hinge --l1-ratio 0.5 --prune 0.01 --no-intercept --seed 3 --checkpoint kept")
-    settings = {
-        "loss": "squared_hinge",
-        "l1_ratio": 0.5,
-        "prune": 0.01,
-        "fit_intercept": False,
-        "random_state": 3,
-    }
+    settings = {"loss": "squared_hinge", "l1_ratio": 0.5, "prune": 0.01, "fit_intercept": False, "random_state": 3}
     assert settings.items() <= load("m")[-1].get_params().items()
     assert coefficients().format == "csr"
 

@@ -80,10 +80,7 @@ def test_nothing_remains_after_ctrl_c(client, persisted, tmp_path, strategy, sta
 
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs inherit "ignore".
     try:
-        with (
-            tripping(client, tmp_path, f"mclogit-{stage}", [at], interrupt),
-            pytest.raises(KeyboardInterrupt),
-        ):
+        with tripping(client, tmp_path, f"mclogit-{stage}", [at], interrupt), pytest.raises(KeyboardInterrupt):
             STRATEGIES[strategy]().fit(*persisted)
     finally:
         signal.signal(signal.SIGINT, previous)

@@ -41,10 +41,7 @@ def test_lists_are_written_as_json():
 
 
 def test_durations_are_written_in_seconds():
-    assert as_csv({"a": pa.array([1500, None], pa.duration("ms")), "b": [1, 2]})[1:] == [
-        ["1.5", "1"],
-        ["", "2"],
-    ]
+    assert as_csv({"a": pa.array([1500, None], pa.duration("ms")), "b": [1, 2]})[1:] == [["1.5", "1"], ["", "2"]]
 
 
 def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):

@@ -141,10 +141,7 @@ def test_tags_are_multi_hot():
     [
         ({}, [[1, 2], [1.0, 2.0], ["1", " 2.0"], pd.Categorical([1, 2]), [Decimal(1), Decimal(2)]]),
         ({}, [[True, False], [1, 0], ["True", "FALSE"], pd.array([True, False], "boolean")]),
-        (
-            {"categorical": "c"},
-            [[1, 10**12], [1.0, 1e12], ["1.0", "1000000000000"], pd.Categorical([1, 10**12])],
-        ),
+        ({"categorical": "c"}, [[1, 10**12], [1.0, 1e12], ["1.0", "1000000000000"], pd.Categorical([1, 10**12])]),
         ({"categorical": "c"}, [[True, False], ["True", "FALSE"]]),
         ({"categorical": "c"}, [["007", "010"], [7, 10], [7.0, 10.0]]),
         ({}, [[["a b", "it's"], []], [str(["a b", "it's"]), "[]"], ['["a b","it\'s"]', None]]),

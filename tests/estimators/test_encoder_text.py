@@ -68,10 +68,7 @@ def test_composed_and_decomposed_accents_are_one_word():
 
 
 def test_a_list_of_tokens_is_text():
-    lists, strings = (
-        pd.DataFrame({"t": [["aa", "bb"], None, ["bb"]]}),
-        pd.DataFrame({"t": ["aa bb", "", "bb"]}),
-    )
+    lists, strings = (pd.DataFrame({"t": [["aa", "bb"], None, ["bb"]]}), pd.DataFrame({"t": ["aa bb", "", "bb"]}))
     encoder = TableEncoder(text="t")
     assert_allclose(encoder.fit_transform(lists).toarray(), encoder.fit_transform(strings).toarray())
 

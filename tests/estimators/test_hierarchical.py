@@ -26,10 +26,7 @@ def path_to(node, parents):
 
 def oracle(X, y, parents):
     """{node or (label,): probability}, from one scikit-learn model per node."""
-    paths, chances = (
-        [[None, *path_to(label, parents), (label,)] for label in y.tolist()],
-        {None: np.ones(len(X))},
-    )
+    paths, chances = ([[None, *path_to(label, parents), (label,)] for label in y.tolist()], {None: np.ones(len(X))})
     for node in [None, *parents]:
         below = np.array([node in path for path in paths])
         children = [path[path.index(node) + 1] for path in paths if node in path]

@@ -149,11 +149,7 @@ def test_max_iter_gives_one_warning_that_names_classes(estimator):
         model = estimator(max_iter=1).fit(X, np.char.add("c", y.astype(str)))
     assert len(caught) == 1
     assert ("'c0'" in str(caught[0].message)) or estimator is HierarchicalClassifier
-    assert (model.converged_, model.n_iter_, set(model.fit_report_.statuses.values())) == (
-        False,
-        1,
-        {"max_iter"},
-    )
+    assert (model.converged_, model.n_iter_, set(model.fit_report_.statuses.values())) == (False, 1, {"max_iter"})
 
 
 @pytest.mark.parametrize("estimator, minimum", [(SoftmaxClassifier, 187_668), (OvRClassifier, 230_350)])

@@ -67,9 +67,7 @@ class TestSubsampledNegatives:
     def test_keeping_every_negative_changes_nothing(self, form):
         X, y = DATA["dense"]
         assert_allclose(
-            OvRClassifier(negative_ratio=1e6).fit(form(X), y).coef_,
-            OvRClassifier().fit(X, y).coef_,
-            atol=1e-5,
+            OvRClassifier(negative_ratio=1e6).fit(form(X), y).coef_, OvRClassifier().fit(X, y).coef_, atol=1e-5
         )
 
 

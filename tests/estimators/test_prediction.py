@@ -56,10 +56,7 @@ def test_any_labels_come_back(estimator, labels):
 @pytest.mark.parametrize("n_classes", [3, 5])
 def test_a_class_without_weight_is_kept_but_never_predicted(estimator, n_classes):
     labels = y % n_classes
-    model, without = (
-        estimator().fit(X, labels, labels != 1),
-        estimator().fit(X[labels != 1], labels[labels != 1]),
-    )
+    model, without = (estimator().fit(X, labels, labels != 1), estimator().fit(X[labels != 1], labels[labels != 1]))
     log_proba = model.predict_log_proba(X)
     assert model.classes_.tolist() == list(range(n_classes))
     assert 1 not in model.predict(1000 * X)

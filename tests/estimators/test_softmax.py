@@ -33,11 +33,7 @@ def test_summary_matches_statsmodels(form, solver, n_classes):
     assert list(table) == ["class", "term", "coef", "std_err", "z", "p_value", "ci_low", "ci_high"]
     assert table["term"].tolist()[:6] == ["x0", "x1", "x2", "x3", "x4", "intercept"]
     assert table.attrs["reference_class"] == 1
-    for column, values in {
-        "coef": expected.params,
-        "std_err": expected.bse,
-        "p_value": expected.pvalues,
-    }.items():
+    for column, values in {"coef": expected.params, "std_err": expected.bse, "p_value": expected.pvalues}.items():
         assert_allclose(table[column], values.T.ravel(), rtol=1e-6, atol=1e-12)
     assert_allclose(table[["ci_low", "ci_high"]], expected.conf_int().reshape(-1, 2), rtol=1e-6)
 

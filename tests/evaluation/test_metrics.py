@@ -81,11 +81,7 @@ def test_weighted_metrics_of_any_model(n_classes, n_rows, scale, seed):
     model = SoftmaxClassifier.from_coefficients(
         scale * random.normal(size=(n_classes, 3)), random.normal(size=n_classes), np.arange(n_classes)
     )
-    rows = (
-        random.normal(size=(n_rows, 3)),
-        random.integers(n_classes, size=n_rows),
-        0.1 + random.random(n_rows),
-    )
+    rows = (random.normal(size=(n_rows, 3)), random.integers(n_classes, size=n_rows), 0.1 + random.random(n_rows))
     assert evaluate(model, *rows) == by_scikit_learn(model, *rows)
 
 
@@ -139,11 +135,7 @@ def test_a_probability_of_zero_is_clipped():
 
 def test_unseen_labels_are_errors_and_are_counted():
     model = SoftmaxClassifier().fit(X[y < 7], y[y < 7])
-    found, seen, share = (
-        evaluate(model, dask_array(X), y),
-        evaluate(model, X[y < 7], y[y < 7]),
-        (y < 7).mean(),
-    )
+    found, seen, share = (evaluate(model, dask_array(X), y), evaluate(model, X[y < 7], y[y < 7]), (y < 7).mean())
     assert (found["unseen_labels"], found["unseen_rows"]) == (2, (y >= 7).sum())
     assert found["accuracy"] == pytest.approx(seen["accuracy"] * share)
     assert found["top5_accuracy"] == pytest.approx(seen["top5_accuracy"] * share)

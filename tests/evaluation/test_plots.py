@@ -6,14 +6,7 @@ from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 from sklearn.pipeline import make_pipeline
 
-from mclogit_dask import (
-    OvRClassifier,
-    RegularizationPathCV,
-    SoftmaxClassifier,
-    calibrate,
-    make_classes,
-    plots,
-)
+from mclogit_dask import OvRClassifier, RegularizationPathCV, SoftmaxClassifier, calibrate, make_classes, plots
 from tests.forms import FORMS, frame
 
 X, y = make_classes(600, 2, 4)

@@ -103,10 +103,7 @@ def test_block_factors_solve_their_systems(d, seed):
 @given(sizes, sizes, seeds)
 def test_log_probabilities(dtype, n, width, seed):
     scores = 40 * np.random.default_rng(seed).normal(size=(n, width)).astype(dtype)
-    for kernel, expected in (
-        (ranking.log_softmax, log_softmax(scores, 1)),
-        (ranking.log_sigmoid, log_expit(scores)),
-    ):
+    for kernel, expected in ((ranking.log_softmax, log_softmax(scores, 1)), (ranking.log_sigmoid, log_expit(scores))):
         kernel(found := scores.copy())
         close(found, expected, dtype)
 
@@ -114,10 +111,7 @@ def test_log_probabilities(dtype, n, width, seed):
 @given(sizes, sizes, seeds)
 def test_ranking_breaks_ties_by_priority_and_then_position(width, k, seed):
     random = np.random.default_rng(seed)
-    scores, priority = (
-        random.integers(5, size=(9, width)).astype(float),
-        random.integers(3, size=width).astype(float),
-    )
+    scores, priority = (random.integers(5, size=(9, width)).astype(float), random.integers(3, size=width).astype(float))
     ranking.top_classes(scores, priority, np.empty(0, np.uint64), best := np.empty((9, min(k, width)), np.int64))
     assert_array_equal(best, [np.lexsort((-priority, -row))[:k] for row in scores])
 

@@ -129,10 +129,7 @@ def test_foreign_files_are_refused(encoder, content):
         (lambda document: document["model"]["attributes"].update(transform=1), "not a fitted attribute"),
         (lambda document: document["model"].update(attributes={}), "damaged"),
         (lambda document: document.update(model=[1]), "damaged"),
-        (
-            lambda document: document.update(model={"type": "objects", "items": [], "shape": [10**12]}),
-            "damaged",
-        ),
+        (lambda document: document.update(model={"type": "objects", "items": [], "shape": [10**12]}), "damaged"),
     ],
 )
 def test_documents_that_this_release_cannot_follow_are_refused(content, edit, message):

@@ -18,9 +18,7 @@ LABELS = st.one_of(
     *(st.dates(), st.datetimes(), st.times(), st.decimals(allow_nan=False)),
 )
 VALUES = st.recursive(
-    LABELS,
-    lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(LABELS, inner),
-    max_leaves=6,
+    LABELS, lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(LABELS, inner), max_leaves=6
 )
 
 
@@ -42,8 +40,7 @@ def test_numpy_scalars(array):
 
 
 @pytest.mark.parametrize(
-    "value",
-    [np.str_(""), pd.Timestamp("2024-01-01 10:00+01:00"), pd.Timedelta("1 day"), pd.Interval(0, 5), {1, "a"}],
+    "value", [np.str_(""), pd.Timestamp("2024-01-01 10:00+01:00"), pd.Timedelta("1 day"), pd.Interval(0, 5), {1, "a"}]
 )
 def test_other_labels(value):
     assert (round_trip(value), type(round_trip(value))) == (value, type(value))

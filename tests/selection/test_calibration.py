@@ -35,12 +35,7 @@ def best_temperature(logits, y):
 
 @pytest.mark.parametrize(
     "model",
-    [
-        SoftmaxClassifier(C=0.01),
-        OvRClassifier(),
-        OvRClassifier(loss="hinge"),
-        HierarchicalClassifier(branching=2),
-    ],
+    [SoftmaxClassifier(C=0.01), OvRClassifier(), OvRClassifier(loss="hinge"), HierarchicalClassifier(branching=2)],
     ids=repr,
 )
 @pytest.mark.parametrize("n_classes", [2, 6])

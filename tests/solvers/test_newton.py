@@ -30,11 +30,7 @@ class LeastSquares:
 def run(objective, ridge, lasso=0.0, max_iter=200):
     penalty = Penalty(np.full(6, ridge), np.full(6, lasso), np.ones(6))
     return minimise(
-        objective,
-        Start(np.zeros((6, 1)), np.ones(1)),
-        penalty,
-        Stop(1e-10, FULL_PRECISION, max_iter),
-        Threads(),
+        objective, Start(np.zeros((6, 1)), np.ones(1)), penalty, Stop(1e-10, FULL_PRECISION, max_iter), Threads()
     )
 
 

@@ -41,11 +41,7 @@ class Tally:
     def __add__(self, other: "Tally") -> "Tally":
         terms = pa.concat_arrays([self.terms, other.terms]).dictionary_encode()
         counts = np.bincount(terms.indices.to_numpy(), np.r_[self.counts, other.counts]).astype(np.int64)
-        n_rows, total, exact = (
-            self.n_rows + other.n_rows,
-            self.total + other.total,
-            self.exact and other.exact,
-        )
+        n_rows, total, exact = (self.n_rows + other.n_rows, self.total + other.total, self.exact and other.exact)
         return Tally(terms.dictionary, counts, self.capacity, n_rows, total, exact)._bounded()
 
     @property

@@ -40,10 +40,7 @@ class DenseSystem:
         self.pairs, self.store, self.d, self.shape = pairs, store, d, (width, -(-d // line) * line)
         self.threads = pairs.threads
         self.offsets = np.arange(width + 1) * self.shape[1]
-        self.descent, self.shifts = (
-            np.zeros(self.offsets[-1], descent.dtype),
-            np.ones(self.shape, descent.dtype),
-        )
+        self.descent, self.shifts = (np.zeros(self.offsets[-1], descent.dtype), np.ones(self.shape, descent.dtype))
         self.descent.reshape(self.shape)[:, :d] = descent.T
         self.shifts[:, :d] = penalty.ridge + damping[:, None] * penalty.metric
 

@@ -55,9 +55,7 @@ class SparseSystem:
     def scatter(self, step: np.ndarray, matrix: np.ndarray) -> None:
         ridge, metric = self.penalty.ridge, self.penalty.metric
         self.pairs.threads.split(
-            lambda rows: diagonal_step(matrix[rows], ridge[rows], metric[rows], self.damping),
-            self.d,
-            matrix.size,
+            lambda rows: diagonal_step(matrix[rows], ridge[rows], metric[rows], self.damping), self.d, matrix.size
         )
         self._each(lambda some: segments.scatter(some.start, self.features, self.offsets[with_end(some)], matrix, step))
 
