@@ -94,7 +94,7 @@ def sparsity():
         "peer",
         "clinc150-tfidf",
         "peers.scikit_learn_path",
-        grid | {"max_iter": 5000, "tol": 1e-7},
+        grid | {"max_iter": 5000, "tol": 1e-6},
         200,
     )
     yield Run("sparsity/path", "default", "clinc150-tfidf", "peers.scikit_learn_path", grid | {"max_iter": 1000}, 100)
@@ -121,7 +121,7 @@ UNTUNED = [  # what is new about it, workload, strategy, C
     ("sentence embeddings", "onet-minilm", "softmax", 1.0),
     ("multi-label", "goemotions-tfidf", "ovr", 1.0),
 ]
-TIGHTER = {("p = 2048", "softmax"): 1e-5}  # where the usual tolerance ends far from the minimum
+TIGHTER = {("p = 2048", "softmax"): 2e-5}  # where the usual tolerance ends far from the minimum
 FEW_CLASSES = [
     "iris",
     "generated-10000x20x2",

@@ -148,7 +148,7 @@ def path(results):
     fits = [("`RegularizationPathCV`", ours, None)]
     fits += [
         (f"`LogisticRegressionCV`, {words}", results.get("sparsity/path", side), target)
-        for words, side, target in [("`tol=1e-7`", "peer", 15), ("default `tol`", "default", 15)]
+        for words, side, target in [("`tol=1e-6`", "peer", 15), ("default `tol`", "default", 15)]
     ]
     for name, record, target in fits:
         row = {"search": name, "time": time(record), "chosen C": number(record.get("C"), "{:g}")}

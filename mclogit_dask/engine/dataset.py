@@ -85,7 +85,8 @@ class Dataset:
     def of(
         executor: Executor, blocks: Shards, basis: Basis, summary: Summary, dtype: np.dtype, nbytes: int
     ) -> "Dataset":
-        if isinstance(blocks, HeldShards) and nbytes <= WHOLE_BYTES:
+        nearly_all_sampled = not summary.sparse and summary.n_rows < 20 * basis.size
+        if isinstance(blocks, HeldShards) and (nbytes <= WHOLE_BYTES or nearly_all_sampled):
             blocks = HeldShards([join_blocks(blocks.items)], executor.threads)
         totals = Totals(summary.count, summary.weight, summary.class_counts, summary.class_weights)
         stored = sum(summary.stored.values()) + summary.n_rows * basis.intercept

@@ -14,7 +14,8 @@ from .simd import lanes, load, maximum, store, where, zeros
 MOST_SWEEPS = 200
 PULL = 0.01  # of the intercept on a score, as a share of an average row's own
 OVERSHOOT = 1.3  # saves the plain hinge some sweeps
-INTERCEPT_DOUBT = 0.1  # how far the intercept may be from its best, in bounding the minimum
+IMBALANCE_COST = 0.3  # about what a unit of sum(a y) takes off the bound
+DRIFT = 0.05  # of the intercept, after which the rows that were set aside are looked at again
 
 # What is kept for each column: the duality gap to reach, and then what its ascents have come to.
 STATE = np.dtype([(name, "f8") for name in ("aim", "intercept", "penalty", "bound", "visits")])
@@ -76,7 +77,8 @@ def _ascend(X: Any, low: int, members: Any, squared: bool, moving: bool, w: np.n
         mean_square += squares[i] / m
     # A slightly lower intercept costs the few positives less than their last digits cost the many negatives.
     slack = 0.4 * state.aim / positive if moving and not squared else 0.0
-    pull, length, n, bar, seed = PULL * mean_square * moving, 1.0 if squared else OVERSHOOT, m, np.inf, 1
+    pull, length = max(PULL * mean_square, 0.1 / positive) * moving, 1.0 if squared else OVERSHOOT
+    n, bar, seed, anchor = m, np.inf, 1, state.intercept
     for _ in range(MOST_SWEEPS):
         seed, k, gap, worst = _shuffle(order, n, seed), 0, 0.0, 0.0
         state.visits += n
@@ -98,14 +100,40 @@ def _ascend(X: Any, low: int, members: Any, squared: bool, moving: bool, w: np.n
                 worst, imbalance = max(worst, abs(slope)), imbalance + share
                 _add_row(X, low + i, share, w)
         state.intercept, bar = state.intercept + pull * imbalance, worst
-        if gap + INTERCEPT_DOUBT * abs(imbalance) * moving <= 0.6 * state.aim:
-            if n == m:
-                break
-            n, bar = m, np.inf
-    state.bound = -(state.intercept * imbalance + INTERCEPT_DOUBT * abs(imbalance)) * X[4]
-    for i in range(m):
-        state.bound += multipliers[i] * (1 - squared * multipliers[i] / (4 * abs(signed_weights[i])))
+        settled = gap + IMBALANCE_COST * abs(imbalance) * moving <= 0.6 * state.aim
+        if settled and n == m:
+            break
+        if settled or abs(state.intercept - anchor) > DRIFT:
+            n, bar, anchor = m, np.inf, state.intercept
     return slack
+
+
+@step
+def _take_penalty(X: Any, low: int, high: int, w: np.ndarray, out: np.ndarray) -> float:
+    """The penalty of `w`, which only these rows touch. It is moved to `out`, and left zero."""
+    (_, indices, _, compliance, _), penalty = X, 0.0
+    for row in range(low, high):
+        for at in _entries(X, row):
+            j = np.uint32(indices[at])
+            if w[j]:
+                out[j], penalty, w[j] = w[j], penalty + w[j] * w[j] / compliance[j] / 2, 0
+    return penalty
+
+
+@step
+def _bound(X: Any, low: int, members: Any, squared: bool, w: np.ndarray) -> float:
+    """The dual objective, once the heavier side's multipliers are scaled down to make sum(a y) zero."""
+    (signed_weights, multipliers), sides, bound = members, np.zeros(2), 0.0
+    for i in range(len(multipliers)):
+        sides[int(signed_weights[i] > 0)] += multipliers[i]
+    for i in range(len(multipliers)):
+        a = multipliers[i]
+        if a and X[4]:
+            a *= min(sides[0], sides[1]) / sides[int(signed_weights[i] > 0)]
+        if a:
+            _add_row(X, low + i, a * np.sign(signed_weights[i]), w)
+            bound += a * (1 - squared * a / (4 * abs(signed_weights[i])))
+    return bound - _take_penalty(X, low, low + len(multipliers), w, w)
 
 
 @kernel
@@ -123,16 +151,12 @@ def ascend_columns(
 
     `members` is the rows' weights, negative for a negative, and multipliers. The intercept is `moving` or held.
     """
-    (_, indices, _, compliance, intercept), w = X, np.zeros(len(W))
+    w = np.zeros(len(W))
     for c in range(len(states)):
         low, high, state = starts[c], starts[c + 1], states[c]
-        slack = _ascend(X, low, (members[0][low:high], members[1][low:high]), squared, moving, w, state)
-        state.penalty = 0
-        for row in range(low, high):
-            for at in _entries(X, row):
-                j = np.uint32(indices[at])
-                if w[j]:
-                    W[j, first + c], state.penalty, w[j] = w[j], state.penalty + w[j] * w[j] / compliance[j] / 2, 0
-        state.bound -= state.penalty
-        if intercept:
+        own = members[0][low:high], members[1][low:high]
+        slack = _ascend(X, low, own, squared, moving, w, state)
+        state.penalty = _take_penalty(X, low, high, w, W[:, first + c])
+        state.bound = _bound(X, low, own, squared, w)
+        if X[4]:
             W[-1, first + c] = state.intercept - slack

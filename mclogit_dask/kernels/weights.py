@@ -9,6 +9,7 @@ import numpy as np
 
 from . import jit
 from .jit import kernel
+from .matmul import dot
 from .simd import lanes, load, maximum, minimum, store, total, where, zeros
 
 # Sums run in the weights' dtype over this many features, then move to float64.
@@ -27,19 +28,44 @@ def _centre(W: np.ndarray, first: int, last: int) -> float:
     return mean * mean * (last - first)
 
 
+@jit.step
+def _centre_under_lasso(w: np.ndarray, ridge: float, lasso: float) -> float:
+    """Shift weights, from one kink of their penalty to the next, to its minimum. Returns by how much it falls."""
+    saved = 0.0
+    for _ in range(len(w) + 1):
+        pull, held = 0.0, 0.0
+        for value in w:
+            pull, held = pull + ridge * value + lasso * np.sign(value), held + lasso * (value == 0)
+        slope = abs(pull) - held
+        if slope <= 1e-4 * lasso:
+            break
+        shift = unhindered = slope / (ridge * len(w))
+        for value in w:
+            shift = min(shift, abs(value)) if value * pull > 0 else shift
+        saved += shift * (slope - shift * ridge * len(w) / 2)
+        for c in range(len(w)):
+            w[c] -= w.dtype.type(shift * np.sign(pull))
+        if shift == unhindered:
+            break
+    return saved
+
+
 @kernel
 def steepest_descent(
     W: np.ndarray, G: np.ndarray, ridge: np.ndarray, lasso: np.ndarray, out: np.ndarray, centred: np.ndarray
 ) -> np.ndarray:
     """Minus the penalised gradient; at a zero weight, whatever part of it the L1 penalty cannot hold.
 
-    First, a feature without an L1 penalty has its mean removed over each range of columns `centred[i]:centred[i + 1]`.
-    A softmax's loss ignores that, and its penalty falls by the amount returned.
+    First, each feature's weights are shifted to their least penalty over each range `centred[i]:centred[i + 1]` of
+    columns. A softmax's loss ignores that, and its penalty falls by the amount returned.
     """
     width, zero, saved = W.shape[1], zeros(W, 1), np.zeros(max(len(centred) - 1, 0))
     for j in range(len(W)):
-        for i in range(len(saved) if lasso[j] == 0 else 0):
-            saved[i] += ridge[j] / 2 * _centre(W, j * width + centred[i], j * width + centred[i + 1])
+        for i in range(len(saved)):
+            if lasso[j] == 0:
+                saved[i] += ridge[j] / 2 * _centre(W, j * width + centred[i], j * width + centred[i + 1])
+            elif dot(W, j * width + centred[i], W, j * width + centred[i], centred[i + 1] - centred[i]):
+                saved[i] += _centre_under_lasso(W[j, centred[i] : centred[i + 1]], ridge[j], lasso[j])
         for at in range(j * width, (j + 1) * width, lanes(zero)):
             count = (j + 1) * width - at
             w = load(W, at, count, zero)

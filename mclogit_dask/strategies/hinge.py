@@ -14,10 +14,11 @@ from ..kernels.losses import SQUARED_HINGE
 from ..solvers.contract import Penalty, Solution, Start, Status, Stop
 from ..solvers.newton import minimise
 from .objective import Hessian, LinearObjective, Task
-from .solving import Solved, solve, warm_start
+from .solving import Solved, cold_start, solve, warm_start
 from .support import solve_by_support
 
 SHRINK = 0.25  # of the smoothing, from one stage to the next
+NEAR = 0.01  # a gap at which what the dual has reached is worth starting from
 FINEST_GAP = 1e-7  # beyond this the smoothed corner is lost in rounding
 
 
@@ -26,12 +27,16 @@ def solve_margins(source: Source, task: Task, start: Start, penalty: Penalty, st
     if task.hessian is not Hessian.NONE:
         return by_newton(source, task, start, penalty, stop)
     solved = solve_by_support(source, task, start, penalty, stop)
-    if (left := solved.solution.statuses != Status.CONVERGED).any():
-        task = replace(task.of_columns(left), hessian=Hessian.SAMPLED)
-        rest = by_newton(source, task, warm_start(task, solved.solution.weights.compress(left, axis=1)), penalty, stop)
-        for name, values in vars(rest.solution).items():
-            getattr(solved.solution, name)[..., left] = values
-        solved.columns_passed += rest.columns_passed
+    solution = solved.solution
+    left, near = solution.statuses != Status.CONVERGED, solution.gaps < NEAR
+    for columns, warm in [(left & near, True), (left & ~near, False)]:
+        if columns.any():
+            part = replace(task.of_columns(columns), hessian=Hessian.SAMPLED)
+            start = warm_start(part, solution.weights.compress(columns, axis=1)) if warm else cold_start(part, penalty)
+            rest = by_newton(source, part, start, penalty, stop)
+            for name, values in vars(rest.solution).items():
+                getattr(solution, name)[..., columns] = values
+            solved.columns_passed += rest.columns_passed
     return solved
 
 
@@ -43,7 +48,9 @@ def _solve_smoothed(source: Source, task: Task, start: Start, penalty: Penalty, 
     smoothing, last, masses = 1.0 if start.cold else SHRINK**2, None, None
     while smoothing > aim / 100:
         stage = replace(task.of_columns(going), smoothing=smoothing)
-        objective, tol = LinearObjective(source, stage, masses=masses), max(aim / 4, smoothing / 100)
+        # A warm start skips the wide stages, and a loose first one would not notice that it is far off.
+        objective = LinearObjective(source, stage, masses=masses)
+        tol = max(aim / 4, smoothing / 100) if last or start.cold else aim / 4
         now = minimise(
             objective, start, penalty, Stop(tol, tol * min(1, (stop.aim / aim) ** 0.5), stop.max_iter), source.threads
         )

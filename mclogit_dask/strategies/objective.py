@@ -99,7 +99,7 @@ class LinearObjective:
 
     def losses(self, weights: np.ndarray) -> np.ndarray:
         never = np.full(len(self.columns), np.inf, weights.dtype)
-        request = Request(weights, self._loss(0), Sampling(never, never, 1, False))
+        request = Request(weights, self._loss(0), Sampling(never, np.zeros_like(never), 1, False))
         return self.source.blocks.reduce(run_pass, request).losses
 
     def exact_hessian(self, weights: np.ndarray) -> np.ndarray:

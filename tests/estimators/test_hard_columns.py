@@ -120,3 +120,12 @@ def test_ordinary_columns_are_not_taken_for_extreme(form):
     X = np.c_[sorted_times, flags * 1000, mostly_zero, np.ones(n), p_values / 100, np.where(flags, -999, p_values)]
     with execution(1, False) as executor:
         assert Survey(executor, form(X), np.arange(n) % 2).extremes(1e-3).columns.tolist() == [5]
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+def test_l1_leaves_no_weight_common_to_all_classes_on_a_coded_column(l1_ratio):
+    X, y = make_classes(600, 4, 3)
+    X[::30, 0] = 99999
+    model = SoftmaxClassifier(l1_ratio=l1_ratio).fit(X, y)
+    assert (model.coef_.min(axis=0) <= 0).all() and (model.coef_.max(axis=0) >= 0).all()
+    assert model.n_iter_ < 30

@@ -86,3 +86,17 @@ def test_newton_steps_take_over_where_the_dual_crawls(left_to_newton):
 def test_max_iter_is_heeded():
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         assert OvRClassifier(loss="squared_hinge", max_iter=1).fit(X, y).n_iter_ == 1
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("C", [1e-6, 0.01, 0.03, 0.3])
+@pytest.mark.parametrize("positives", [[0], [0, 1, 2], [3]], ids=["half", "most", "few"])
+def test_strong_penalties_and_large_classes(loss, C, positives):
+    rows, labels = documents(2000, 3000, 4)
+    labels = np.isin(labels, positives)
+    found = ovr_objectives(OvRClassifier(C, loss=loss).fit(rows, labels), rows, labels, C, loss=loss)
+    if loss == "hinge":
+        oracle = SVC(kernel="linear", C=C, tol=1e-6)
+    else:
+        oracle = LinearSVC(C=C, intercept_scaling=100 / C**0.5, dual=False, tol=1e-10, max_iter=10**4)
+    assert found <= ovr_objectives(oracle.fit(rows, labels), rows, labels, C, loss=loss) * (1 + 1e-4)

@@ -9,7 +9,7 @@ from ..settings import newton_flops
 
 PAIRS_PER_ROW = 12  # of a softmax; with 6 it needed half as many passes again
 PAIRS_PER_FEATURE = 5.5  # of a dense binary problem; each step then cuts the gap about tenfold
-SAMPLE_BYTES = 120e6  # or the size of the weights, if that is more
+SAMPLE_BYTES = 120e6  # or the size of the weights, or of eight dense rows per feature, if that is more
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -75,7 +75,8 @@ class SamplePlan:
         else:
             wanted, available, row_pairs = pairs, np.full(len(pairs), source.n_rows), np.ones(len(pairs))
         size = np.minimum(wanted, available) @ (row_pairs * (24 + 16 * source.sparse) + self._row_bytes(weights))
-        kept = np.minimum(wanted, available) * min(1, max(SAMPLE_BYTES, weights.nbytes) / (size + 1))
+        room = max(SAMPLE_BYTES, weights.nbytes, 0 if source.sparse else 8 * len(weights) * self._row_bytes(weights))
+        kept = np.minimum(wanted, available) * min(1, room / (size + 1))
         # Where barely all dense rows are wanted, those with next to no curvature are still better left out.
         least = 0 if source.sparse else (kept / wanted) ** 8 / wanted
         shares = np.where(kept < available, 1 / np.maximum(kept, 1), least + 1e-20)
