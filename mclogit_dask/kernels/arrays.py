@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+HUGE_PAGE = 2**21  # NumPy asks for them when an array is twice as large
+
 
 def plain(array: np.ndarray, dtype: Any = None, writable: bool = True) -> np.ndarray:
     """C-contiguous and aligned, copied only if need be. A read-only array makes Numba compile a kernel again."""
@@ -19,11 +21,29 @@ def plain(array: np.ndarray, dtype: Any = None, writable: bool = True) -> np.nda
     return np.array(array, dtype, order="C")
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line, so that vectors do not straddle two. Small arrays are not worth it."""
-    size = math.prod(shape)
-    if size < 4096:
-        return np.zeros(shape, dtype)
-    buffer = np.zeros(size + 16, dtype)
-    start = -buffer.ctypes.data % 64 // buffer.itemsize
-    return buffer[start : start + size].reshape(shape)
+def aligned_empty(shape: tuple[int, ...], dtype: Any, allocate: Any = np.empty) -> np.ndarray:
+    """An array that starts on a cache line, so that vectors do not straddle two. Small ones are not worth it.
+
+    A larger one starts on a huge page. In small pages, which Dask's workers hand back at once, fresh memory
+    costs more than a pass over it.
+    """
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < 16_384:
+        return allocate(shape, dtype)
+    unit = HUGE_PAGE if size > HUGE_PAGE // 8 else 64
+    buffer = allocate((size // unit + 2) * unit, np.uint8)
+    start = -buffer.ctypes.data % unit
+    return buffer[start : start + size].view(dtype).reshape(shape)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    if math.prod(shape) > 4 * HUGE_PAGE:  # always fresh memory, which comes zeroed
+        return aligned_empty(shape, dtype, np.zeros)
+    array = aligned_empty(shape, dtype)
+    array.fill(0)
+    return array
+
+
+def kept_columns(matrix: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    out = aligned_empty((len(matrix), int(mask.sum())), matrix.dtype)
+    return matrix.take(np.flatnonzero(mask), axis=1, out=out, mode="wrap")  # which does not buffer

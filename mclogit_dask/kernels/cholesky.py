@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from .jit import kernel, step
-from .matmul import PANEL_DEPTH, aligned_empty, matmul
+from .matmul import PANEL_DEPTH, aligned_buffer, matmul
 from .simd import lanes, load, prefetch, store, total, where, zeros
 
 
@@ -47,7 +47,7 @@ def factorise_blocks(
     """Factorise sum(value * x x') + diag(shifts[c]) over `starts[c]:starts[c + 1]`."""
     d, zero = X.shape[1], zeros(X, 1)
     H, gathered = np.empty((d, d), X.dtype), np.empty((PANEL_DEPTH, d), X.dtype)
-    numbers, scaled = aligned_empty(factors.shape[2], X), np.empty(d, X.dtype)
+    numbers, scaled = aligned_buffer(factors.shape[2], X), np.empty(d, X.dtype)
     for j in range(len(numbers)):
         numbers[j] = j
     for column in range(len(factors)):

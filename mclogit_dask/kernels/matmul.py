@@ -14,7 +14,7 @@ PANEL_DEPTH = 144  # a panel of B then stays in the first-level cache
 
 
 @step
-def aligned_empty(size: int, like: np.ndarray) -> np.ndarray:
+def aligned_buffer(size: int, like: np.ndarray) -> np.ndarray:
     """A flat buffer that starts on a cache line."""
     buffer = np.empty(size + 16, like.dtype)
     start = -np.int64(buffer.ctypes.data) % 64 // buffer.itemsize
@@ -67,7 +67,7 @@ def matmul(A: np.ndarray, B: np.ndarray, C: np.ndarray, add: bool, lower: bool) 
     BLAS repacks both operands on every call, which tiles this small do not repay.
     """
     wide, narrow = zeros(C, PANEL_REGISTERS), zeros(C, 1)
-    panel = aligned_empty(PANEL_DEPTH * lanes(wide), C)
+    panel = aligned_buffer(PANEL_DEPTH * lanes(wide), C)
     depth = A.shape[1]
     slices = -(-depth // PANEL_DEPTH)
     for part in range(slices):

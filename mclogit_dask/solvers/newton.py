@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..kernels.arrays import aligned_empty, kept_columns
 from ..kernels.threads import Threads
 from ..kernels.weights import slope_along, steepest_descent, take_step
 from .contract import FULL_PRECISION, Goal, Objective, Penalty, Problems, Solution, Start, Stop
@@ -56,7 +57,7 @@ class _Newton:
         return self.objective.problems
 
     def run(self, watch: Watcher | None) -> Solution:
-        trial = np.empty_like(self.weights)
+        trial = aligned_empty(self.weights.shape, self.weights.dtype)
         while True:
             step = self._propose(trial)
             finished, progress = self._judge(step), self.progress
@@ -70,7 +71,7 @@ class _Newton:
                 staying = self._retire()
                 if not staying.any():
                     return self.solution
-                trial, step = trial.compress(staying, axis=1), step.compress(staying, axis=1)
+                trial, step = kept_columns(trial, staying), kept_columns(step, staying)
             trial = self._try(trial, step)
 
     def _sweep(self, kernel: Callable[..., Any], *by_feature: np.ndarray, also: tuple[Any, ...] = ()) -> Any:
@@ -127,7 +128,7 @@ class _Newton:
         if len(leaving) == solution.weights.shape[1]:
             solution.weights = self.weights  # those that stay are overwritten later
         else:
-            solution.weights[:, self.columns[leaving]] = self.weights[:, leaving]
+            solution.weights[:, self.columns[leaving]] = kept_columns(self.weights, leaving)
         at = ends["number"]
         solution.objectives[at], solution.gaps[at] = ends["value"], ends["gap"]
         solution.iterations[at], solution.statuses[at] = ends["steps"], ends["status"]
@@ -138,7 +139,7 @@ class _Newton:
             self.progress, self.columns = self.progress[~done], self.columns[staying]
             self.least_gap = self.progress["gap"].min()
             self.damping, self.least_damping = self.damping[staying], self.least_damping[staying]
-            self.weights, self.gradient = (a.compress(staying, axis=1) for a in (self.weights, self.gradient))
+            self.weights, self.gradient = kept_columns(self.weights, staying), kept_columns(self.gradient, staying)
         return staying
 
     def _try(self, trial: np.ndarray, step: np.ndarray) -> np.ndarray:

@@ -117,7 +117,7 @@ def _hessian(job: Job, kind: int, classes: np.ndarray, by_map_reduce: bool) -> H
 
 
 def _group_size(dataset: Dataset, n_classes: int) -> int:
-    size = SPARSE_GROUP if dataset.sparse else DENSE_GROUP
+    size = SPARSE_GROUP // (1 if dataset.basis.size < 100_000 else 2) if dataset.sparse else DENSE_GROUP
     size, slots = max(1, min(size, _affordable_group(dataset))), dataset.executor.slots
     # Every thread gets equally many groups, in whole vectors.
     even = n_classes / (slots * math.ceil(n_classes / (slots * size))) if n_classes else 1

@@ -9,6 +9,7 @@ from ..engine.basis import Basis
 from ..engine.block import Block, join_blocks
 from ..engine.dataset import Source
 from ..engine.memory import Measured
+from ..kernels.arrays import HUGE_PAGE
 from ..kernels.losses import LOGISTIC
 from ..kernels.threads import Threads
 from .assembly import Piece
@@ -68,6 +69,8 @@ def solve_group(
         coef = sp.csr_array(
             (coef[columns, kept], indices, indptr.astype(np.int32)), shape=(len(coef), brief.n_features)
         )
+    elif coef.nbytes < HUGE_PAGE:
+        coef = coef.copy("F")  # or each piece would hold on to a whole page
     ends = solution.objectives, solution.gaps, solution.iterations, solution.statuses
     return Piece(task.classes, coef, intercept, problems, *ends, solved.columns_passed)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...kernels.arrays import aligned_empty
 from ...kernels.pairs import deal_pairs, own_curvatures, sum_by
 from ...kernels.rows import Rows
 from ...kernels.threads import Threads, slices
@@ -49,7 +50,7 @@ class Pairs:
         counts = np.array(self.threads.map(lambda some: sum_by(self.columns[some], None, width), shares), int)
         starts = np.concatenate([[0], counts.sum(axis=0).cumsum()])
         places = starts[:-1] + counts.cumsum(axis=0) - counts
-        rows, values = np.empty_like(self.rows), np.empty_like(self.values)
+        rows, values = (aligned_empty(own.shape, own.dtype) for own in (self.rows, self.values))
 
         def deal(i: int) -> None:
             deal_pairs((self.rows[shares[i]], self.columns[shares[i]], self.values[shares[i]]), places[i], rows, values)
@@ -72,4 +73,6 @@ def with_end(columns: slice) -> slice:
 
 
 def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    if len(arrays) == 1:
+        return arrays[0]
+    return np.concatenate(arrays, out=aligned_empty((sum(map(len, arrays)),), arrays[0].dtype))

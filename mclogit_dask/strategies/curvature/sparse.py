@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...kernels import segments
+from ...kernels.arrays import aligned_empty
 from ...kernels.sparse_pairs import order_by_length, sparse_scores, sparse_sums, touched_entries
 from ...kernels.weights import diagonal_step
 from ...solvers.contract import Penalty
@@ -23,7 +24,7 @@ class SparseSystem:
         self.pairs, self.threads, self.penalty, self.d = pairs, pairs.threads, penalty, len(descent)
         self.damping, dtype = damping.astype(descent.dtype), descent.dtype
         self.starts, self.rows, self.values = pairs.by_column()
-        (indptr, indices, data), runs = pairs.X.arrays, np.empty((len(pairs), 2), np.int64)
+        (indptr, indices, data), runs = pairs.X.arrays, aligned_empty((len(pairs), 2), np.int64)
         self.stored, self.sample = (indices, data, runs), (self.rows, self.values, pairs.totals)
         self.work = len(pairs) * pairs.X.stored / max(pairs.X.shape[0], 1) * 4
 
@@ -33,13 +34,13 @@ class SparseSystem:
             starts = self.starts[with_end(some)]
             stored = order_by_length(indptr, starts, self.rows, self.values, runs)
             most = min(stored + len(starts), self.d * len(starts) + 1)
-            found[some.start] = np.empty(most, np.int32), *np.empty((2, most), dtype)
+            found[some.start] = aligned_empty((most,), np.int32), *aligned_empty((2, most), dtype)
             counts[1:][some] = touched_entries(self.stored, starts, self.sample, self.d, found[some.start])
 
         self._each(find_entries)
         self.offsets = counts.cumsum()
-        self.features, self.scores = np.empty(self.offsets[-1], np.int32), np.empty_like(self.values)
-        self.diagonal, self.crossed, self.descent, self.shifts = np.empty((4, self.offsets[-1]), dtype)
+        self.features, self.scores = aligned_empty((self.offsets[-1],), np.int32), aligned_empty((len(pairs),), dtype)
+        self.diagonal, self.crossed, self.descent, self.shifts = aligned_empty((4, self.offsets[-1]), dtype)
 
         def complete(some: slice) -> None:
             offsets = self.offsets[with_end(some)]
