@@ -16,9 +16,10 @@ from ..kernels.losses import LOGISTIC, SMOOTHED_HINGE, SQUARED_HINGE
 from ..kernels.ranking import log_sigmoid, log_softmax
 from ..kernels.rows import Rows
 from ..kernels.threads import tiles
+from ..strategies.grouping import Options
 from ..strategies.job import Job
 from ..strategies.outcome import Outcome
-from ..strategies.per_class import Options, fit_per_class, require_room
+from ..strategies.per_class import fit_per_class, require_room
 from ..strategies.settings import newton_flops
 from .flat import FlatClassifier
 from .options import SHARED_RULES, Rule, is_number, is_whole, one_of

@@ -1,0 +1,85 @@
+"""Planning one-vs-rest: which classes go together, where they are solved, and by which method."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine.dataset import WHOLE_BYTES, Dataset
+from ..kernels.losses import LOGISTIC, SMOOTHED_HINGE
+from ..kernels.threads import tiles
+from .curvature.plan import expected_pairs, matrix_is_cheaper
+from .job import Job
+from .objective import Hessian
+
+# Classes that share one read of X: whole vectors, and few enough for their weights to stay in cache.
+DENSE_GROUP, SPARSE_GROUP, MAP_REDUCE_GROUP = 256, 64, 256
+STACKED_BYTES = 20e6  # of a group's subsampled rows, which are a copy
+FEWEST_NEGATIVES = 50  # a rare class that drew none, or two, would claim every row
+WEIGHT_COPIES = 6  # that a solver holds at once
+
+
+@dataclass(frozen=True)
+class Options:
+    kind: int
+    classes_per_task: int | None
+    negative_ratio: float | None
+    prune: float
+
+
+@dataclass(frozen=True)
+class Grouping:
+    groups: list[np.ndarray]  # of classes
+    by_map_reduce: bool  # one group after another, rather than each in a task
+    threads: int  # for each task
+    hessian: Hessian
+    rates: np.ndarray | None  # the share of each class's negatives that is kept
+
+
+def group_classes(job: Job, options: Options, classes: np.ndarray) -> Grouping:
+    dataset = job.dataset
+    totals, executor = dataset.totals, dataset.executor
+    # Classes of similar frequency need similar numbers of iterations.
+    classes = classes[np.argsort(-totals.class_counts[classes], kind="stable")]
+    rates = None
+    if options.negative_ratio:
+        wanted = np.maximum(options.negative_ratio * totals.class_counts, FEWEST_NEGATIVES)
+        rates = np.minimum(1, wanted / np.maximum(totals.count - totals.class_counts, 1))
+    size = options.classes_per_task or _group_size(dataset, len(classes))
+    if rates is not None and not options.classes_per_task:
+        share = (rates + totals.class_counts / totals.count).mean()
+        size = max(1, min(size, int(STACKED_BYTES / (share * dataset.nbytes))))
+    idle = math.ceil(len(classes) / size) < executor.slots and not options.classes_per_task
+    by_map_reduce = not dataset.fits_in_a_task or (executor.remote and idle and dataset.nbytes > WHOLE_BYTES)
+    if by_map_reduce and rates is None:
+        size = max(size, min(MAP_REDUCE_GROUP, _affordable_group(dataset) // 2))
+    groups = [classes[group] for group in tiles(len(classes), size)]
+    threads = 1 if executor.remote else max(1, executor.slots // max(len(groups), 1))
+    hessian = Hessian.SAMPLED if rates is not None else _hessian(job, options.kind, classes, by_map_reduce)
+    return Grouping(groups, by_map_reduce, threads, hessian, rates)
+
+
+def _hessian(job: Job, kind: int, classes: np.ndarray, by_map_reduce: bool) -> Hessian:
+    dataset, settings = job.dataset, job.settings
+    if kind == LOGISTIC:
+        alone = len(classes) == 1 and matrix_is_cheaper(dataset, 1, expected_pairs(dataset, classes, settings.precise))
+        return Hessian.THRIFTY if alone else Hessian.SAMPLED
+    # The dual needs a ridge, is slow to give the last digits, and keeps a copy of a row for each of its labels.
+    suits = dataset.sparse and not (settings.l1_ratio or settings.precise or by_map_reduce) and np.inf > settings.C
+    few_labels = dataset.totals.class_counts.sum() < 4 * dataset.n_rows
+    # Under a strong penalty nearly every row is inside the margin, and the squared hinge nearly a quadratic.
+    squares = dataset.basis.metric.sum() - settings.fit_intercept
+    reach = settings.C * squares * dataset.totals.weight / dataset.totals.count
+    return Hessian.NONE if suits and few_labels and (kind == SMOOTHED_HINGE or reach > 0.25) else Hessian.SAMPLED
+
+
+def _group_size(dataset: Dataset, n_classes: int) -> int:
+    size = SPARSE_GROUP // (1 if dataset.basis.size < 100_000 else 2) if dataset.sparse else DENSE_GROUP
+    size, slots = max(1, min(size, _affordable_group(dataset))), dataset.executor.slots
+    # Every thread gets equally many groups, in whole vectors.
+    even = n_classes / (slots * math.ceil(n_classes / (slots * size))) if n_classes else 1
+    return min(size, 16 * math.ceil(even / 16))
+
+
+def _affordable_group(dataset: Dataset) -> int:
+    return int(dataset.executor.scratch / (WEIGHT_COPIES * dataset.basis.size * dataset.dtype.itemsize + 1))
