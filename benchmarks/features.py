@@ -78,7 +78,7 @@ def runs():
             for kind, (layout, shape, interfaces), peer in zip(feature.kinds, layouts, 2 * feature.peers, strict=False):
                 case, workload = f"features/{name}/{size}/{layout}", f"{kind}-{shape}"
                 yield Run(case, "ours", workload, feature.job, feature.options | {"interfaces": interfaces}, CAP)
-                yield Run(case, "peer", workload, *peer, CAP)
+                yield Run(case, "peer", workload, *peer, 2 * CAP if name == "path" else CAP)
                 if layout == "dense":
                     yield Run(case, "ours command", workload, "ours.command", {"arguments": feature.command}, CAP)
     for size, n_rows in [("small", 2000), ("large", None)]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .elementary import exp, log1p
 from .jit import brief_kernel, kernel, step
+from .matmul import aligned_buffer
 from .simd import lanes, largest, load, maximum, minimum, store, total, where, zeros
 
 LOGISTIC, SQUARED_HINGE, SMOOTHED_HINGE = range(3)
@@ -34,7 +35,7 @@ def softmax_loss(
     (n_rows, width), zero = scores.shape, zeros(scores, 1)
     # A narrow row waits for the store of the row before, unless a batch of them goes through each stage together.
     batch = max(1, 512 // width)
-    lowest, numbers, terms = zero - np.inf, np.empty(width, scores.dtype), np.empty(batch * width, scores.dtype)
+    lowest, numbers, terms = zero - np.inf, aligned_buffer(width, scores), aligned_buffer(batch * width, scores)
     gaps, others = np.empty(batch), np.empty(batch)
     for column in range(width):
         numbers[column] = column
