@@ -66,9 +66,7 @@ def measure(run, data_folder, cache, address):
         if not (interfaces := options.pop("interfaces", None)):
             return repeat(partial(job, data, clock, **options), clock, most)
         each = {name: repeat(partial(job, data, clock, interface=name, **options), clock, most) for name in interfaces}
-    brief = {
-        name: {key: own[key] for key in own.keys() & {"seconds", "objective", "accuracy"}} for name, own in each.items()
-    }
+    brief = {name: {key: own[key] for key in own.keys() & BY_INTERFACE} for name, own in each.items()}
     return each[interfaces[0]] | {"interfaces": brief, "compiles": sum(own["compiles"] for own in each.values())}
 
 

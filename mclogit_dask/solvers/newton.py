@@ -34,7 +34,8 @@ class _Newton:
         self.objective, self.penalty, self.stop, self.threads = objective, penalty, stop, threads
         self.weights, self.damping = start.weights, start.damping.astype(float)
         self.columns, self.least_damping = np.arange(len(self.damping)), LEAST_DAMPING * objective.column_weights
-        self.has_lasso, self.has_ridge = bool(penalty.lasso.any()), bool(penalty.ridge.any())
+        self.has_lasso = bool(penalty.lasso.any())
+        self.penalised = self.has_lasso or bool(penalty.ridge.any())
         self.precise, self.effort = stop.aim <= FULL_PRECISION, 1.0
         self.rounding = max(16 * float(np.finfo(self.weights.dtype).eps), stop.aim / 30)
         n = len(objective.problems)
@@ -63,7 +64,8 @@ class _Newton:
             finished, progress = self._judge(step), self.progress
             if self.precise and self.least_gap <= FULL_PRECISION:  # too short to show in the objective, it gains digits
                 np.copyto(self.weights, trial, where=(progress["gap"] <= FULL_PRECISION)[self.problems.of_column])
-                self._centre_and_descend(np.empty_like(trial))
+                if self.problems.coupled:
+                    self._centre_and_descend(np.empty_like(trial))
             if watch:
                 point = Start(self.weights, self.damping, int(progress["steps"][0]))
                 watch(point, progress["value"][0], self.gap)
@@ -107,15 +109,9 @@ class _Newton:
 
     def _judge(self, step: np.ndarray) -> bool:
         """Whether any problem is finished."""
-        stop, damping = (float(self.stop.tol), float(self.stop.aim), int(self.stop.max_iter)), self.damping
+        stop = float(self.stop.tol), float(self.stop.aim), int(self.stop.max_iter)
         self.least_gap, self.gap, finished, noisy = judge(
-            self.progress,
-            self.problems.bounds,
-            step,
-            damping,
-            self.least_damping,
-            stop,
-            self.has_ridge or self.has_lasso,
+            self.progress, self.problems.bounds, step, self.damping, self.least_damping, stop, self.penalised
         )
         if noisy:
             self.effort = min(1.5 * self.effort, 8)

@@ -74,14 +74,15 @@ class ExactHessian:
         sums.hessian = self.out = np.zeros((d, d) if width == 1 else (width * (width - 1) // 2, d * (d + 1) // 2))
 
     def add_softmax(self, block: Block, rows: slice, residuals: np.ndarray, truth: np.ndarray) -> None:
-        self._add(add_softmax_hessian, block.X.dense_tile(rows), residuals, truth, block.weights[rows])
+        self._add(add_softmax_hessian, block, rows, residuals, truth, block.weights[rows])
 
     def add_binary(self, block: Block, rows: slice, curvatures: np.ndarray) -> None:
-        self._add(add_binary_hessian, block.X.dense_tile(rows), curvatures)
+        self._add(add_binary_hessian, block, rows, curvatures)
 
-    def _add(self, kernel: Callable[..., None], X: np.ndarray, *per_row: np.ndarray) -> None:
+    def _add(self, kernel: Callable[..., None], block: Block, rows: slice, *per_row: np.ndarray) -> None:
         if stride := self.stride:
-            kernel(plain(X[::stride], float), *(plain(values[::stride]) for values in per_row), self.out)
+            X = plain(block.X.dense_tile(rows)[::stride], float)
+            kernel(X, *(plain(values[::stride]) for values in per_row), self.out)
 
     def end_block(self, block: Block) -> None:
         """Nothing is kept per block."""
