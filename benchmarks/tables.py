@@ -97,7 +97,7 @@ def distributed_peers(results):
 
 def hierarchy(results):
     for name, case in cases("strategies/hierarchy"):
-        race, flat = Race.of(results, case), results.get(f"main/{name}/softmax")
+        race, flat = Race.of(results, case), results.get(f"parallel/two-cores/{name}/softmax")
         yield {"workload": name, "model": "hierarchy", "time": time(race.ours), "accuracy": accuracy(race.ours)}
         for model, record, target in [("flat softmax", flat, 2), ("HiClass", race.peer, 10)]:
             other = Race(results, race.ours, record if "seconds" in record else {}).columns(target)
@@ -125,7 +125,7 @@ def margins(results):
 def negatives(results):
     for name, case in cases("strategies/negatives"):
         workload, negative_ratio = name.split("/")
-        record, full = results.get(case), results.get(f"main/{workload}/ovr")
+        record, full = results.get(case), results.get(f"parallel/two-cores/{workload}/ovr")
         yield {
             "workload": workload,
             "`negative_ratio`": negative_ratio,
@@ -168,7 +168,7 @@ def prune(results):
         costs = {"time": time(record), "peak memory": megabytes(record.get("peak_bytes"))}
         return {"workload": workload, "`prune`": threshold, **sizes, "accuracy": accuracy(record), **costs}
 
-    for threshold, case in [("0", "main/wordnet-tfidf/ovr"), *cases("sparsity/prune")]:
+    for threshold, case in [("0", "parallel/two-cores/wordnet-tfidf/ovr"), *cases("sparsity/prune")]:
         yield row("wordnet-tfidf", threshold, results.get(case))
     wide = results.get("sparsity/wide")
     target = f"4 GB: {verdict(wide.get('peak_bytes'), most=4e9)}"
