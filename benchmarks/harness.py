@@ -203,6 +203,6 @@ def _client_credentials(security):
 
 
 def local_cluster(workers):
-    from mclogit_dask.engine.private_cluster import private_cluster
+    from mclogit_dask.execution.private_cluster import private_cluster
 
     return private_cluster(workers, threads_per_worker=1)

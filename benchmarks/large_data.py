@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.harness import describe_machine
 from benchmarks.meter import Meter
 from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.engine.private_cluster import private_cluster
+from mclogit_dask.execution.private_cluster import private_cluster
 
 RESULTS = Path(__file__).parent / "results"
 FEATURES, FEW_CLASSES, CHUNK_ROWS, MEMORY_LIMIT = 100, 16, 50_000, 10**9

@@ -16,7 +16,7 @@ from scipy import sparse
 import mclogit_dask as mcl
 from benchmarks.objective import judge
 from benchmarks.workloads import sample, shape
-from mclogit_dask.engine.memory import TooLargeError
+from mclogit_dask.execution.memory import TooLargeError
 
 CHUNKS = 8
 CONFIDENCES = [0.3, 0.5, 0.7, 0.9]

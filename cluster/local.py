@@ -18,7 +18,7 @@ from pathlib import Path
 
 import click
 
-from mclogit_dask.engine.private_cluster import private_cluster
+from mclogit_dask.execution.private_cluster import private_cluster
 
 PORT = 8786
 

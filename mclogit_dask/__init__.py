@@ -9,14 +9,14 @@ __version__ = "0.1.0"
 _HOMES = {
     "HierarchicalClassifier": "estimators.hierarchical",
     "OvRClassifier": "estimators.ovr",
-    "RegularizationPathCV": "selection.path",
+    "RegularizationPathCV": "model_selection.path",
     "SoftmaxClassifier": "estimators.softmax",
-    "TableEncoder": "estimators.encoder",
-    "calibrate": "selection.calibration",
-    "compare": "selection.comparison",
+    "TableEncoder": "preprocessing",
+    "calibrate": "model_selection.calibration",
+    "compare": "model_selection.comparison",
     "evaluate": "evaluation.metrics",
     "load": "persistence",
-    "make_classes": "data.generated",
+    "make_classes": "io.generated",
     "save": "persistence",
 }
 

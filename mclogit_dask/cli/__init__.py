@@ -4,6 +4,6 @@
 is in the module of its name, imported when it runs.
 """
 
-from mclogit_dask.cli.commands import main
+from .commands import main
 
 __all__ = ["main"]

@@ -1,4 +1,4 @@
-from mclogit_dask.cli import main
+from . import main
 
 if __name__ == "__main__":
     main(prog_name="mclogit-dask")

@@ -21,7 +21,7 @@ def connect(options: SimpleNamespace) -> Iterator[Any]:
         return
     from distributed import Client, Security
 
-    from mclogit_dask.engine.private_cluster import private_cluster
+    from ..execution.private_cluster import private_cluster
 
     address, security = options.scheduler, None
     if secure:

@@ -9,16 +9,16 @@ from typing import Any
 import click
 from click import argument
 
-from mclogit_dask import __version__
-from mclogit_dask.cli import options
-from mclogit_dask.cli.options import option
+from .. import __version__
+from . import options
+from .options import option
 
 
 class Command(click.Command):
     """Runs `run(options)` of the module that has the command's name."""
 
     def invoke(self, context: click.Context) -> None:
-        from mclogit_dask.cli import terminal
+        from . import terminal
 
         try:
             with warnings.catch_warnings():

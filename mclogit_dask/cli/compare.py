@@ -4,12 +4,12 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 from typing import Any
 
-from mclogit_dask.cli import figures, terminal
-from mclogit_dask.cli.cluster import connect
-from mclogit_dask.cli.examples import Examples, read_examples
-from mclogit_dask.cli.options import given
-from mclogit_dask.cli.settings import SHARED, make_classifier, with_search
-from mclogit_dask.selection.comparison import compare, default_models
+from ..model_selection.comparison import compare, default_models
+from . import figures, terminal
+from .cluster import connect
+from .examples import Examples, read_examples
+from .options import given
+from .settings import SHARED, make_classifier, with_search
 
 HOLDOUT = 0.2
 

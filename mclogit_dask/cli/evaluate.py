@@ -7,11 +7,12 @@ from typing import Any
 import click
 
 import mclogit_dask
-from mclogit_dask.cli import figures, terminal
-from mclogit_dask.cli.cluster import connect
-from mclogit_dask.cli.examples import read_test
-from mclogit_dask.cli.inputs import label_column, open_table
-from mclogit_dask.cli.saved import Model
+
+from . import figures, terminal
+from .cluster import connect
+from .examples import read_test
+from .inputs import label_column, open_table
+from .saved import Model
 
 
 def run(options: SimpleNamespace) -> None:

@@ -9,20 +9,20 @@ from typing import Any
 import click
 import pyarrow as pa
 
-from mclogit_dask.cli import taxonomy, terminal
-from mclogit_dask.cli.features import Columns, Pairs, Weights
-from mclogit_dask.cli.inputs import given_notation, label_column, open_table, store_labelled
-from mclogit_dask.cli.label_survey import adapt_labels, learn_labels
-from mclogit_dask.cli.labels import ManyLabels, OneLabel
-from mclogit_dask.cli.options import given
-from mclogit_dask.cli.saved import Model
-from mclogit_dask.data import fasttext
-from mclogit_dask.data.columns import folded
-from mclogit_dask.data.files import without_query
-from mclogit_dask.data.partitions import Partitions
-from mclogit_dask.data.tables import Table
-from mclogit_dask.estimators.encoder import TableEncoder
-from mclogit_dask.estimators.encoder.kinds import kind_from_notation
+from ..io import fasttext
+from ..io.columns import folded
+from ..io.files import without_query
+from ..io.partitions import Partitions
+from ..io.tables import Table
+from ..preprocessing import TableEncoder
+from ..preprocessing.kinds import kind_from_notation
+from . import taxonomy, terminal
+from .features import Columns, Pairs, Weights
+from .inputs import given_notation, label_column, open_table, store_labelled
+from .label_survey import adapt_labels, learn_labels
+from .labels import ManyLabels, OneLabel
+from .options import given
+from .saved import Model
 
 ENCODER_OPTIONS = ("word_ngrams", "char_ngrams", "min_df", "max_features")
 

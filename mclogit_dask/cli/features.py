@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from mclogit_dask.data import cells, svmlight
-from mclogit_dask.data.partitions import Partitions
-from mclogit_dask.data.parts import Part
-from mclogit_dask.data.tables import Table
-from mclogit_dask.estimators.encoder.kinds import SAMPLE_SIZE, kind_from_notation
-from mclogit_dask.estimators.encoder.notation import Conventions, Notation, settle_notations
-from mclogit_dask.estimators.encoder.strings import CellError
+from ..io import cells, svmlight
+from ..io.chunks import Part
+from ..io.partitions import Partitions
+from ..io.tables import Table
+from ..preprocessing.kinds import SAMPLE_SIZE, kind_from_notation
+from ..preprocessing.notation import Conventions, Notation, settle_notations
+from ..preprocessing.strings import CellError
 
 PARSED_KINDS = ("numeric", "date")
 

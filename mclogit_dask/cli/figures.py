@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 import mclogit_dask
-from mclogit_dask.cli.terminal import shown
-from mclogit_dask.data.files import check_writable, extension, replacing
+
+from ..io.files import check_writable, extension, replacing
+from .terminal import shown
 
 FORMATS = (".png", ".svg", ".pdf")
 

@@ -8,14 +8,15 @@ from typing import Any
 import click
 
 import mclogit_dask
-from mclogit_dask.cli import figures, terminal
-from mclogit_dask.cli.cluster import connect
-from mclogit_dask.cli.evaluate import show_metrics
-from mclogit_dask.cli.examples import Examples, read_examples
-from mclogit_dask.cli.saved import Model
-from mclogit_dask.cli.settings import asked_strategy, make_classifier, with_search
-from mclogit_dask.data.columns import folded
-from mclogit_dask.data.files import check_writable, refuse_to_overwrite
+
+from ..io.columns import folded
+from ..io.files import check_writable, refuse_to_overwrite
+from . import figures, terminal
+from .cluster import connect
+from .evaluate import show_metrics
+from .examples import Examples, read_examples
+from .saved import Model
+from .settings import asked_strategy, make_classifier, with_search
 
 
 def run(options: SimpleNamespace) -> None:

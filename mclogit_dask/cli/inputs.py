@@ -5,15 +5,15 @@ from types import SimpleNamespace
 
 import click
 
-from mclogit_dask.cli import terminal
-from mclogit_dask.cli.label_survey import LISTING_FORMATS
-from mclogit_dask.cli.labels import has_label
-from mclogit_dask.data import svmlight
-from mclogit_dask.data.parquet import RowGroups
-from mclogit_dask.data.partitions import Partitions
-from mclogit_dask.data.sources import Reading
-from mclogit_dask.data.tables import Table
-from mclogit_dask.estimators.encoder.notation import Notation
+from ..io import svmlight
+from ..io.parquet import RowGroups
+from ..io.partitions import Partitions
+from ..io.sources import Reading
+from ..io.tables import Table
+from ..preprocessing.notation import Notation
+from . import terminal
+from .label_survey import LISTING_FORMATS
+from .labels import has_label
 
 
 def open_table(url: str, options: SimpleNamespace, wanted: list[object], has_header: bool | None = None) -> Table:

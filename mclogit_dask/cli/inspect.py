@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from mclogit_dask.cli import figures, terminal
-from mclogit_dask.cli.saved import Model
+from . import figures, terminal
+from .saved import Model
 
 # Of a longer list, a terminal shows the most frequent classes.
 CLASSES_ON_SCREEN = 20

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mclogit_dask.estimators.encoder.strings import matches
+from ..preprocessing.strings import matches
 
 # pandas writes 11 as 11.0 in a column that has blanks.
 WHOLE_NUMBER = r"(-?(?:0|[1-9]\d*))(?:\.0)?"

@@ -7,14 +7,14 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mclogit_dask.cli.label_spelling import check_whole_numbers, report_unknown, respell_whole_numbers, whole_ending
-from mclogit_dask.cli.labels import FALSE, TRUE, ManyLabels, OneLabel, to_name_lists
-from mclogit_dask.data import cells
-from mclogit_dask.data.partitions import Partitions
-from mclogit_dask.data.parts import Part
-from mclogit_dask.data.tables import Table
-from mclogit_dask.estimators.encoder import lists
-from mclogit_dask.estimators.encoder.strings import matches
+from ..io import cells
+from ..io.chunks import Part
+from ..io.partitions import Partitions
+from ..io.tables import Table
+from ..preprocessing import lists
+from ..preprocessing.strings import matches
+from .label_spelling import check_whole_numbers, report_unknown, respell_whole_numbers, whole_ending
+from .labels import FALSE, TRUE, ManyLabels, OneLabel, to_name_lists
 
 # These formats give every row a list of labels, even if it is always of one. The type is that of such a label.
 LISTING_FORMATS = {"svmlight": pa.int64(), "fasttext": pa.string()}

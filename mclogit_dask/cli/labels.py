@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from mclogit_dask.cli.label_spelling import respell_whole_numbers
-from mclogit_dask.data import cells
-from mclogit_dask.data.parts import Part
-from mclogit_dask.estimators.encoder.lists import SEPARATOR, ListSyntax
+from ..io import cells
+from ..io.chunks import Part
+from ..preprocessing.lists import SEPARATOR, ListSyntax
+from .label_spelling import respell_whole_numbers
 
 FALSE = ("0", "0.", "0.0", "false", "False")
 TRUE = ("1", "1.", "1.0", "true", "True")

@@ -16,18 +16,18 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from mclogit_dask.cli import terminal
-from mclogit_dask.cli.cluster import connect
-from mclogit_dask.cli.features import Columns, Pairs
-from mclogit_dask.cli.inputs import open_table
-from mclogit_dask.cli.saved import Model
-from mclogit_dask.data import svmlight
-from mclogit_dask.data.files import refuse_to_overwrite
-from mclogit_dask.data.partitions import Partitions
-from mclogit_dask.data.parts import Part
-from mclogit_dask.data.writing import check_output_name, write_delimited, write_table
-from mclogit_dask.engine.context import execution
-from mclogit_dask.engine.executor import Executor
+from ..execution.context import execution
+from ..execution.executor import Executor
+from ..io import svmlight
+from ..io.chunks import Part
+from ..io.files import refuse_to_overwrite
+from ..io.partitions import Partitions
+from ..io.writing import check_output_name, write_delimited, write_table
+from . import terminal
+from .cluster import connect
+from .features import Columns, Pairs
+from .inputs import open_table
+from .saved import Model
 
 PREVIEW_ROWS = 20
 # The most rows × classes values to hold at once.

@@ -8,12 +8,12 @@ import click
 import pyarrow as pa
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from mclogit_dask.cli.features import Columns, Pairs
-from mclogit_dask.cli.inputs import given_notation
-from mclogit_dask.cli.labels import ManyLabels, OneLabel
-from mclogit_dask.data.partitions import Partitions
-from mclogit_dask.data.tables import Table
-from mclogit_dask.persistence import load, save
+from ..io.partitions import Partitions
+from ..io.tables import Table
+from ..persistence import load, save
+from .features import Columns, Pairs
+from .inputs import given_notation
+from .labels import ManyLabels, OneLabel
 
 # What the command adds to a model, under the attribute `command_`.
 STORED = ("label", "label_separator", "label_names", "has_header")

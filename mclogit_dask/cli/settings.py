@@ -8,10 +8,11 @@ import pyarrow as pa
 from sklearn.model_selection import ShuffleSplit
 
 import mclogit_dask
-from mclogit_dask.cli import terminal
-from mclogit_dask.cli.examples import Examples
-from mclogit_dask.cli.labels import OneLabel
-from mclogit_dask.cli.options import given
+
+from . import terminal
+from .examples import Examples
+from .labels import OneLabel
+from .options import given
 
 STRATEGIES = {"softmax": "SoftmaxClassifier", "ovr": "OvRClassifier", "hierarchical": "HierarchicalClassifier"}
 SHARED = ("l1_ratio", "class_weight", "fit_intercept", "tol", "max_iter", "random_state", "n_jobs", "checkpoint")

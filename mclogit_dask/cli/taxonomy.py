@@ -6,14 +6,14 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mclogit_dask.cli import terminal
-from mclogit_dask.cli.label_spelling import beside_nearest, has_dotted_codes, respell_whole_numbers, whole_ending
-from mclogit_dask.cli.labels import OneLabel, to_name_lists
-from mclogit_dask.data import cells
-from mclogit_dask.data.partitions import Partitions
-from mclogit_dask.data.parts import Part
-from mclogit_dask.data.sources import Reading
-from mclogit_dask.data.tables import Table
+from ..io import cells
+from ..io.chunks import Part
+from ..io.partitions import Partitions
+from ..io.sources import Reading
+from ..io.tables import Table
+from . import terminal
+from .label_spelling import beside_nearest, has_dotted_codes, respell_whole_numbers, whole_ending
+from .labels import OneLabel, to_name_lists
 
 Tree = dict[str, str | None]
 _STEP = "\x1f"

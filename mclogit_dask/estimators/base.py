@@ -8,18 +8,18 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils import Tags, check_random_state
 
-from ..engine.checkpoints import Checkpoint
-from ..engine.context import execution
-from ..engine.dataset import Dataset
-from ..engine.executor import Ledger
-from ..engine.fingerprint import digest
-from ..engine.lazy import is_lazy
-from ..engine.progress import Show, progress_bar
-from ..engine.summary import Summary
-from ..engine.survey import Survey
-from ..strategies.job import Job, Previous, starting_from
-from ..strategies.outcome import Monitor, Outcome
-from ..strategies.settings import SMALL_FLOPS, Settings
+from ..dataset.dask_input import is_lazy
+from ..dataset.dataset import Dataset
+from ..dataset.fingerprint import digest
+from ..dataset.statistics import Summary
+from ..dataset.validated_input import Survey
+from ..execution.checkpoints import Checkpoint
+from ..execution.context import execution
+from ..execution.executor import Ledger
+from ..execution.progress import Show, progress_bar
+from ..training.job import Job, Previous, starting_from
+from ..training.monitor import Monitor, Outcome
+from ..training.settings import SMALL_FLOPS, Settings
 from .linear import LinearPredictor
 from .options import SHARED_RULES, Rule, check_options, class_factors, is_whole, require_two_classes
 from .report import make_report, warn_unconverged
@@ -63,7 +63,7 @@ class LinearClassifier(LinearPredictor):
 
     def save(self, path: Any) -> None:
         """Write the model to one file, for `mclogit_dask.load`."""
-        from mclogit_dask import save
+        from .. import save
 
         save(self, path)
 

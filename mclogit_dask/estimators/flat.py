@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from ..engine.sparse_input import checked_csr
+from ..dataset.sparse_input import checked_csr
 from .base import LinearClassifier
 from .prediction import Scorer
-from .stock import stock_coef
+from .to_sklearn import stock_coef
 
 
 class FlatClassifier(LinearClassifier):

@@ -8,19 +8,19 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse as sp
 
-from ..engine.memory import gigabytes, require_memory
-from ..engine.parts import as_labels
-from ..engine.summary import Summary
-from ..engine.survey import Survey
+from ..dataset.chunk import as_labels
+from ..dataset.statistics import Summary
+from ..dataset.validated_input import Survey
+from ..execution.memory import gigabytes, require_memory
 from ..kernels.arrays import plain
 from ..kernels.rows import DenseRows, Rows, as_rows
 from ..kernels.tree_search import best_leaves, confident_edges, path_log_proba
-from ..strategies.clustering import learn_parents
-from ..strategies.job import Job
-from ..strategies.outcome import ABSENT, Outcome
-from ..strategies.settings import newton_flops
-from ..strategies.taxonomy import Tree, build_tree, parents_from_paths
-from ..strategies.tree import decision_sizes, fit_tree
+from ..training.hierarchy import decision_sizes, fit_tree
+from ..training.job import Job
+from ..training.monitor import ABSENT, Outcome
+from ..training.settings import newton_flops
+from ..trees.clustering import learn_parents
+from ..trees.structure import Tree, build_tree, parents_from_paths
 from .base import LinearClassifier
 from .options import SHARED_RULES, Rule, is_number, is_whole
 from .prediction import Scorer

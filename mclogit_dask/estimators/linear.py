@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..engine.sparse_input import check_once
+from ..dataset.sparse_input import check_once
 from ..kernels.arrays import plain
 from ..kernels.rows import DenseRows, Rows
 from .prediction import Predictor, Scorer

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.parts import as_labels
-from ..engine.summary import Summary
+from ..dataset.chunk import as_labels
+from ..dataset.statistics import Summary
 
 Rule = tuple[Callable[[Any], bool], str]  # a test of an option's value, and what it asks for in words
 

@@ -9,22 +9,22 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from ..engine.parts import Part, as_labels
-from ..engine.summary import Summary
-from ..engine.survey import Survey
+from ..dataset.chunk import Part, as_labels
+from ..dataset.statistics import Summary
+from ..dataset.validated_input import Survey
 from ..kernels.ranking import log_sigmoid, log_softmax
 from ..kernels.rows import Rows
 from ..kernels.threads import tiles
 from ..objectives.losses import Hinge, Logistic, SquaredHinge
-from ..strategies.grouping import Options
-from ..strategies.job import Job
-from ..strategies.outcome import Outcome
-from ..strategies.per_class import fit_per_class, require_room
-from ..strategies.settings import Settings, newton_flops
+from ..training.job import Job
+from ..training.monitor import Outcome
+from ..training.ovr import fit_per_class, require_room
+from ..training.plan import Options
+from ..training.settings import Settings, newton_flops
 from .flat import FlatClassifier
 from .options import SHARED_RULES, Rule, is_number, is_whole, one_of
 from .prediction import TILE_VALUES, Scorer, then
-from .stock import stock_logistic, stock_svm
+from .to_sklearn import stock_logistic, stock_svm
 
 _LOSSES = {"logistic": Logistic(), "squared_hinge": SquaredHinge(), "hinge": Hinge()}
 # The hinge leaves its support vectors on the margin only to within the fit's precision.

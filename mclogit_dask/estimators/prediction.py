@@ -14,14 +14,14 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from ..engine.context import execution, local_threads
-from ..engine.lazy import is_lazy
-from ..engine.lazy_rows import map_rows
-from ..engine.parts import Part, as_matrix, column_names, not_finite
-from ..engine.survey import read_and_sum
+from ..dataset.chunk import Part, as_matrix, column_names, not_finite
+from ..dataset.dask_input import is_lazy
+from ..dataset.validated_input import read_and_sum
+from ..execution.context import execution, local_threads
 from ..kernels.ranking import log_softmax, top_classes
 from ..kernels.rows import Rows, as_rows
 from ..kernels.threads import WORTH_A_THREAD, slices, tiles
+from .lazy_prediction import map_rows
 
 Scorer = Callable[[Rows], np.ndarray]  # a tile of rows to new, C-contiguous scores (rows, classes)
 TILE_VALUES = 200_000

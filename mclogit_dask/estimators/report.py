@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..engine.executor import Ledger
+from ..execution.executor import Ledger
 from ..solvers.stopping import Status
-from ..strategies.outcome import Moment, Monitor, Outcome
+from ..training.monitor import Moment, Monitor, Outcome
 
 _WORDS = np.array([status.name.lower() for status in Status], object)
 _COMPLAINTS = {

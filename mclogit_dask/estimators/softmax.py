@@ -7,17 +7,17 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from ..engine.parts import as_labels
-from ..engine.summary import Summary
-from ..engine.survey import Survey
-from ..strategies.inference import MOST_FREE_PARAMETERS, standard_errors
-from ..strategies.job import Job
-from ..strategies.joint import fit_joint, require_room
-from ..strategies.outcome import Outcome
-from ..strategies.settings import Settings, newton_flops
+from ..dataset.chunk import as_labels
+from ..dataset.statistics import Summary
+from ..dataset.validated_input import Survey
+from ..training.job import Job
+from ..training.monitor import Outcome
+from ..training.settings import Settings, newton_flops
+from ..training.softmax import fit_joint, require_room
+from ..training.standard_errors import MOST_FREE_PARAMETERS, standard_errors
 from .flat import FlatClassifier
 from .options import SHARED_RULES, Rule, one_of
-from .stock import stock_logistic
+from .to_sklearn import stock_logistic
 
 
 class SoftmaxClassifier(FlatClassifier):

@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine.parts import Part
-from .opinions import TOP, Opinion, Reader, sum_over_rows
+from ..dataset.chunk import Part
+from .predictions import TOP, Opinion, Reader, sum_over_rows
 
 ECE_BINS = 15
 CONFIDENCE_BINS = 100 * ECE_BINS  # fine enough to draw a curve from

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from dask import compute
 from sklearn.utils.validation import check_is_fitted
 
-from ..engine.parts import as_matrix, column_names
+from ..dataset.chunk import as_matrix, column_names
 from .metrics import CONFIDENCE_BINS, ECE_BINS, Tally, tally
 
 try:

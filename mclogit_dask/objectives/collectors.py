@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine.block import Block
+from ..dataset.row_block import Block
 from ..kernels.arrays import plain
 from ..kernels.hessian import add_binary_hessian, add_softmax_hessian
 from ..kernels.sampling import Drawn, RowDraws, SoftmaxPlan, sample_binary, sample_softmax

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine.dataset import Source
+from ..dataset.dataset import Source
 from ..kernels.arrays import plain
 from ..kernels.rows import join_rows
 from ..solvers.interfaces import HessianRequest, Point

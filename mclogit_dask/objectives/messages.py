@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..engine.memory import Measured
+from ..execution.memory import Measured
 from ..kernels.rows import Rows
 from ..kernels.sampling import Drawn
 from .losses import Loss

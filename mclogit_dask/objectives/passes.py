@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..engine.block import Block
+from ..dataset.row_block import Block
 from ..kernels.arrays import aligned_zeros, plain
 from ..kernels.losses import find_labels, flip_positives
 from ..kernels.matmul import PANEL_DEPTH

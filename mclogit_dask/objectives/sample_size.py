@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.dataset import Source
+from ..dataset.dataset import Source
 from ..solvers.problems import Problems
 from .messages import Sampling
 

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ..engine.dataset import Totals
+from ..dataset.dataset import Totals
 from .losses import Loss
 
 

@@ -6,7 +6,7 @@ The gap charges them as if their penalty were `LEAST_CURVATURE` times the loss's
 import numpy as np
 import scipy.sparse as sp
 
-from ..engine.dataset import Totals
+from ..dataset.dataset import Totals
 from ..kernels.rows import DenseRows, Rows, as_rows
 from .penalties import ElasticNet
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from mclogit_dask.persistence import archive
-from mclogit_dask.persistence.archive import ModelFileError
-from mclogit_dask.persistence.values import Reader, Writer
+from . import archive
+from .archive import ModelFileError
+from .values import Reader, Writer
 
 __all__ = ["ModelFileError", "load", "save"]
 

@@ -12,9 +12,9 @@ import fsspec
 import numpy as np
 from numpy.lib import format as npy
 
-from mclogit_dask import __version__
-from mclogit_dask.data.files import replacing
-from mclogit_dask.persistence.migrations import VERSION, migrate
+from .. import __version__
+from ..io.files import replacing
+from .migrations import VERSION, migrate
 
 FORMAT = "mclogit-dask model"
 DOCUMENT = "model.json"

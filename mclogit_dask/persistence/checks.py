@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mclogit_dask.engine import sparse_input
+from ..dataset import sparse_input
 
 if TYPE_CHECKING:  # Loading imports only the classes that the file holds.
-    from mclogit_dask.estimators.linear import LinearPredictor
-    from mclogit_dask.strategies.taxonomy import Tree
+    from ..estimators.linear import LinearPredictor
+    from ..trees.structure import Tree
 
 
 def checked_sparse(matrix: sparse_input.Sparse) -> sparse_input.Sparse:

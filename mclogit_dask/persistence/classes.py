@@ -7,27 +7,27 @@ from numbers import Integral
 from pkgutil import resolve_name
 from typing import Any
 
-from mclogit_dask.persistence.archive import ModelFileError
+from .archive import ModelFileError
 
 # Addresses rather than classes, so that loading imports only what the file holds.
 ADDRESSES = {
     "softmax": "mclogit_dask.estimators.softmax:SoftmaxClassifier",
     "ovr": "mclogit_dask.estimators.ovr:OvRClassifier",
     "hierarchical": "mclogit_dask.estimators.hierarchical:HierarchicalClassifier",
-    "calibrated": "mclogit_dask.selection.calibration:CalibratedClassifier",
-    "regularization_path": "mclogit_dask.selection.path:RegularizationPathCV",
-    "tree": "mclogit_dask.strategies.taxonomy:Tree",
+    "calibrated": "mclogit_dask.model_selection.calibration:CalibratedClassifier",
+    "regularization_path": "mclogit_dask.model_selection.path:RegularizationPathCV",
+    "tree": "mclogit_dask.trees.structure:Tree",
     "fit_report": "mclogit_dask.estimators.report:FitReport",
-    "moment": "mclogit_dask.strategies.outcome:Moment",
+    "moment": "mclogit_dask.training.monitor:Moment",
     "pipeline": "sklearn.pipeline:Pipeline",
-    "table_encoder": "mclogit_dask.estimators.encoder.table:TableEncoder",
-    "numeric_part": "mclogit_dask.estimators.encoder.numeric:NumericPart",
-    "term_part": "mclogit_dask.estimators.encoder.terms:TermPart",
-    "tokeniser": "mclogit_dask.estimators.encoder.tokens:Tokeniser",
-    "word_rules": "mclogit_dask.estimators.encoder.words:WordRules",
-    "list_syntax": "mclogit_dask.estimators.encoder.lists:ListSyntax",
-    "notation": "mclogit_dask.estimators.encoder.notation:Notation",
-    "vector_part": "mclogit_dask.estimators.encoder.vectors:VectorPart",
+    "table_encoder": "mclogit_dask.preprocessing.table:TableEncoder",
+    "numeric_part": "mclogit_dask.preprocessing.numeric:NumericPart",
+    "term_part": "mclogit_dask.preprocessing.terms:TermPart",
+    "tokeniser": "mclogit_dask.preprocessing.tokens:Tokeniser",
+    "word_rules": "mclogit_dask.preprocessing.words:WordRules",
+    "list_syntax": "mclogit_dask.preprocessing.lists:ListSyntax",
+    "notation": "mclogit_dask.preprocessing.notation:Notation",
+    "vector_part": "mclogit_dask.preprocessing.vectors:VectorPart",
 }
 NAMES = {address: name for name, address in ADDRESSES.items()}
 

@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from mclogit_dask.persistence.checks import check_weights, checked_sparse
-from mclogit_dask.persistence.classes import class_named, name_of, stored_parameters
+from .checks import check_weights, checked_sparse
+from .classes import class_named, name_of, stored_parameters
 
 # Labels and settings that are stored as text: name -> (class, to text, from text). Subclasses come first.
 TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from mclogit_dask.cli import main
-from mclogit_dask.data import tables
+from mclogit_dask.io import tables
 
 JOBS = {
     "007": ("care", ["nurse", "ward nurse", "night nurse, theatre"]),
@@ -65,8 +65,8 @@ def by_partitions(monkeypatch):
     def switch():
         monkeypatch.setattr(tables, "PART_BYTES", 1)
         monkeypatch.setattr(tables, "IN_MEMORY_BYTES", 1)
-        monkeypatch.setattr("mclogit_dask.data.delimited.BATCH_ROWS", 50)
-        monkeypatch.setattr("mclogit_dask.data.sources.BLOCK_BYTES", 500)
-        monkeypatch.setattr("mclogit_dask.data.arrow.BATCH_ROWS", 50)
+        monkeypatch.setattr("mclogit_dask.io.delimited.BATCH_ROWS", 50)
+        monkeypatch.setattr("mclogit_dask.io.sources.BLOCK_BYTES", 500)
+        monkeypatch.setattr("mclogit_dask.io.arrow.BATCH_ROWS", 50)
 
     return switch

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from sklearn.model_selection import GridSearchCV
 
 from mclogit_dask import SoftmaxClassifier, make_classes
-from mclogit_dask.engine.checkpoints import Checkpoint
-from mclogit_dask.strategies.outcome import Monitor
+from mclogit_dask.execution.checkpoints import Checkpoint
+from mclogit_dask.training.monitor import Monitor
 from tests.cluster.support import (
     STRATEGIES,
     Tripwire,

@@ -17,8 +17,8 @@ from distributed import Client, wait
 from sklearn.model_selection import GridSearchCV
 
 from mclogit_dask import OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.engine.cluster import ClusterExecutor
-from mclogit_dask.engine.executor import Graph
+from mclogit_dask.execution.cluster import ClusterExecutor
+from mclogit_dask.execution.executor import Graph
 from mclogit_dask.kernels.threads import Threads
 from tests.cluster.support import (
     STRATEGIES,

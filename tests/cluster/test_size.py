@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.engine.cluster import ClusterExecutor
-from mclogit_dask.engine.lazy import FEWEST_PARTS, part_graphs
+from mclogit_dask.dataset.dask_input import FEWEST_PARTS, part_graphs
+from mclogit_dask.execution.cluster import ClusterExecutor
 from mclogit_dask.kernels.threads import Threads
 from tests.cluster.support import STRATEGIES, assert_undisturbed, own_cluster, python, rows, tripping
 

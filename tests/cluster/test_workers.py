@@ -11,7 +11,7 @@ from distributed import Status, get_worker
 from sklearn.base import clone
 
 from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.engine.cluster import ClusterExecutor
+from mclogit_dask.execution.cluster import ClusterExecutor
 from mclogit_dask.kernels.threads import Threads
 from tests.cluster.support import STRATEGIES, assert_undisturbed, own_cluster, rows, wait_until
 

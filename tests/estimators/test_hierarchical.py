@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 from mclogit_dask import HierarchicalClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.strategies import tree
+from mclogit_dask.training import hierarchy as tree
 from tests.forms import FORMS, computed
 from tests.oracles import documents
 

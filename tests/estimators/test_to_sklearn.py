@@ -12,7 +12,7 @@ from sklearn import linear_model
 from sklearn.base import BaseEstimator, clone
 
 from mclogit_dask import OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.estimators import stock
+from mclogit_dask.estimators import to_sklearn as stock
 
 X, y = make_classes(300, 6, 4)
 LABELS = {"numbers": y, "two": y % 2, "text": np.array(list("abcd"))[y], "several": np.eye(4, dtype=int)[y]}

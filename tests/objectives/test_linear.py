@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from mclogit_dask import make_classes
-from mclogit_dask.engine.context import execution
-from mclogit_dask.engine.survey import Layout, Survey
+from mclogit_dask.dataset.validated_input import Layout, Survey
+from mclogit_dask.execution.context import execution
 from mclogit_dask.objectives.linear import LinearObjective
 from mclogit_dask.objectives.losses import Hinge, Logistic, Softmax, SquaredHinge
 from mclogit_dask.objectives.penalties import ElasticNet

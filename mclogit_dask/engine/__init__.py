@@ -1,1 +1,0 @@
-"""Input to row blocks, running tasks, map-reduce, retries and checkpoints."""

@@ -1,0 +1,1 @@
+"""Threads or Dask: placement, sums over workers, retries, checkpoints and memory."""

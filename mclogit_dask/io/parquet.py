@@ -1,0 +1,98 @@
+"""Parquet files as parts that any worker can read on its own."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec import AbstractFileSystem
+
+from .schemas import conform, merge_schemas, require_same_columns
+from .sources import Source
+
+# Dictionary encoding makes a file understate its size in memory; a cell is assumed to take at least this.
+CELL_BYTES = 16
+
+# The columns that a file's `name=value` folders stand for.
+FolderColumns = dict[str, str | None]
+
+
+@dataclass(frozen=True)
+class RowGroups:
+    """Neighbouring row groups of one file."""
+
+    source: Source
+    schema: pa.Schema
+    folder_columns: FolderColumns
+    numbers: tuple[int, ...] = ()
+    n_rows: int = 0
+    nbytes: int = 0
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def select(self, columns: list[str]) -> pa.Table:
+        with self.source.open_raw() as file:
+            rows = pq.ParquetFile(file).read_row_groups(self.numbers, columns)
+        for name, value in self.folder_columns.items():
+            rows = rows.append_column(name, pa.repeat(pa.scalar(value, pa.string()), self.n_rows))
+        return conform(rows, pa.schema([self.schema.field(name) for name in columns]))
+
+
+def split_parquet(sources: list[Source], folder: str, part_bytes: int) -> list[RowGroups]:
+    """Parts of about `part_bytes`, or of one row group where that is larger, all with the same schema."""
+    keys = _folder_columns(sources[0].filesystem, [source.path for source in sources], folder)
+    files = {source.name: list(_split_file(source, keys[source.path], part_bytes)) for source in sources}
+
+    def is_empty(file: str, column: str) -> bool:
+        return all(part.select([column])[0].null_count == len(part) for part in files[file])
+
+    schemas = {file: parts[0].schema for file, parts in files.items()}
+    require_same_columns(schemas)
+    schema = merge_schemas(schemas, is_empty)
+    return [replace(part, schema=schema) for parts in files.values() for part in parts]
+
+
+def _split_file(source: Source, keys: FolderColumns, part_bytes: int) -> Iterator[RowGroups]:
+    try:
+        with source.open_raw() as file:
+            parquet = pq.ParquetFile(file)
+            metadata = parquet.metadata
+            schema = parquet.schema_arrow
+    except pa.ArrowInvalid:
+        raise ValueError(f"{source.name} is not a Parquet file, or was cut short. Write or copy it again.") from None
+    keys = {name: value for name, value in keys.items() if name not in schema.names}
+    for name in keys:
+        schema = schema.append(pa.field(name, pa.string()))
+    part = empty = RowGroups(source, schema, keys)
+    for number in range(metadata.num_row_groups):
+        if part.nbytes >= part_bytes:
+            yield part
+            part = empty
+        group = metadata.row_group(number)
+        cells = sum(group.column(i).num_values for i in range(group.num_columns))
+        part = replace(
+            part,
+            numbers=(*part.numbers, number),
+            n_rows=part.n_rows + group.num_rows,
+            nbytes=part.nbytes + max(group.total_byte_size, CELL_BYTES * cells),
+        )
+    yield part
+
+
+def _folder_columns(filesystem: AbstractFileSystem, paths: list[str], folder: str) -> dict[str, FolderColumns]:
+    """For each path, the keys beneath `folder`. They stay text, so that `code=007` and `code=7` remain two."""
+    beneath = {path: path.removeprefix(folder) for path in paths}
+    if not any("=" in path for path in beneath.values()):
+        return {path: {} for path in paths}
+    import pyarrow.dataset as ds
+    from pyarrow.fs import FSSpecHandler, PyFileSystem
+
+    # Only the names are discovered. No value counts as missing here, or a key without others would have no type.
+    discovery = ds.FileSystemFactoryOptions(partitioning=ds.HivePartitioning.discover(null_fallback="/"))
+    files = PyFileSystem(FSSpecHandler(filesystem))
+    factory = ds.FileSystemDatasetFactory(files, list(beneath.values()), ds.ParquetFileFormat(), discovery)
+    names = factory.inspect(fragments=0).names
+    partitioning = ds.HivePartitioning(pa.schema([(name, pa.string()) for name in names]))
+    keys = {path: ds.get_partition_keys(partitioning.parse(rest)) for path, rest in beneath.items()}
+    return {path: {name: found[name] for name in names if name in found} for path, found in keys.items()}

@@ -1,1 +1,0 @@
-"""Joint, per-class and tree fits: a data set becomes objectives and tasks."""

@@ -1,0 +1,1 @@
+"""Trees of labels: their structure, learning one by clustering, and searching it."""
