@@ -22,19 +22,19 @@ class LengthError(ValueError):
 
 
 @dataclass
-class Part(Measured):
+class Chunk(Measured):
     number: int
     X: Any  # a float array in any layout, or CSR
     classes: np.ndarray  # the labels that occur here
     labels: np.ndarray  # int32 positions in `classes`
-    starts: np.ndarray | None  # as in `Block`
-    weights: np.ndarray | None
+    starts: np.ndarray | None  # as in `RowBlock`
+    sample_weight: np.ndarray | None
 
     def __len__(self) -> int:
         return self.X.shape[0]
 
     def row_weights(self) -> np.ndarray:
-        return np.ones(len(self)) if self.weights is None else self.weights
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
 
     def positions_in(self, classes: np.ndarray) -> np.ndarray:
         """Each row's position among a model's `classes`, or -1 for a label that the model never saw."""
@@ -59,7 +59,7 @@ class Part(Measured):
         marks[np.arange(len(self)).repeat(np.diff(self.starts)), self.labels] = True
         return marks
 
-    def rows(self, rows: slice, number: int = 0) -> "Part":
+    def rows(self, rows: slice, number: int = 0) -> "Chunk":
         """A view of consecutive rows."""
         if sp.issparse(X := self.X):
             stored = slice(X.indptr[rows.start], X.indptr[rows.stop])
@@ -67,15 +67,15 @@ class Part(Measured):
             X = sp.csr_array((X.data[stored], X.indices[stored], indptr), shape=(len(indptr) - 1, X.shape[1]))
         else:
             X = X[rows]
-        weights = None if self.weights is None else self.weights[rows]
-        return Part(number, X, self.classes, *slice_labels(self.labels, self.starts, rows), weights)
+        weights = None if self.sample_weight is None else self.sample_weight[rows]
+        return Chunk(number, X, self.classes, *slice_labels(self.labels, self.starts, rows), weights)
 
 
-def read_part(number: int, X: Any, y: Any, sample_weight: Any, allow_empty: bool = True) -> Part:
+def read_chunk(number: int, X: Any, y: Any, sample_weight: Any, allow_empty: bool = True) -> Chunk:
     X = as_matrix(X, allow_empty)
     classes, labels, starts = _read_labels(y)
     _require_length("y", len(labels) if starts is None else len(starts) - 1, X.shape[0])
-    return Part(number, X, classes, labels, starts, _read_weights(sample_weight, X.shape[0]))
+    return Chunk(number, X, classes, labels, starts, _read_weights(sample_weight, X.shape[0]))
 
 
 def as_matrix(X: Any, allow_empty: bool = True) -> Any:

@@ -12,7 +12,7 @@ Frame: TypeAlias = "dd.DataFrame | dd.Series"
 def with_columns_pruned(frames: list[Frame]) -> list[Frame]:
     """The same frames, which together read only the columns that one of them needs.
 
-    They are simplified as parts of one expression, so that they go on sharing their work. Dask's full optimisation
+    They are simplified as chunks of one expression, so that they go on sharing their work. Dask's full optimisation
     would also merge partitions, and differently for each.
     """
     together = frames[0].map_partitions(_unused, *frames[1:], meta=frames[0]._meta, align_dataframes=False)

@@ -9,7 +9,7 @@ from dask.typing import Key
 
 from ..execution.executor import Annotations, Graph
 
-FEWEST_PARTS = 32  # Merging and fusing leave at least this many tasks to run side by side.
+FEWEST_CHUNKS = 32  # Merging and fusing leave at least this many tasks to run side by side.
 
 
 def streamlined(graph: HighLevelGraph, outputs: list[Key]) -> Graph:
@@ -20,7 +20,7 @@ def streamlined(graph: HighLevelGraph, outputs: list[Key]) -> Graph:
         culled = graph.cull(outputs)
         return Graph(dict(culled), outputs, _annotations_by_key(culled))
     tasks = optimize(graph, outputs)
-    if len(outputs) >= FEWEST_PARTS:
+    if len(outputs) >= FEWEST_CHUNKS:
         tasks = _fuse_into_outputs(tasks, outputs)
     return Graph(tasks, outputs)
 

@@ -1,4 +1,4 @@
-"""Dask collections as graphs of parts, with the rows of X, y and the weights lined up."""
+"""Dask collections as graphs of chunks, with the rows of X, y and the weights lined up."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -16,9 +16,9 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
 from ..execution.executor import Graph
-from .chunk import LengthError, read_part
+from .chunk import LengthError, read_chunk
 from .dask_frames import with_columns_pruned
-from .dask_graphs import FEWEST_PARTS, streamlined
+from .dask_graphs import FEWEST_CHUNKS, streamlined
 from .sparse_input import checked_csr
 
 # Every chunk costs the scheduler a few milliseconds, so smaller ones are merged as soon as they are made.
@@ -51,16 +51,16 @@ def in_memory(inputs: list[Any]) -> list[Any]:
     return list(dask.compute(*inputs, traverse=False, optimize_graph=only_frames))
 
 
-def part_graphs(X: Any, y: Any, sample_weight: Any) -> Iterator[Graph]:
-    """Ways to cut the input into parts, cheapest first. The last is right, or raises `LengthError`."""
+def chunk_graphs(X: Any, y: Any, sample_weight: Any) -> Iterator[Graph]:
+    """Ways to cut the input into chunks, cheapest first. The last is right, or raises `LengthError`."""
     if X.ndim != 2:
         raise ValueError(f"Expected a 2D array as X, but it has {X.ndim} dimensions. Reshape your data.")
     X, *columns = _pruned([X, y, sample_weight])
     X = in_row_chunks(X)
     lengths = _known_lengths(X)
-    if lengths and len(lengths) > 2 * FEWEST_PARTS and all(map(_has_length, columns)):
+    if lengths and len(lengths) > 2 * FEWEST_CHUNKS and all(map(_has_length, columns)):
         rows = SMALLEST_SPARSE_ROWS if sp.issparse(X._meta) else SMALLEST_CHUNK_BYTES * len(X) / (X.nbytes + 1)
-        lengths = _merged(lengths, min(rows, len(X) / FEWEST_PARTS))
+        lengths = _merged(lengths, min(rows, len(X) / FEWEST_CHUNKS))
         X = _rechunked(X, lengths)
     if not (lengths and all(map(_has_length, columns))):
         if all(_is_constant(c) or is_lazy(c) for c in columns):
@@ -105,7 +105,7 @@ def _graphs(X: Any, columns: list[Any], lengths: Any) -> Iterator[Graph]:
     others = [[column] * len(rows) if _is_constant(column) else chunks(column) for column in columns]
     if all(len(other) == len(rows) for other in others):
         inputs = enumerate(zip(rows, *others, strict=True))
-        reads: dict[Key, Task] = {(name, i): Task((name, i), read_part, i, *pieces) for i, pieces in inputs}
+        reads: dict[Key, Task] = {(name, i): Task((name, i), read_chunk, i, *pieces) for i, pieces in inputs}
         below = HighLevelGraph.merge(*input_graphs)
         graph = HighLevelGraph({**below.layers, name: reads}, {**below.dependencies, name: set(below.layers)})
         yield streamlined(graph, list(reads))

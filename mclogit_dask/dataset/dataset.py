@@ -1,4 +1,4 @@
-"""Training rows as blocks, wherever they live, with the totals that strategies plan by."""
+"""Training rows as blocks, wherever they live, with the class_statistics that strategies plan by."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from ..execution.executor import Executor, Maker, Recipe, Shards, cluster_block_count
-from ..execution.local import HeldShards
+from ..execution.executor import Collection, Executor, Maker, Recipe, cluster_block_count
+from ..execution.local import LocalCollection
 from ..execution.memory import available_memory
 from ..kernels.rows import SparseRows
 from ..kernels.threads import Threads
 from .basis import Basis
-from .row_block import Block, join_blocks
-from .statistics import Summary
+from .row_block import RowBlock, join_blocks
+from .statistics import InputStatistics
 
 # Up to this size the rows are also kept as one block here, so that a curvature sample need only name them.
 WHOLE_BYTES = 128e6
 
 
 @dataclass
-class Totals:
+class ClassStatistics:
     """Rows without weight are not counted."""
 
     count: int
@@ -28,40 +28,42 @@ class Totals:
     class_counts: np.ndarray
     class_weights: np.ndarray
 
-    def __iadd__(self, other: "Totals") -> "Totals":
-        return Totals(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+    def __iadd__(self, other: "ClassStatistics") -> "ClassStatistics":
+        return ClassStatistics(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
-def count_classes(blocks: list[Block], n_classes: int) -> Totals:
-    totals = Totals(0, 0.0, np.zeros(n_classes), np.zeros(n_classes))
+def count_classes(blocks: list[RowBlock], n_classes: int) -> ClassStatistics:
+    class_statistics = ClassStatistics(0, 0.0, np.zeros(n_classes), np.zeros(n_classes))
     for block in blocks:
-        weights = block.weights if block.starts is None else block.weights.repeat(np.diff(block.starts))
+        weights = block.sample_weight if block.starts is None else block.sample_weight.repeat(np.diff(block.starts))
         labels, weights = block.labels[block.labels >= 0], weights[block.labels >= 0]
         by_class = (np.bincount(labels, values, n_classes) for values in (weights > 0, weights))
-        totals += Totals(int(np.count_nonzero(block.weights)), block.weights.sum(dtype=float), *by_class)
-    return totals
+        class_statistics += ClassStatistics(
+            int(np.count_nonzero(block.sample_weight)), block.sample_weight.sum(dtype=float), *by_class
+        )
+    return class_statistics
 
 
 @dataclass
-class Source:
+class TrainingRows:
     """Blocks as an objective reads them."""
 
-    blocks: Shards
+    blocks: Collection
     threads: Threads  # of the process that runs the solver
     n_rows: int
     stored: int  # values in X
     sparse: bool
-    whole: Block | None  # all the rows, if they are at hand
+    whole: RowBlock | None  # all the rows, if they are at hand
 
     @staticmethod
-    def held(blocks: list[Block], threads: Threads, width: int = 1) -> "Source":
+    def held(blocks: list[RowBlock], threads: Threads, width: int = 1) -> "TrainingRows":
         whole = blocks[0] if len(blocks) == 1 and blocks[0].first_row == 0 else None
         n_rows, stored = sum(map(len, blocks)), sum(block.X.stored for block in blocks)
-        shards = HeldShards(_for_threads(whole, threads, width) if whole else blocks, threads)
-        return Source(shards, threads, n_rows, stored, isinstance(blocks[0].X, SparseRows), whole)
+        shards = LocalCollection(_for_threads(whole, threads, width) if whole else blocks, threads)
+        return TrainingRows(shards, threads, n_rows, stored, isinstance(blocks[0].X, SparseRows), whole)
 
 
-def _for_threads(whole: Block, threads: Threads, width: int) -> list[Block]:
+def _for_threads(whole: RowBlock, threads: Threads, width: int) -> list[RowBlock]:
     """A block for each thread that a pass with this many columns of weights repays."""
     return whole.split(threads.worth(whole.X.stored * max(width, 2) / 4))
 
@@ -69,9 +71,9 @@ def _for_threads(whole: Block, threads: Threads, width: int) -> list[Block]:
 @dataclass
 class Dataset:
     executor: Executor
-    blocks: Shards  # in row order; here if the input was, and then sent to a cluster only when needed
+    blocks: Collection  # in row order; here if the input was, and then sent to a cluster only when needed
     basis: Basis
-    totals: Totals
+    class_statistics: ClassStatistics
     dtype: np.dtype
     n_rows: int
     stored: int
@@ -82,15 +84,21 @@ class Dataset:
 
     @staticmethod
     def of(
-        executor: Executor, blocks: Shards, basis: Basis, summary: Summary, dtype: np.dtype, nbytes: int
+        executor: Executor, blocks: Collection, basis: Basis, statistics: InputStatistics, dtype: np.dtype, nbytes: int
     ) -> "Dataset":
-        nearly_all_sampled = not summary.stays_sparse and summary.n_rows < 20 * basis.size
-        if isinstance(blocks, HeldShards) and (nbytes <= WHOLE_BYTES or nearly_all_sampled):
-            blocks = HeldShards([join_blocks(blocks.items)], executor.threads)
-        totals = Totals(summary.count, summary.weight, summary.class_counts, summary.class_weights)
-        stored = sum(summary.stored.values()) if summary.stays_sparse else summary.n_rows * summary.n_features
-        stored += summary.n_rows * basis.intercept
-        return Dataset(executor, blocks, basis, totals, dtype, summary.n_rows, stored, nbytes, summary.stays_sparse)
+        nearly_all_sampled = not statistics.stays_sparse and statistics.n_rows < 20 * basis.size
+        if isinstance(blocks, LocalCollection) and (nbytes <= WHOLE_BYTES or nearly_all_sampled):
+            blocks = LocalCollection([join_blocks(blocks.items)], executor.threads)
+        class_statistics = ClassStatistics(
+            statistics.count, statistics.weight, statistics.class_counts, statistics.class_weights
+        )
+        stored = (
+            sum(statistics.stored.values()) if statistics.stays_sparse else statistics.n_rows * statistics.n_features
+        )
+        stored += statistics.n_rows * basis.intercept
+        return Dataset(
+            executor, blocks, basis, class_statistics, dtype, statistics.n_rows, stored, nbytes, statistics.stays_sparse
+        )
 
     @property
     def room(self) -> float:
@@ -111,31 +119,33 @@ class Dataset:
         """The same rows with other weights or labels: `function([block], shared, own[i])` for each block."""
         recipes = [Recipe([i], own and own[i]) for i in range(len(self.blocks))]
         blocks = self.blocks.derive(function, shared, recipes)
-        return replace(self, blocks=blocks, totals=blocks.reduce(count_classes, len(self.totals.class_counts)))
+        return replace(
+            self, blocks=blocks, class_statistics=blocks.reduce(count_classes, len(self.class_statistics.class_counts))
+        )
 
     def weighted_by_class(self, factors: np.ndarray) -> "Dataset":
         return self if (factors == 1).all() else self.transformed(_weigh_classes, factors.astype(self.dtype))
 
-    def for_map_reduce(self, sampled_share: float) -> Source:
+    def for_map_reduce(self, sampled_share: float) -> TrainingRows:
         """The blocks spread over all threads or workers, for an objective that samples this share of rows."""
         executor, blocks, whole = self.executor, self.blocks, None
-        if isinstance(blocks, HeldShards):
+        if isinstance(blocks, LocalCollection):
             whole, items = blocks.items[0] if len(blocks) == 1 else None, blocks.items
             if whole and executor.remote:
-                n_classes = len(self.totals.class_counts)
+                n_classes = len(self.class_statistics.class_counts)
                 items = whole.split(cluster_block_count(executor.slots, self.n_rows, self.stored, n_classes))
             elif whole:
-                items = _for_threads(whole, executor.threads, len(self.totals.class_counts))
+                items = _for_threads(whole, executor.threads, len(self.class_statistics.class_counts))
             blocks = self.once("spread", lambda: executor.hold(items))
         elif self.nbytes <= WHOLE_BYTES and sampled_share > 0.2 and self.in_row_order and not blocks.streamed:
             # Fetching small data once moves less than its samples would over the rounds.
             whole = self.once("whole", lambda: join_blocks(self.blocks.gather()))
-        return Source(blocks, executor.threads, self.n_rows, self.stored, self.sparse, whole)
+        return TrainingRows(blocks, executor.threads, self.n_rows, self.stored, self.sparse, whole)
 
-    def for_tasks(self) -> Shards:
+    def for_tasks(self) -> Collection:
         """The blocks for tasks that read them all."""
         blocks = self.blocks
-        if isinstance(blocks, HeldShards):
+        if isinstance(blocks, LocalCollection):
             return self.once("sent", lambda: self.executor.hold(blocks.items))
         if self.nbytes <= min(WHOLE_BYTES, self.executor.room / 2) and len(blocks) > 1:
             return self.once("joined", lambda: blocks.derive(_join, None, [Recipe(range(len(blocks)))]))
@@ -147,10 +157,10 @@ class Dataset:
         return self._shared[name]
 
 
-def _weigh_classes(blocks: list[Block], factors: np.ndarray, _: None) -> Block:
+def _weigh_classes(blocks: list[RowBlock], factors: np.ndarray, _: None) -> RowBlock:
     (block,) = blocks
-    return replace(block, weights=block.weights * factors[block.labels])
+    return replace(block, sample_weight=block.sample_weight * factors[block.labels])
 
 
-def _join(blocks: list[Block], *_: None) -> Block:
+def _join(blocks: list[RowBlock], *_: None) -> RowBlock:
     return join_blocks(blocks)

@@ -4,22 +4,22 @@ import warnings
 
 import numpy as np
 
-from .statistics import Summary
+from .statistics import InputStatistics
 
 # scikit-learn draws the same two lines for its warning about labels that look like a regression's.
 MOST_ROWS_UNCHECKED = 20
 MOST_CLASSES_PER_ROW = 0.5
 
 
-def warn_of_identifiers(summary: Summary) -> None:
+def warn_of_identifiers(statistics: InputStatistics) -> None:
     """Warn if the classes have fewer than two rows on average."""
-    if summary.multilabel or summary.count <= MOST_ROWS_UNCHECKED:
+    if statistics.multilabel or statistics.count <= MOST_ROWS_UNCHECKED:
         return
-    n_classes = np.count_nonzero(summary.class_counts)
-    if n_classes > MOST_CLASSES_PER_ROW * summary.count:
-        n_single = np.count_nonzero(summary.class_counts == 1)
+    n_classes = np.count_nonzero(statistics.class_counts)
+    if n_classes > MOST_CLASSES_PER_ROW * statistics.count:
+        n_single = np.count_nonzero(statistics.class_counts == 1)
         warnings.warn(
-            f"The labels name {n_classes:,} classes in {summary.count:,} rows, and {n_single:,} of those classes have "
+            f"The labels name {n_classes:,} classes in {statistics.count:,} rows, and {n_single:,} of those classes have "
             "only one row. They look like identifiers or measurements: check that you gave the right column as the "
             "label.",
             stacklevel=4,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .chunk import Part
+from .chunk import Chunk
 
 SAMPLED_ROWS = 128
 _SCRAMBLED = np.arange(SAMPLED_ROWS) * (5**0.5 - 1) / 2 % 1  # any first few are spread evenly
@@ -14,17 +14,17 @@ _SCRAMBLED = np.arange(SAMPLED_ROWS) * (5**0.5 - 1) / 2 % 1  # any first few are
 
 @dataclass
 class RowSample:
-    """The rows with the lowest keys, which are as dense in one part as in another."""
+    """The rows with the lowest keys, which are as dense in one chunk as in another."""
 
     keys: np.ndarray
     X: Any
 
     @staticmethod
-    def of(part: Part) -> "RowSample":
-        n, count = len(part), min(len(part), SAMPLED_ROWS)
-        phase = (part.number * 2**0.5 + 0.5) % 1
+    def of(chunk: Chunk) -> "RowSample":
+        n, count = len(chunk), min(len(chunk), SAMPLED_ROWS)
+        phase = (chunk.number * 2**0.5 + 0.5) % 1
         rows = ((_SCRAMBLED[:count] + phase) % 1 * n).astype(int)
-        return RowSample(np.arange(phase, count)[:count] / max(n, 1), part.X[rows])
+        return RowSample(np.arange(phase, count)[:count] / max(n, 1), chunk.X[rows])
 
     def __add__(self, other: "RowSample") -> "RowSample":
         keys = np.append(self.keys, other.keys)

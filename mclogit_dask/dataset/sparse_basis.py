@@ -8,24 +8,24 @@ import numpy as np
 from ..kernels.moments import csr_rewrite
 from ..kernels.rows import SparseRows, as_rows
 from .basis import Basis, DenseBasis
-from .statistics import Summary
+from .statistics import InputStatistics
 
 MOST_HEAVY = 512
 HUGE_SQUARE = 1e12
 MOST_HUGE = 16  # columns that become dense for their size alone, however empty
 
 
-def heavy_columns(summary: Summary) -> np.ndarray:
+def heavy_columns(statistics: InputStatistics) -> np.ndarray:
     """Columns to treat as dense: they may be far from zero or nearly collinear, which sparse solves cannot see.
 
     Indicators and TF-IDF are not among them. On their scale the penalty keeps the problem well conditioned.
     """
-    mean_squares = summary.variances + summary.mean**2
-    is_heavy = (mean_squares > 0.9) & (summary.filled > 0.2 * summary.count)
+    mean_squares = statistics.variances + statistics.mean**2
+    is_heavy = (mean_squares > 0.9) & (statistics.filled > 0.2 * statistics.count)
     # Huge values, such as a code that two columns share, hide more than any solve could find again.
     is_heavy[np.argsort(-mean_squares)[: min(MOST_HUGE, np.count_nonzero(mean_squares > HUGE_SQUARE))]] = True
     heavy = np.flatnonzero(is_heavy)
-    return np.sort(heavy[np.argsort(-summary.filled[heavy], kind="stable")[:MOST_HEAVY]])
+    return np.sort(heavy[np.argsort(-statistics.filled[heavy], kind="stable")[:MOST_HEAVY]])
 
 
 @dataclass
@@ -37,13 +37,13 @@ class SparseBasis(Basis):
     inner: DenseBasis
 
     @staticmethod
-    def of(summary: Summary, heavy: np.ndarray, inner: DenseBasis) -> "SparseBasis":
-        mean, squares = np.zeros(summary.n_features), summary.variances + summary.mean**2
+    def of(statistics: InputStatistics, heavy: np.ndarray, inner: DenseBasis) -> "SparseBasis":
+        mean, squares = np.zeros(statistics.n_features), statistics.variances + statistics.mean**2
         mean[heavy] = inner.mean
         # Leaving out unused columns means a copy of the coefficients, which only many of them repay.
         light = squares > 0 if 0 < np.mean(squares > 0) < 0.5 else np.ones(len(squares), bool)
         light[heavy] = False
-        metric = np.append(np.where(squares > 0, squares, 1 / summary.count)[light], inner.metric)
+        metric = np.append(np.where(squares > 0, squares, 1 / statistics.count)[light], inner.metric)
         unit = np.append(np.ones(light.sum()), inner.unit)
         shared = inner.intercept, mean, unit, metric, inner.far_from_zero
         own = np.flatnonzero(light), heavy, inner

@@ -10,18 +10,18 @@ from ..kernels.arrays import plain
 from ..kernels.moments import csr_moments, dense_moments
 from ..kernels.rows import as_rows
 from ..kernels.threads import tiles
-from .chunk import Part
+from .chunk import Chunk
 from .row_sample import RowSample
 
 TILE_VALUES = 2**16
 
 
 @dataclass
-class Summary(Measured):
+class InputStatistics(Measured):
     """Rows without weight count only in `lengths`, `stored` and `classes`."""
 
-    lengths: dict[int, int]  # rows of each part
-    stored: dict[int, int]  # values of each part
+    lengths: dict[int, int]  # rows of each chunk
+    stored: dict[int, int]  # values of each chunk
     sparse: bool
     multilabel: bool
     dtype: np.dtype
@@ -53,7 +53,7 @@ class Summary(Measured):
         """Sparse rows that are half full take no more memory when dense, and are far quicker so."""
         return self.sparse and 2 * sum(self.stored.values()) < self.n_rows * self.n_features
 
-    def __iadd__(self, other: "Summary") -> "Summary":
+    def __iadd__(self, other: "InputStatistics") -> "InputStatistics":
         if other.n_features != self.n_features or other.sparse != self.sparse:
             raise ValueError("The chunks of X differ in their columns, or mix dense and sparse. Make them alike.")
         self.lengths |= other.lengths
@@ -77,54 +77,56 @@ class Summary(Measured):
         return self
 
 
-def summarise(parts: list[Part], _: None = None) -> Summary:
-    total = _summarise_part(parts[0])
-    for part in parts[1:]:
-        total += _summarise_part(part)
+def take_statistics(chunks: list[Chunk], _: None = None) -> InputStatistics:
+    total = _summarise_part(chunks[0])
+    for chunk in chunks[1:]:
+        total += _summarise_part(chunk)
     return total
 
 
-def _summarise_part(part: Part) -> Summary:
-    weights = part.row_weights()
+def _summarise_part(chunk: Chunk) -> InputStatistics:
+    weights = chunk.row_weights()
     counted = (weights > 0).astype(np.float64)
-    classes, position = _sorted_unique(part.classes)
-    repeats = slice(None) if part.starts is None else np.arange(len(part)).repeat(np.diff(part.starts))
-    totals = np.zeros((2, len(classes)))
-    totals[:, position] = [np.bincount(part.labels, per_row[repeats], len(classes)) for per_row in (counted, weights)]
-    sparse, count = sp.issparse(part.X), int(counted.sum())
-    return Summary(
-        {part.number: len(part)},
-        {part.number: part.X.nnz if sparse else part.X.size},
+    classes, position = _sorted_unique(chunk.classes)
+    repeats = slice(None) if chunk.starts is None else np.arange(len(chunk)).repeat(np.diff(chunk.starts))
+    class_statistics = np.zeros((2, len(classes)))
+    class_statistics[:, position] = [
+        np.bincount(chunk.labels, per_row[repeats], len(classes)) for per_row in (counted, weights)
+    ]
+    sparse, count = sp.issparse(chunk.X), int(counted.sum())
+    return InputStatistics(
+        {chunk.number: len(chunk)},
+        {chunk.number: chunk.X.nnz if sparse else chunk.X.size},
         sparse,
-        part.starts is not None,
-        part.X.dtype if len(part) else np.dtype(np.float32),
+        chunk.starts is not None,
+        chunk.X.dtype if len(chunk) else np.dtype(np.float32),
         classes,
-        totals[0],
-        totals[1],
+        class_statistics[0],
+        class_statistics[1],
         count,
         weights.sum(),
         weights.max(initial=0),
-        *_moments(part, counted, count),
-        RowSample.of(part),
+        *_moments(chunk, counted, count),
+        RowSample.of(chunk),
     )
 
 
-def _moments(part: Part, counted: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _moments(chunk: Chunk, counted: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column's mean, scatter and, if it is sparse, non-zeros."""
-    n, p = part.X.shape
+    n, p = chunk.X.shape
     shift, sums, squares, filled = np.zeros((4, p))
-    # Sums are taken about one of the rows. Then an offset costs no digits, and a constant has no scatter at all.
+    # PassSums are taken about one of the rows. Then an offset costs no digits, and a constant has no scatter at all.
     with np.errstate(invalid="ignore", over="ignore"):
-        if n and sp.issparse(part.X):
-            shift += part.X[[counted.argmax()]].toarray()[0]
-            csr_moments(*as_rows(part.X).arrays, counted, shift, of_nonzeros := np.zeros((p, 3)))
+        if n and sp.issparse(chunk.X):
+            shift += chunk.X[[counted.argmax()]].toarray()[0]
+            csr_moments(*as_rows(chunk.X).arrays, counted, shift, of_nonzeros := np.zeros((p, 3)))
             filled += of_nonzeros[:, 2]
             sums += of_nonzeros[:, 0] - (count - filled) * shift
             squares += of_nonzeros[:, 1] + (count - filled) * shift**2
         elif n:
-            shift += part.X[counted.argmax()]
+            shift += chunk.X[counted.argmax()]
             for rows in tiles(n, TILE_VALUES // p + 1):
-                dense_moments(plain(part.X[rows]), counted[rows], sums, squares, shift)
+                dense_moments(plain(chunk.X[rows]), counted[rows], sums, squares, shift)
         mean = sums / max(count, 1)
         return (shift + mean) * (count > 0), np.maximum(squares - sums * mean, 0), filled.copy()
 

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..execution.executor import Executor, Recipe, Shards, Summer, cluster_block_count
-from ..execution.local import HeldShards
+from ..execution.executor import Collection, Executor, Recipe, Summer, cluster_block_count
+from ..execution.local import LocalCollection
 from ..kernels.hashing import row_draws
 from ..kernels.threads import slices
 from .basis import Basis, DenseBasis
-from .chunk import LengthError, Part, column_names, not_finite, read_part
-from .dask_input import in_memory, is_lazy, part_graphs
+from .chunk import Chunk, LengthError, column_names, not_finite, read_chunk
+from .dask_input import chunk_graphs, in_memory, is_lazy
 from .dataset import Dataset
 from .fingerprint import fingerprint
 from .label_warning import warn_of_identifiers
-from .row_block import Block, join_blocks
+from .row_block import RowBlock, join_blocks
 from .sparse_basis import SparseBasis, heavy_columns
-from .statistics import summarise
+from .statistics import take_statistics
 from .whitening import Whitener
 
 BLOCK_BYTES = 32e6  # small enough to spill and move, large enough to dwarf a task's overhead
@@ -37,49 +37,51 @@ class Layout:
 
 def read_and_sum(
     executor: Executor, X: Any, y: Any, sample_weight: Any, function: Summer, shared: Any, keep: bool = True
-) -> tuple[Shards, Any]:
-    """Any input as validated parts, and the sum of `function(some parts, shared)` over them.
+) -> tuple[Collection, Any]:
+    """Any input as validated chunks, and the sum of `function(some chunks, shared)` over them.
 
-    Input that is in memory stays in this process. Without `keep`, the parts are not meant to be used again.
+    Input that is in memory stays in this process. Without `keep`, the chunks are not meant to be used again.
     """
     if y is None:
         raise ValueError("This call requires y to be passed, but the target y is None.")
     if not is_lazy(X):
         y, sample_weight = in_memory([y, sample_weight])
-        whole = read_part(0, X, y, sample_weight, allow_empty=False)
+        whole = read_chunk(0, X, y, sample_weight, allow_empty=False)
         cuts = slices(len(whole), executor.threads.worth(whole.X.size / 2))
-        parts: Shards = HeldShards([whole.rows(rows, number) for number, rows in enumerate(cuts)], executor.threads)
-        return parts, parts.reduce(function, shared)
-    for graph in part_graphs(X, y, sample_weight):
-        parts = executor.read(graph, keep)
+        chunks: Collection = LocalCollection(
+            [whole.rows(rows, number) for number, rows in enumerate(cuts)], executor.threads
+        )
+        return chunks, chunks.reduce(function, shared)
+    for graph in chunk_graphs(X, y, sample_weight):
+        chunks = executor.read(graph, keep)
         try:
-            return parts, parts.reduce(function, shared)
+            return chunks, chunks.reduce(function, shared)
         except LengthError as error:
-            parts.release()
+            chunks.release()
             failure = error
     raise failure
 
 
-class Survey:
+class ValidatedInput:
     """The input after one validating pass. Several fits can share it, and the blocks that it makes."""
 
     def __init__(self, executor: Executor, X: Any, y: Any, sample_weight: Any = None) -> None:
         self.executor, self.feature_names = executor, column_names(X)
-        self.parts, self.summary = read_and_sum(executor, X, y, sample_weight, summarise, None)
+        self.chunks, self.statistics = read_and_sum(executor, X, y, sample_weight, take_statistics, None)
         self._datasets: dict[Layout, Dataset] = {}
-        summary = self.summary
-        if not summary.n_rows:
+        statistics = self.statistics
+        if not statistics.n_rows:
             raise ValueError("X has 0 samples. Pass at least one row of each of two classes.")
-        if len(bad := np.flatnonzero(~np.isfinite(summary.scatter + summary.mean))):
+        if len(bad := np.flatnonzero(~np.isfinite(statistics.scatter + statistics.mean))):
             raise not_finite(bad[0], self.feature_names)
-        if not summary.count:
+        if not statistics.count:
             raise ValueError("Every sample weight is zero. Give weight to rows of at least two classes.")
-        warn_of_identifiers(summary)
+        warn_of_identifiers(statistics)
 
     @cached_property
     def fingerprint(self) -> str:
         """Identifies the rows, labels and weights, in their order, however they are chunked."""
-        return fingerprint(self.parts, self.summary)
+        return fingerprint(self.chunks, self.statistics)
 
     def dataset(self, layout: Layout) -> Dataset:
         if layout not in self._datasets:
@@ -88,15 +90,17 @@ class Survey:
 
     def release(self) -> None:
         """Let go of the raw rows; no new layout can be made afterwards."""
-        self.parts.release()
+        self.chunks.release()
 
     def _dense_basis(self, layout: Layout, columns: np.ndarray | None = None) -> DenseBasis:
-        summary, chosen = self.summary, slice(None) if columns is None else columns
-        sample = summary.sample.dense(columns)
-        plain = DenseBasis.standardising(summary.mean[chosen], summary.variances[chosen], sample, layout.intercept)
+        statistics, chosen = self.statistics, slice(None) if columns is None else columns
+        sample = statistics.sample.dense(columns)
+        plain = DenseBasis.standardising(
+            statistics.mean[chosen], statistics.variances[chosen], sample, layout.intercept
+        )
         if not (layout.whiten and plain.scale.any()):
             return plain
-        whitener = Whitener(self.parts, columns, summary.count, plain, self.executor.threads.count)
+        whitener = Whitener(self.chunks, columns, statistics.count, plain, self.executor.threads.count)
         basis = whitener.whitened(layout.dtype, layout.tamed)
         if (lost := whitener.column_lost_to_rounding(basis)) is not None:
             column = lost if columns is None else columns[lost]
@@ -108,26 +112,26 @@ class Survey:
         return basis
 
     def _make_dataset(self, layout: Layout) -> Dataset:
-        summary, executor = self.summary, self.executor
-        heavy = heavy_columns(summary) if summary.stays_sparse else None
+        statistics, executor = self.statistics, self.executor
+        heavy = heavy_columns(statistics) if statistics.stays_sparse else None
         inner = self._dense_basis(layout, heavy)
-        basis = inner if heavy is None else SparseBasis.of(summary, heavy, inner)
+        basis = inner if heavy is None else SparseBasis.of(statistics, heavy, inner)
         dtype = layout.dtype
-        value_bytes = dtype.itemsize + 4 * summary.sparse  # which also covers half-full rows that become dense
-        sizes = {i: value_bytes * (summary.stored[i] + 5 * length) for i, length in summary.lengths.items()}
+        value_bytes = dtype.itemsize + 4 * statistics.sparse  # which also covers half-full rows that become dense
+        sizes = {i: value_bytes * (statistics.stored[i] + 5 * length) for i, length in statistics.lengths.items()}
         nbytes = sum(sizes.values())
         if executor.remote:
-            n_values = sum(summary.stored.values())
-            slots = cluster_block_count(executor.slots, summary.n_rows, n_values, len(summary.classes))
+            n_values = sum(statistics.stored.values())
+            slots = cluster_block_count(executor.slots, statistics.n_rows, n_values, len(statistics.classes))
         else:
             slots = executor.threads.worth(nbytes / 16)
-        recipes = _cut_blocks(summary.lengths, sizes, slots * int(nbytes / (slots * BLOCK_BYTES) + 1))
-        blocks = self.parts.derive(_make_block, (basis, dtype, summary.classes), recipes)
-        return Dataset.of(executor, blocks, basis, summary, dtype, nbytes)
+        recipes = _cut_blocks(statistics.lengths, sizes, slots * int(nbytes / (slots * BLOCK_BYTES) + 1))
+        blocks = self.chunks.derive(_make_block, (basis, dtype, statistics.classes), recipes)
+        return Dataset.of(executor, blocks, basis, statistics, dtype, nbytes)
 
 
 def _cut_blocks(lengths: dict[int, int], sizes: dict[int, int], count: int) -> list[Recipe]:
-    """Merge small parts and cut large ones into about `count` blocks of consecutive rows."""
+    """Merge small chunks and cut large ones into about `count` blocks of consecutive rows."""
     target, recipes, first_row = sum(sizes.values()) / count, [], 0
     inputs: list[int] = []
     cuts: list[slice] = []
@@ -144,19 +148,23 @@ def _cut_blocks(lengths: dict[int, int], sizes: dict[int, int], count: int) -> l
     return recipes + [Recipe(inputs, (first_row, cuts))] * bool(inputs)
 
 
-def _make_block(parts: list[Part], shared: tuple[Basis, np.dtype, np.ndarray], own: tuple[int, list[slice]]) -> Block:
+def _make_block(
+    chunks: list[Chunk], shared: tuple[Basis, np.dtype, np.ndarray], own: tuple[int, list[slice]]
+) -> RowBlock:
     (basis, dtype, classes), (first_row, cuts) = shared, own
     pieces = []
-    for whole, rows in zip(parts, cuts, strict=True):
-        part = whole.rows(rows)
-        X = part.X
-        if part.weights is not None and not part.weights.all():  # the basis takes no account of such rows' values
-            X = sp.diags_array((part.weights > 0).astype(X.dtype), format="csr") @ X
+    for whole, rows in zip(chunks, cuts, strict=True):
+        chunk = whole.rows(rows)
+        X = chunk.X
+        if (
+            chunk.sample_weight is not None and not chunk.sample_weight.all()
+        ):  # the basis takes no account of such rows' values
+            X = sp.diags_array((chunk.sample_weight > 0).astype(X.dtype), format="csr") @ X
         X, norms = basis.rewrite(X, dtype)
-        labels = np.searchsorted(classes, part.classes).astype(np.int32)[part.labels]
+        labels = np.searchsorted(classes, chunk.classes).astype(np.int32)[chunk.labels]
         leverage = (0.3 + 0.7 * norms / basis.metric.sum()).astype(dtype)
         pieces.append(
-            Block(X, labels, part.starts, part.row_weights().astype(dtype), leverage, np.empty(len(part), dtype))
+            RowBlock(X, labels, chunk.starts, chunk.row_weights().astype(dtype), leverage, np.empty(len(chunk), dtype))
         )
     block = join_blocks(pieces)
     block.first_row = first_row

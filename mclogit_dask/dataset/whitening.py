@@ -12,9 +12,9 @@ import numpy as np
 import scipy.linalg
 
 from ..execution.context import blas_threads
-from ..execution.executor import Shards
+from ..execution.executor import Collection
 from .basis import DenseBasis, dense_tile, row_tiles
-from .chunk import Part
+from .chunk import Chunk
 
 WIDE = 500  # columns, from which the factorisations outlast the pass
 RESOLVED_DIGITS = 0.7  # an eigenvalue is trusted down to the precision to this power, times the largest
@@ -26,7 +26,7 @@ ROUNDING = 1e-14  # of a sum of columns, as a share of their sizes
 
 @dataclass
 class Whitener:
-    parts: Shards
+    chunks: Collection
     columns: np.ndarray | None  # None for all
     count: int  # rows with weight
     plain: DenseBasis  # the standardised columns
@@ -58,7 +58,7 @@ class Whitener:
         kept = basis.scale[varying, None] * basis.rotation[varying] / basis.unit[:n_kept]
         dropped = np.zeros((len(varying), varying.sum() - n_kept))
         dropped[varying] = scipy.linalg.qr(kept)[0][:, n_kept:]
-        rows_along = self.parts.reduce(_count_rows_along, (dropped, basis.mean, self.columns))
+        rows_along = self.chunks.reduce(_count_rows_along, (dropped, basis.mean, self.columns))
         return int(abs(dropped[:, rows_along.argmax()]).argmax()) if rows_along.any() else None
 
     def _refined(self, covariance: np.ndarray, spreads: np.ndarray) -> DenseBasis:
@@ -102,7 +102,7 @@ class Whitener:
         )
 
     def _covariance(self, basis: DenseBasis) -> np.ndarray:
-        return self.parts.reduce(_sum_products, (basis, self.columns)) / self.count
+        return self.chunks.reduce(_sum_products, (basis, self.columns)) / self.count
 
 
 def _principal_axes(
@@ -126,30 +126,30 @@ def _graded_axes(correlations: np.ndarray, spreads: np.ndarray) -> tuple[np.ndar
     return axes, values * (scaling[0] / scaling[1])
 
 
-def _weighted_tiles(parts: list[Part], columns: np.ndarray | None) -> Iterator[np.ndarray]:
+def _weighted_tiles(chunks: list[Chunk], columns: np.ndarray | None) -> Iterator[np.ndarray]:
     """Dense tiles of the rows that have weight."""
-    for part in parts:
-        X = part.X if columns is None else part.X[:, columns]
+    for chunk in chunks:
+        X = chunk.X if columns is None else chunk.X[:, columns]
         for rows in row_tiles(X):
             tile = dense_tile(X, rows)
-            yield tile if part.weights is None else tile[part.weights[rows] > 0]
+            yield tile if chunk.sample_weight is None else tile[chunk.sample_weight[rows] > 0]
 
 
-def _sum_products(parts: list[Part], shared: tuple[DenseBasis, np.ndarray | None]) -> np.ndarray:
+def _sum_products(chunks: list[Chunk], shared: tuple[DenseBasis, np.ndarray | None]) -> np.ndarray:
     """Z'Z, for the rows Z in a basis."""
     basis, columns = shared
     total = np.zeros((basis.size - basis.intercept,) * 2)
-    for tile in _weighted_tiles(parts, columns):
+    for tile in _weighted_tiles(chunks, columns):
         Z = basis.rotated(tile)
         total += Z.T @ Z
     return total
 
 
-def _count_rows_along(parts: list[Part], shared: tuple[np.ndarray, np.ndarray, np.ndarray | None]) -> np.ndarray:
+def _count_rows_along(chunks: list[Chunk], shared: tuple[np.ndarray, np.ndarray, np.ndarray | None]) -> np.ndarray:
     """For each axis, the rows that lie far further along it than their own rounding explains."""
     axes, mean, columns = shared
     counts = np.zeros(axes.shape[1], int)
-    for tile in _weighted_tiles(parts, columns):
+    for tile in _weighted_tiles(chunks, columns):
         sizes = (abs(tile) + abs(mean)).max(axis=1, keepdims=True)
         counts += (abs((tile - mean) @ axes) > ROUNDING**0.5 * sizes).sum(axis=0)
     return counts

@@ -11,8 +11,8 @@ from sklearn.utils import Tags, check_random_state
 from ..dataset.dask_input import is_lazy
 from ..dataset.dataset import Dataset
 from ..dataset.fingerprint import digest
-from ..dataset.statistics import Summary
-from ..dataset.validated_input import Survey
+from ..dataset.statistics import InputStatistics
+from ..dataset.validated_input import ValidatedInput
 from ..execution.checkpoints import Checkpoint
 from ..execution.context import execution
 from ..execution.executor import Ledger
@@ -59,7 +59,7 @@ class LinearClassifier(LinearPredictor):
         began = time.perf_counter()
         self._check_options()
         with progress_bar(type(self).__name__, self.verbose) as show, execution(self.n_jobs, is_lazy(X)) as executor:
-            return self._fit_survey(Survey(executor, X, y, sample_weight), show, began, last_use=True)
+            return self._fit_survey(ValidatedInput(executor, X, y, sample_weight), show, began, last_use=True)
 
     def save(self, path: Any) -> None:
         """Write the model to one file, for `mclogit_dask.load`."""
@@ -72,7 +72,7 @@ class LinearClassifier(LinearPredictor):
 
     def _fit_survey(
         self,
-        survey: Survey,
+        validated: ValidatedInput,
         show: Show = Monitor.show,
         began: float | None = None,
         last_use: bool = False,
@@ -84,79 +84,79 @@ class LinearClassifier(LinearPredictor):
         `reweigh` makes it the fit of a fold, by changing the rows' weights. With `rough`, even a small fit stops
         at `tol`.
         """
-        began, summary, ledger = began or time.perf_counter(), survey.summary, survey.executor.ledger
+        began, statistics, ledger = began or time.perf_counter(), validated.statistics, validated.executor.ledger
         spent_before, ledger.phases = Ledger() if last_use else replace(ledger), {}
-        self._check_survey(survey)
-        settings = self._settings(summary)
-        largest_factor = class_factors(self.class_weight, summary, summary.class_weights).max(initial=1)
+        self._check_survey(validated)
+        settings = self._settings(statistics)
+        largest_factor = class_factors(self.class_weight, statistics, statistics.class_weights).max(initial=1)
         settings = replace(settings, precise=settings.precise and not rough, largest_class_factor=largest_factor)
-        name = self._checkpoint_name(survey) if self.checkpoint is not None else ""
-        dataset = survey.dataset(settings.layout(summary))
+        name = self._checkpoint_name(validated) if self.checkpoint is not None else ""
+        dataset = validated.dataset(settings.layout(statistics))
         dataset = reweigh(dataset) if reweigh else dataset
         if last_use:
-            survey.release()
-        factors = class_factors(self.class_weight, summary, dataset.totals.class_weights)
+            validated.release()
+        factors = class_factors(self.class_weight, statistics, dataset.class_statistics.class_weights)
         dataset = dataset.weighted_by_class(factors)
-        require_two_classes(summary, dataset.totals.class_weights)
+        require_two_classes(statistics, dataset.class_statistics.class_weights)
         ledger.spend("prepare", time.perf_counter() - began)
 
         with Checkpoint(self.checkpoint, name) as checkpoint:
-            monitor, dtype = Monitor(show, checkpoint, began=began), settings.model_dtype(summary, dataset.basis)
-            job = Job(dataset, settings, dtype, monitor, self._previous(summary))
-            outcome, problems = self._solve(summary, job)
-        self._adopt(survey, dataset, outcome)
+            monitor, dtype = Monitor(show, checkpoint, began=began), settings.model_dtype(statistics, dataset.basis)
+            job = Job(dataset, settings, dtype, monitor, self._previous(statistics))
+            outcome, problems = self._solve(statistics, job)
+        self._adopt(validated, dataset, outcome)
         self.fit_report_ = make_report(outcome, problems, monitor, ledger, spent_before)
         if not self.converged_:
             warn_unconverged(self.fit_report_.statuses, self.tol, self.max_iter)
         return self
 
-    def _adopt(self, survey: Survey, dataset: Dataset, outcome: Outcome) -> None:
-        self.classes_, self.n_features_in_ = survey.summary.classes, survey.summary.n_features
-        self.class_prior_ = dataset.totals.class_weights / dataset.totals.weight
+    def _adopt(self, validated: ValidatedInput, dataset: Dataset, outcome: Outcome) -> None:
+        self.classes_, self.n_features_in_ = validated.statistics.classes, validated.statistics.n_features
+        self.class_prior_ = dataset.class_statistics.class_weights / dataset.class_statistics.weight
         self.__dict__.pop("feature_names_in_", None)
-        if survey.feature_names is not None:
-            self.feature_names_in_ = survey.feature_names
+        if validated.feature_names is not None:
+            self.feature_names_in_ = validated.feature_names
         self.coef_, self.intercept_ = outcome.coef, outcome.intercept
         self.n_iter_, self.objective_ = int(outcome.iterations.max()), float(outcome.objectives.sum())
         self.gap_ = float(outcome.gaps.max())
         self.converged_ = not outcome.statuses.any()
 
-    def _check_survey(self, survey: Survey) -> None:
-        summary = survey.summary
-        if summary.multilabel and not self.__sklearn_tags__().classifier_tags.multi_label:
+    def _check_survey(self, validated: ValidatedInput) -> None:
+        statistics = validated.statistics
+        if statistics.multilabel and not self.__sklearn_tags__().classifier_tags.multi_label:
             raise ValueError(
-                f"y should be a 1d array of labels, but it has {len(summary.classes)} columns. "
+                f"y should be a 1d array of labels, but it has {len(statistics.classes)} columns. "
                 "For several labels per row, use OvRClassifier."
             )
-        require_two_classes(summary, summary.class_weights)
-        self._check_size(survey)
+        require_two_classes(statistics, statistics.class_weights)
+        self._check_size(validated)
 
-    def _check_size(self, survey: Survey) -> None:
+    def _check_size(self, validated: ValidatedInput) -> None:
         """Refuse a model that cannot fit in memory."""
 
-    def _newton_flops(self, summary: Summary) -> float:
+    def _newton_flops(self, statistics: InputStatistics) -> float:
         """The cost of one exact Newton iteration over all classes."""
         raise NotImplementedError
 
-    def _solve(self, summary: Summary, job: Job) -> tuple[Outcome, list[Any]]:
+    def _solve(self, statistics: InputStatistics, job: Job) -> tuple[Outcome, list[Any]]:
         """The fitted model, and the names of its problems. Sets the subclass's own attributes."""
         raise NotImplementedError
 
-    def _settings(self, summary: Summary) -> Settings:
+    def _settings(self, statistics: InputStatistics) -> Settings:
         seed = (
             self.random_state if is_whole(self.random_state) else check_random_state(self.random_state).randint(2**31)
         )
-        precise = self._newton_flops(summary) < SMALL_FLOPS
+        precise = self._newton_flops(statistics) < SMALL_FLOPS
         return Settings(
             float(self.C), float(self.l1_ratio), bool(self.fit_intercept), self.tol, self.max_iter, int(seed), precise
         )
 
-    def _previous(self, summary: Summary) -> Previous:
+    def _previous(self, statistics: InputStatistics) -> Previous:
         """The coefficients to start from."""
-        same_kind = getattr(self, "multilabel_", False) == summary.multilabel
+        same_kind = getattr(self, "multilabel_", False) == statistics.multilabel
         if not (self.warm_start and hasattr(self, "coef_") and same_kind):
             return None
-        if not np.array_equal(self.classes_, summary.classes) or self.n_features_in_ != summary.n_features:
+        if not np.array_equal(self.classes_, statistics.classes) or self.n_features_in_ != statistics.n_features:
             raise ValueError(
                 "warm_start=True needs the classes and number of features of the previous fit, and these differ. "
                 "Set warm_start=False to start afresh."
@@ -164,8 +164,8 @@ class LinearClassifier(LinearPredictor):
         self._check_coefficients()
         return starting_from(self.coef_, self.intercept_)
 
-    def _checkpoint_name(self, survey: Survey) -> str:
+    def _checkpoint_name(self, validated: ValidatedInput) -> str:
         options = {name: value for name, value in self.get_params().items() if name not in _NOT_THE_MODEL}
         if not is_whole(self.random_state):  # each run draws its own seed, so none could resume another
             options["random_state"] = np.random.SeedSequence().entropy
-        return f"{type(self).__name__}-{digest(survey.fingerprint, survey.summary.dtype, sorted(options.items()))}"
+        return f"{type(self).__name__}-{digest(validated.fingerprint, validated.statistics.dtype, sorted(options.items()))}"

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..dataset.chunk import as_labels
-from ..dataset.statistics import Summary
-from ..dataset.validated_input import Survey
+from ..dataset.statistics import InputStatistics
+from ..dataset.validated_input import ValidatedInput
 from ..execution.memory import gigabytes, require_memory
 from ..kernels.arrays import plain
 from ..kernels.rows import DenseRows, Rows, as_rows
@@ -106,29 +106,32 @@ class HierarchicalClassifier(LinearClassifier):
         parents = parents_from_paths(labels, self.separator) if self.separator else self.hierarchy
         return None if parents is None else build_tree(parents, labels, class_weights > 0)
 
-    def _check_size(self, survey: Survey) -> None:
-        summary = survey.summary
-        K, p = len(summary.classes), summary.n_features
+    def _check_size(self, validated: ValidatedInput) -> None:
+        statistics = validated.statistics
+        K, p = len(statistics.classes), statistics.n_features
         # A sparse node stores only the features of its rows, at each of a few levels.
-        size = summary.dtype.itemsize * (min(K * p, 100 * sum(summary.stored.values())) if summary.sparse else K * p)
+        size = statistics.dtype.itemsize * (
+            min(K * p, 100 * sum(statistics.stored.values())) if statistics.sparse else K * p
+        )
         what = f"A tree of {K} classes and {p} features has up to {gigabytes(size)} of weights"
-        require_memory(size if summary.sparse else 2.5 * size, what, "Use fewer features or classes.")
+        require_memory(size if statistics.sparse else 2.5 * size, what, "Use fewer features or classes.")
 
-    def _newton_flops(self, summary: Summary) -> float:
-        K, d = len(summary.classes), summary.n_features + 1
-        if (least := newton_flops(summary.count, d)) > 1e10:
+    def _newton_flops(self, statistics: InputStatistics) -> float:
+        K, d = len(statistics.classes), statistics.n_features + 1
+        if (least := newton_flops(statistics.count, d)) > 1e10:
             return least  # no tree could make the fit small
-        if tree := self._given_tree(as_labels(summary.classes), summary.class_weights):
+        if tree := self._given_tree(as_labels(statistics.classes), statistics.class_weights):
             return sum(
-                newton_flops(n, width * d) for n, width in zip(*decision_sizes(tree, summary.class_counts), strict=True)
+                newton_flops(n, width * d)
+                for n, width in zip(*decision_sizes(tree, statistics.class_counts), strict=True)
             )
         return math.ceil(math.log(K, self.branching)) * newton_flops(
-            summary.count, min(K if K > 2 else 1, self.branching) * d
+            statistics.count, min(K if K > 2 else 1, self.branching) * d
         )
 
-    def _solve(self, summary: Summary, job: Job) -> tuple[Outcome, list[Any]]:
+    def _solve(self, statistics: InputStatistics, job: Job) -> tuple[Outcome, list[Any]]:
         dataset, seed = job.dataset, job.settings.seed
-        labels, weights = as_labels(summary.classes), dataset.totals.class_weights
+        labels, weights = as_labels(statistics.classes), dataset.class_statistics.class_weights
         tree = self._given_tree(labels, weights) or dataset.once(  # for all the values of C on a path
             f"tree {self.branching} {seed}",
             lambda: build_tree(learn_parents(dataset, labels, self.branching, seed), labels, weights > 0),
@@ -137,7 +140,7 @@ class HierarchicalClassifier(LinearClassifier):
             np.array_equal(tree.targets, self.tree_.targets) and np.array_equal(tree.bounds, self.tree_.bounds)
         ):
             job = replace(job, previous=None)
-        outcome = fit_tree(job, tree, summary.sparse)
+        outcome = fit_tree(job, tree, statistics.sparse)
         # The layouts in which the search reads the weights.
         outcome.coef = outcome.coef.tocsc() if sp.issparse(outcome.coef) else np.ascontiguousarray(outcome.coef)
         self.tree_ = tree

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..dataset.chunk import as_labels
-from ..dataset.statistics import Summary
+from ..dataset.statistics import InputStatistics
 
 Rule = tuple[Callable[[Any], bool], str]  # a test of an option's value, and what it asks for in words
 
@@ -57,21 +57,21 @@ def check_options(estimator: Any, rules: Mapping[str, Rule]) -> None:
             )
 
 
-def require_two_classes(summary: Summary, weights: np.ndarray) -> None:
-    if not summary.multilabel and len(live := summary.classes[weights > 0]) < 2:
+def require_two_classes(statistics: InputStatistics, weights: np.ndarray) -> None:
+    if not statistics.multilabel and len(live := statistics.classes[weights > 0]) < 2:
         found = f"only one class, {live.tolist()[0]!r}, has" if len(live) else "no class has"
         raise ValueError(f"Fitting needs at least 2 classes, but {found} rows with weight. Add rows of another class.")
 
 
-def class_factors(class_weight: Any, summary: Summary, weights: np.ndarray) -> np.ndarray:
+def class_factors(class_weight: Any, statistics: InputStatistics, weights: np.ndarray) -> np.ndarray:
     """What each class's rows are weighted by, given the `weights` that the classes have so far."""
     if class_weight is None:
         return np.ones(len(weights))
-    if summary.multilabel:
+    if statistics.multilabel:
         raise ValueError("class_weight needs one class per row, but y has several labels. Pass sample_weight instead.")
     if isinstance(class_weight, str):
         return weights.sum() / np.count_nonzero(weights) / np.where(weights > 0, weights, np.inf)
-    labels = as_labels(summary.classes)
+    labels = as_labels(statistics.classes)
     # Extra keys alone are fine, since a fold may lack a class; beside unweighted classes they are a slip.
     if (unknown := set(class_weight) - set(labels)) and not set(labels) <= set(class_weight):
         raise ValueError(f"class_weight names {sorted(unknown, key=str)[:5]}, which y lacks. Use labels of y as keys.")

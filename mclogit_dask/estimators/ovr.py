@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
-from ..dataset.chunk import Part, as_labels
-from ..dataset.statistics import Summary
-from ..dataset.validated_input import Survey
+from ..dataset.chunk import Chunk, as_labels
+from ..dataset.statistics import InputStatistics
+from ..dataset.validated_input import ValidatedInput
 from ..kernels.ranking import log_sigmoid, log_softmax
 from ..kernels.rows import Rows
 from ..kernels.threads import tiles
@@ -105,7 +105,7 @@ class OvRClassifier(FlatClassifier):
 
     def support(self, X: Any, y: Any) -> sp.csr_array:
         """A boolean matrix (rows, classes) that marks the rows on or inside each class's margin."""
-        pieces = sorted(self._sum_over_parts(_mark_support, X, y), key=lambda piece: piece[0])
+        pieces = sorted(self._sum_over_chunks(_mark_support, X, y), key=lambda piece: piece[0])
         return sp.vstack([marks for _, marks in pieces], format="csr")
 
     def to_sklearn(self) -> Any:
@@ -139,20 +139,20 @@ class OvRClassifier(FlatClassifier):
         size = None if isinstance(self.classes_per_task, str) else int(self.classes_per_task)
         return Options(_LOSSES[self.loss], size, self.negative_ratio, self.prune)
 
-    def _check_size(self, survey: Survey) -> None:
-        require_room(survey.summary, self._options())
+    def _check_size(self, validated: ValidatedInput) -> None:
+        require_room(validated.statistics, self._options())
 
-    def _newton_flops(self, summary: Summary) -> float:
-        K, p = len(summary.classes), summary.n_features
-        return (K if K > 2 else 1) * newton_flops(summary.count, p + 1)
+    def _newton_flops(self, statistics: InputStatistics) -> float:
+        K, p = len(statistics.classes), statistics.n_features
+        return (K if K > 2 else 1) * newton_flops(statistics.count, p + 1)
 
-    def _settings(self, summary: Summary) -> Settings:
-        return replace(super()._settings(summary), has_corner=self.loss == "hinge")
+    def _settings(self, statistics: InputStatistics) -> Settings:
+        return replace(super()._settings(statistics), has_corner=self.loss == "hinge")
 
-    def _solve(self, summary: Summary, job: Job) -> tuple[Outcome, list[Any]]:
-        outcome = fit_per_class(job, self._options(), summary.multilabel)
-        self.multilabel_, self.seed_ = summary.multilabel, job.settings.seed
-        return outcome, as_labels(summary.classes)
+    def _solve(self, statistics: InputStatistics, job: Job) -> tuple[Outcome, list[Any]]:
+        outcome = fit_per_class(job, self._options(), statistics.multilabel)
+        self.multilabel_, self.seed_ = statistics.multilabel, job.settings.seed
+        return outcome, as_labels(statistics.classes)
 
     def _has_probabilities(self) -> bool:
         return self.loss == "logistic"
@@ -181,12 +181,12 @@ class OvRClassifier(FlatClassifier):
         return self._scorer(dtype) if len(self.intercept_) > 1 else super()._decisions(dtype)
 
 
-def _mark_support(parts: list[Part], model: OvRClassifier) -> list[tuple[tuple[int, int], sp.csr_array]]:
+def _mark_support(chunks: list[Chunk], model: OvRClassifier) -> list[tuple[tuple[int, int], sp.csr_array]]:
     pieces = []
-    for whole in parts:
+    for whole in chunks:
         for rows in tiles(len(whole), 20 * TILE_VALUES // len(model.classes_) + 1):
-            part = whole.rows(rows)
-            scores = model._map_matrix("_scorer", (), part.X)
-            margins = np.where(part.indicators(model.classes_), scores, -scores)
+            chunk = whole.rows(rows)
+            scores = model._map_matrix("_scorer", (), chunk.X)
+            margins = np.where(chunk.indicators(model.classes_), scores, -scores)
             pieces.append(((whole.number, rows.start), sp.csr_array(margins <= 1 + MARGIN_SLACK.get(model.loss, 0))))
     return pieces

@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from ..dataset.chunk import Part, as_matrix, column_names, not_finite
+from ..dataset.chunk import Chunk, as_matrix, column_names, not_finite
 from ..dataset.dask_input import is_lazy
 from ..dataset.validated_input import read_and_sum
 from ..execution.context import execution, local_threads
@@ -87,15 +87,15 @@ class Predictor(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy: the weighted share of rows that are predicted exactly."""
-        right, total = self._sum_over_parts(_count_right, X, y, sample_weight)
+        right, total = self._sum_over_chunks(_count_right, X, y, sample_weight)
         if not total:
             raise ValueError("There are no rows with weight to score. Pass at least one.")
         return float(right / total)
 
-    def _sum_over_parts(
-        self, function: Callable[[list[Part], Any], Any], X: Any, y: Any, sample_weight: Any = None
+    def _sum_over_chunks(
+        self, function: Callable[[list[Chunk], Any], Any], X: Any, y: Any, sample_weight: Any = None
     ) -> Any:
-        """Sum `function(parts, model)` over labelled rows, wherever they are, with a one-thread copy of the model."""
+        """Sum `function(chunks, model)` over labelled rows, wherever they are, with a one-thread copy of the model."""
         self._check_columns(X)
         model = copy.copy(self)
         model.n_jobs = 1
@@ -239,13 +239,13 @@ def _ranked_values(dtype: np.dtype, both: Any) -> np.ndarray:
     return np.asarray(both)[:, both.shape[1] // 2 :].astype(dtype)
 
 
-def _count_right(parts: list[Part], model: Predictor) -> np.ndarray:
+def _count_right(chunks: list[Chunk], model: Predictor) -> np.ndarray:
     counts = np.zeros(2)
-    for part in parts:
-        predicted = model._map_matrix("_labels", (), part.X)
+    for chunk in chunks:
+        predicted = model._map_matrix("_labels", (), chunk.X)
         if predicted.ndim == 2:
-            right = (predicted == part.indicators(model.classes_)).all(axis=1)
+            right = (predicted == chunk.indicators(model.classes_)).all(axis=1)
         else:
-            right = pd.Index(model.classes_).get_indexer(predicted) == part.positions_in(model.classes_)
-        counts += part.row_weights() @ right, part.row_weights().sum()
+            right = pd.Index(model.classes_).get_indexer(predicted) == chunk.positions_in(model.classes_)
+        counts += chunk.row_weights() @ right, chunk.row_weights().sum()
     return counts

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ..dataset.chunk import as_labels
-from ..dataset.statistics import Summary
-from ..dataset.validated_input import Survey
+from ..dataset.statistics import InputStatistics
+from ..dataset.validated_input import ValidatedInput
 from ..training.job import Job
 from ..training.monitor import Outcome
 from ..training.settings import Settings, newton_flops
@@ -95,36 +95,36 @@ class SoftmaxClassifier(FlatClassifier):
             stock.coef_, stock.intercept_ = stock.coef_[1:] - stock.coef_[:1], np.diff(stock.intercept_)
         return stock
 
-    def _check_size(self, survey: Survey) -> None:
-        if self.reference_class is not None and self.reference_class not in as_labels(survey.summary.classes):
+    def _check_size(self, validated: ValidatedInput) -> None:
+        if self.reference_class is not None and self.reference_class not in as_labels(validated.statistics.classes):
             raise ValueError(
                 f"reference_class={self.reference_class!r} is not a label of y. "
-                f"Choose one of {survey.summary.classes[:10].tolist()}."
+                f"Choose one of {validated.statistics.classes[:10].tolist()}."
             )
-        require_room(survey.summary, self.solver, survey.executor)
+        require_room(validated.statistics, self.solver, validated.executor)
 
-    def _newton_flops(self, summary: Summary) -> float:
-        K, p = len(summary.classes), summary.n_features
-        return newton_flops(summary.count, (K if K > 2 else 1) * (p + 1))
+    def _newton_flops(self, statistics: InputStatistics) -> float:
+        K, p = len(statistics.classes), statistics.n_features
+        return newton_flops(statistics.count, (K if K > 2 else 1) * (p + 1))
 
-    def _why_no_errors(self, summary: Summary) -> str:
-        free = (len(summary.classes) - 1) * (summary.n_features + self.fit_intercept)
+    def _why_no_errors(self, statistics: InputStatistics) -> str:
+        free = (len(statistics.classes) - 1) * (statistics.n_features + self.fit_intercept)
         if np.inf > self.C:
             return f"the penalty of C={self.C} biases the coefficients. Fit with C=numpy.inf"
         if free > MOST_FREE_PARAMETERS:
             return f"the Hessian of {free:,} free parameters is too large. Use at most {MOST_FREE_PARAMETERS:,}"
         return ""
 
-    def _settings(self, summary: Summary) -> Settings:
-        settings = super()._settings(summary)
-        return settings if self._why_no_errors(summary) else replace(settings, precise=True)
+    def _settings(self, statistics: InputStatistics) -> Settings:
+        settings = super()._settings(statistics)
+        return settings if self._why_no_errors(statistics) else replace(settings, precise=True)
 
-    def _solve(self, summary: Summary, job: Job) -> tuple[Outcome, list[Any]]:
-        labels, live = as_labels(summary.classes), job.dataset.totals.class_weights > 0
+    def _solve(self, statistics: InputStatistics, job: Job) -> tuple[Outcome, list[Any]]:
+        labels, live = as_labels(statistics.classes), job.dataset.class_statistics.class_weights > 0
         reference = int(live.argmax()) if self.reference_class is None else labels.index(self.reference_class)
         if not live[reference]:
             raise ValueError(f"reference_class={self.reference_class!r} has no rows with weight. Choose another class.")
-        obstacle = self._why_no_errors(summary)
+        obstacle = self._why_no_errors(statistics)
         job = job if obstacle else replace(job, dtype=np.dtype(np.float64))
         outcome = fit_joint(job, self.solver, with_hessian=not obstacle)
         if self.reference_class is not None and len(outcome.coef) > 1:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..dataset.chunk import Part
+from ..dataset.chunk import Chunk
 from .predictions import TOP, Opinion, Reader, sum_over_rows
 
 ECE_BINS = 15
@@ -28,24 +28,24 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> dict[str,
 
 
 def tally(model: Any, X: Any, y: Any, sample_weight: Any = None) -> "Tally":
-    total = sum_over_rows(tally_parts, model, X, y, sample_weight)
+    total = sum_over_rows(tally_chunks, model, X, y, sample_weight)
     if not total.sums["weight"]:
         raise ValueError("There are no rows with weight to evaluate. Pass at least one.")
     return total
 
 
-def tally_parts(parts: list[Part], reader: Reader) -> "Tally":
+def tally_chunks(chunks: list[Chunk], reader: Reader) -> "Tally":
     model = reader.model
     total = Tally(len(model.classes_))
-    for part in filter(len, parts):
-        weights, truth = part.row_weights(), None
-        for rows, opinion in reader(part):
+    for chunk in filter(len, chunks):
+        weights, truth = chunk.row_weights(), None
+        for rows, opinion in reader(chunk):
             if opinion.marked is not None:
-                total.add_many_labels(opinion, _indicators(part.rows(rows), model.classes_), weights[rows])
+                total.add_many_labels(opinion, _indicators(chunk.rows(rows), model.classes_), weights[rows])
                 continue
             if truth is None:
-                truth = part.positions_in(model.classes_)
-                total.unseen.update(part.classes[part.labels[(truth < 0) & (weights > 0)]].tolist())
+                truth = chunk.positions_in(model.classes_)
+                total.unseen.update(chunk.classes[chunk.labels[(truth < 0) & (weights > 0)]].tolist())
             total.add_one_label(opinion, truth[rows], weights[rows])
             if hasattr(getattr(model, "tree_", None), "class_nodes"):
                 total.add_tree_distances(model.tree_, opinion.ranked[:, 0], truth[rows], weights[rows])
@@ -156,7 +156,7 @@ class Tally:
         }
 
 
-def _indicators(part: Part, classes: np.ndarray) -> np.ndarray:
-    if part.starts is None:
+def _indicators(chunk: Chunk, classes: np.ndarray) -> np.ndarray:
+    if chunk.starts is None:
         raise ValueError("y has one label per row, but the model was fitted on a 0/1 matrix. Pass such a matrix.")
-    return part.indicators(classes)
+    return chunk.indicators(classes)

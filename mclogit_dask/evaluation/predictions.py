@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from ..dataset.chunk import Part, column_names
+from ..dataset.chunk import Chunk, column_names
 from ..dataset.dask_input import is_lazy
 from ..dataset.sparse_input import checked_csr, checked_sparse
 from ..dataset.validated_input import read_and_sum
@@ -57,9 +57,9 @@ class OwnReader:
 
     model: Any
 
-    def __call__(self, part: Part) -> Iterator[tuple[slice, Opinion]]:
-        model, dtype = self.model, self.model._dtype(part.X)
-        score, (runs, take) = model._scorer(dtype), model._tiling(part.X, dtype)
+    def __call__(self, chunk: Chunk) -> Iterator[tuple[slice, Opinion]]:
+        model, dtype = self.model, self.model._dtype(chunk.X)
+        score, (runs, take) = model._scorer(dtype), model._tiling(chunk.X, dtype)
         multilabel = getattr(model, "multilabel_", False)
         for rows in runs:
             scores = score(tile := take(rows))
@@ -76,14 +76,14 @@ class OwnReader:
 
 @dataclass
 class ForeignReader:
-    """Asks through the public methods. `restore` turns a part's rows back into what the model expects."""
+    """Asks through the public methods. `restore` turns a chunk's rows back into what the model expects."""
 
     model: BaseEstimator
     restore: Callable[[Any], Any]
 
-    def __call__(self, part: Part) -> Iterator[tuple[slice, Opinion]]:
-        for rows in tiles(len(part), FOREIGN_TILE_VALUES // len(self.model.classes_) + 1):
-            yield rows, self._ask(self.restore(part.X[rows]))
+    def __call__(self, chunk: Chunk) -> Iterator[tuple[slice, Opinion]]:
+        for rows in tiles(len(chunk), FOREIGN_TILE_VALUES // len(self.model.classes_) + 1):
+            yield rows, self._ask(self.restore(chunk.X[rows]))
 
     def _ask(self, X: Any) -> Opinion:
         model, log_proba, scores = self.model, None, None
@@ -111,9 +111,9 @@ Reader = OwnReader | ForeignReader
 
 
 def sum_over_rows(
-    function: Callable[[list[Part], Reader], Any], model: Any, X: Any, y: Any, sample_weight: Any = None
+    function: Callable[[list[Chunk], Reader], Any], model: Any, X: Any, y: Any, sample_weight: Any = None
 ) -> Any:
-    """Sum `function(some parts, reader)` over labelled rows, in one pass."""
+    """Sum `function(some chunks, reader)` over labelled rows, in one pass."""
     model, X = innermost(model, X)
     if not (hasattr(model, "predict") and hasattr(model, "classes_")):
         raise TypeError(f"A {type(model).__name__} lacks predict or classes_. Pass a fitted classifier.")
@@ -125,7 +125,7 @@ def sum_over_rows(
         names = column_names(X)
         reader = ForeignReader(model, lambda rows: rows if names is None else pd.DataFrame(rows, None, names))
     else:
-        # Its rows need not be numbers, so the parts hold only their positions.
+        # Its rows need not be numbers, so the chunks hold only their positions.
         table = checked_csr(X, "X") if sp.issparse(X) else X
         reader = ForeignReader(model, lambda rows: _safe_indexing(table, rows[:, 0].astype(np.intp)))
         X = np.arange(X.shape[0] if hasattr(X, "shape") else len(X), dtype=float)[:, None]

@@ -12,9 +12,9 @@ from dask.task_spec import List, TaskRef
 from distributed import Client, Future
 
 from ..kernels.threads import Threads
-from .cluster_collection import ClusterShards
-from .cluster_link import Link, Plan, running_threads
-from .executor import Graph, Maker, Shards
+from .cluster_collection import ClusterCollection
+from .cluster_link import GraphBuilder, Link, running_threads
+from .executor import Collection, Graph, Maker
 
 # Of a worker's memory limit, for a task's inputs and again for working arrays. Dask starts to spill at 0.6.
 MEMORY_SHARE = 0.3
@@ -37,7 +37,7 @@ class ClusterExecutor:
         limits = [(worker.memory_limit or UNSTATED_LIMIT, worker.threads) for worker in workers]
         self.room = MEMORY_SHARE * min((limit for limit, _ in limits))
         self.scratch = MEMORY_SHARE * min((limit / threads for limit, threads in limits))
-        self._shards = partial(ClusterShards, self.link, bite=self.scratch / 4)
+        self._collection = partial(ClusterCollection, self.link, bite=self.scratch / 4)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -47,7 +47,7 @@ class ClusterExecutor:
     def slots(self) -> int:
         return sum(running_threads(self.link.persevere(self.link.workers)).values())
 
-    def hold(self, items: list[Any]) -> ClusterShards:
+    def hold(self, items: list[Any]) -> ClusterCollection:
         futures: list[Future] = []
 
         def send(number: int, addresses: list[str]) -> Future:
@@ -59,31 +59,31 @@ class ClusterExecutor:
                 futures.append(send(number, addresses))
 
         self.link.persevere(send_the_rest)
-        return self._shards(futures, remake=lambda number: send(number, self._thread_addresses()))
+        return self._collection(futures, remake=lambda number: send(number, self._thread_addresses()))
 
     def _thread_addresses(self) -> list[str]:
         """The address of each worker that takes data, once for each of its threads."""
         threads = running_threads(self.link.workers(need_running=True))
         return [address for address, count in threads.items() for _ in range(count)]
 
-    def read(self, graph: Graph, keep: bool) -> Shards:
-        futures = self.link.start(Plan(graph.tasks, graph.annotations), [TaskRef(key) for key in graph.keys])
-        return self._shards(futures, movable=False)
+    def read(self, graph: Graph, keep: bool) -> Collection:
+        futures = self.link.start(GraphBuilder(graph.tasks, graph.annotations), [TaskRef(key) for key in graph.keys])
+        return self._collection(futures, movable=False)
 
     def run(
-        self, function: Maker, shards: Shards, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
+        self, function: Maker, collection: Collection, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
     ) -> None:
         """All jobs are queued at once: while any waits, Dask keeps each worker's copy of the inputs."""
-        assert isinstance(shards, ClusterShards)
+        assert isinstance(collection, ClusterCollection)
         link, common, window = self.link, self.hold([shared]), 16 * self.slots
         waiting = list(jobs)
         running: dict[Future, Any] = {}
 
         def advance() -> None:
             if waiting:
-                plan, inputs = Plan(), (List(*shards.futures), common.futures[0])
-                tasks = [plan.queue("task", function, *inputs, job) for job in link.send(waiting)]
-                running.update(zip(link.start(plan, tasks), waiting, strict=True))
+                builder, inputs = GraphBuilder(), (List(*collection.futures), common.futures[0])
+                tasks = [builder.queue("task", function, *inputs, job) for job in link.send(waiting)]
+                running.update(zip(link.start(builder, tasks), waiting, strict=True))
                 waiting.clear()
             while not (done := link.finished(list(islice(running, window)))):
                 pass
@@ -94,13 +94,13 @@ class ClusterExecutor:
         def recover() -> None:
             for future in [future for future in running if future.status in ("cancelled", "error")]:
                 waiting.append(running.pop(future))
-            shards.repair()
+            collection.repair()
             common.repair()
 
         while waiting or running:
             link.persevere(advance, recover)
         copies = min(len(jobs), len(link.persevere(link.workers))) - 1
-        sizes = link.persevere(lambda: link.sizes(shards.futures + common.futures), recover)
+        sizes = link.persevere(lambda: link.sizes(collection.futures + common.futures), recover)
         self.ledger.bytes_moved += copies * sum(sizes)
         self.ledger.tasks += len(jobs)
         self.ledger.rounds += 1

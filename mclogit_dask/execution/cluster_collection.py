@@ -11,14 +11,14 @@ from dask.task_spec import DataNode, List, TaskRef
 from distributed import Future
 
 from ..kernels.threads import slices
-from .cluster_link import Link, Plan, Worker, running_threads, same
-from .executor import Maker, Recipe, Shards, Summer
+from .cluster_link import GraphBuilder, Link, Worker, running_threads, same
+from .executor import Collection, Maker, Recipe, Summer
 from .memory import Measured, measure
 
 FAN_IN = 4
 
 
-class ClusterShards:
+class ClusterCollection:
     """`remake` replaces an item that the scheduler cannot recompute. A sum reads `bite` bytes a task."""
 
     streamed = False
@@ -42,21 +42,21 @@ class ClusterShards:
     def reduce(self, function: Summer, shared: Any, at_most: int | None = None) -> Any:
         return self.link.persevere(partial(self._round, function, shared, at_most), self.repair)
 
-    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Shards:
+    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Collection:
         def make(chosen: Sequence[Recipe]) -> list[Future]:
-            plan = Plan()
-            argument = plan.add("send", same, DataNode(None, shared))
+            builder = GraphBuilder()
+            argument = builder.add("send", same, DataNode(None, shared))
             made = [
-                plan.add("block", function, self._inputs(recipe.inputs), argument, DataNode(None, recipe.own))
+                builder.add("block", function, self._inputs(recipe.inputs), argument, DataNode(None, recipe.own))
                 for recipe in chosen
             ]
-            return self.link.start(plan, made)
+            return self.link.start(builder, made)
 
         def remake(number: int) -> Future:
             self.repair()
             return make([recipes[number]])[0]
 
-        return ClusterShards(self.link, make(recipes), self._bite, self._remake and remake)
+        return ClusterCollection(self.link, make(recipes), self._bite, self._remake and remake)
 
     def gather(self) -> list[Any]:
         return self.link.persevere(lambda: self.link.gather(self.futures), self.repair)
@@ -81,7 +81,7 @@ class ClusterShards:
         return List(*(self.futures[number] for number in numbers))
 
     def _round(self, function: Summer, shared: Any, at_most: int | None) -> Any:
-        link, plan, workers = self.link, Plan(), self.link.workers()
+        link, builder, workers = self.link, GraphBuilder(), self.link.workers()
         if self._needs_placing(workers):
             self._place(workers)
         turns = {}
@@ -94,13 +94,13 @@ class ClusterShards:
         (sent,) = link.send([shared])
         # As a task's result it reaches each worker once, but a literal saves a trip through the scheduler.
         once = isinstance(sent, DataNode) and any(len(own) > 1 for own in turns.values())
-        argument = plan.add("send", same, sent, near=next(iter(turns))) if once else sent
+        argument = builder.add("send", same, sent, near=next(iter(turns))) if once else sent
         sums = []
         for worker, own in turns.items():
-            parts = [plan.add("map", _begin, function, self._inputs(turn), argument, near=worker) for turn in own]
-            sums.append(_add_up(plan, [(part, worker) for part in parts], moves=False))
-        (total,) = link.gather(link.start(plan, [_add_up(plan, sums, moves=True)[0]]))
-        link.ledger.tasks += len(plan.tasks)
+            parts = [builder.add("map", _begin, function, self._inputs(turn), argument, near=worker) for turn in own]
+            sums.append(_add_up(builder, [(part, worker) for part in parts], moves=False))
+        (total,) = link.gather(link.start(builder, [_add_up(builder, sums, moves=True)[0]]))
+        link.ledger.tasks += len(builder.tasks)
         link.ledger.rounds += 1
         link.ledger.bytes_moved += (len(turns) - 1) * measure(shared) + total.moved
         return total.value
@@ -133,15 +133,15 @@ class ClusterShards:
                 homes[min(paused_holders)].append(number)
             else:
                 homeless.append(number)
-        plan, moves = Plan(), []
+        builder, moves = GraphBuilder(), []
         for number in homeless:
             worker = max(spare, key=spare.__getitem__)
             homes[worker].append(number)
             spare[worker] -= self._sizes[number]
             # Under a new key, or Dask would drop the second copy and fetch it again in every round.
-            moves.append(plan.add("move", same, self.futures[number], near=worker))
+            moves.append(builder.add("move", same, self.futures[number], near=worker))
             self.link.ledger.bytes_moved += self._sizes[number]
-        moved = self.link.start(plan, moves)
+        moved = self.link.start(builder, moves)
         self.link.wait(moved)
         for number, future in zip(homeless, moved, strict=True):
             self.futures[number] = future
@@ -154,11 +154,11 @@ class _Sum(Measured):
     moved: int = 0  # bytes, between workers
 
 
-def _add_up(plan: Plan, parts: list[tuple[TaskRef, str]], moves: bool) -> tuple[TaskRef, str]:
+def _add_up(builder: GraphBuilder, parts: list[tuple[TaskRef, str]], moves: bool) -> tuple[TaskRef, str]:
     """A tree of additions over (sum, worker) pairs, so that no machine takes in many sums at once."""
     while len(parts) > 1:
         groups = [zip(*parts[first : first + FAN_IN], strict=True) for first in range(0, len(parts), FAN_IN)]
-        parts = [(plan.add("add", _add, List(*sums), moves, near=at[0]), at[0]) for sums, at in groups]
+        parts = [(builder.add("add", _add, List(*sums), moves, near=at[0]), at[0]) for sums, at in groups]
     return parts[0]
 
 

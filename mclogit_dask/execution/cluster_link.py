@@ -47,7 +47,7 @@ def running_threads(workers: dict[str, Worker]) -> dict[str, int]:
     return running or {address: worker.threads for address, worker in workers.items()}
 
 
-class Plan:
+class GraphBuilder:
     """A graph. No other fit or round shares the keys that are added to it."""
 
     def __init__(self, tasks: dict[Key, Any] | None = None, annotations: Annotations | None = None) -> None:
@@ -103,9 +103,9 @@ class Link:
             # The scheduler ignores a release that overtakes its graph. It takes graphs in order, and
             # answers at once one that has a missing input, so that answer means that it knows all our keys.
             with suppress(ConnectionError, TimeoutError):
-                plan = Plan()
-                last = plan.add("end", same, TaskRef(f"mclogit-nothing-{plan.token}"))
-                self.start(plan, [last])[0].exception(timeout=30)
+                builder = GraphBuilder()
+                last = builder.add("end", same, TaskRef(f"mclogit-nothing-{builder.token}"))
+                self.start(builder, [last])[0].exception(timeout=30)
         for future in list(self._futures) if self.client.status == "running" else ():
             future.release()
 
@@ -181,11 +181,11 @@ class Link:
         self.ledger.bytes_moved += size
         return [DataNode(None, value) for value in values]
 
-    def start(self, plan: Plan, wanted: list[TaskRef]) -> list[Future]:
+    def start(self, builder: GraphBuilder, wanted: list[TaskRef]) -> list[Future]:
         if not wanted:
             return []
         with self._talking():
-            futures = self.client.get(plan.graph(), [task.key for task in wanted], sync=False)
+            futures = self.client.get(builder.graph(), [task.key for task in wanted], sync=False)
         self._futures.update(futures)
         return futures
 

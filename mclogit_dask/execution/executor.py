@@ -56,7 +56,7 @@ class Recipe:
     own: Any = None
 
 
-class Shards(Protocol):
+class Collection(Protocol):
     """A list of items, in memory, on workers or read again on demand. Functions must not change an item."""
 
     @property
@@ -68,7 +68,7 @@ class Shards(Protocol):
     def reduce(self, function: Summer, shared: Any, at_most: int | None = None) -> Any:
         """Sum, by `+=`, `function(some items, shared)` over all items, with `at_most` sums in one process."""
 
-    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> "Shards":
+    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> "Collection":
         """New items, which live where these do."""
 
     def gather(self) -> list[Any]: ...
@@ -93,11 +93,11 @@ class Executor(Protocol):
     def scratch(self) -> float:
         """The bytes of working memory that one task may use."""
 
-    def hold(self, items: list[Any]) -> Shards: ...
+    def hold(self, items: list[Any]) -> Collection: ...
 
-    def read(self, graph: Graph, keep: bool) -> Shards: ...
+    def read(self, graph: Graph, keep: bool) -> Collection: ...
 
     def run(
-        self, function: Maker, shards: Shards, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
+        self, function: Maker, collection: Collection, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
     ) -> None:
         """One independent task `function(all items, shared, job)` per job. Results are delivered one at a time."""

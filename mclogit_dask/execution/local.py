@@ -11,7 +11,7 @@ import dask.threaded
 from dask.task_spec import DataNode, List, Task, TaskRef
 
 from ..kernels.threads import CANCELLED, Threads, slices
-from .executor import Graph, Ledger, Maker, Recipe, Shards, Summer
+from .executor import Collection, Graph, Ledger, Maker, Recipe, Summer
 from .memory import available_memory, measure
 
 # Lazy input is kept after its first reading while it takes less than this share of the free memory, which
@@ -38,16 +38,16 @@ class LocalExecutor:
     def scratch(self) -> float:
         return LOCAL_SCRATCH / self.slots
 
-    def hold(self, items: list[Any]) -> Shards:
-        return HeldShards(items, self.threads, self.ledger)
+    def hold(self, items: list[Any]) -> Collection:
+        return LocalCollection(items, self.threads, self.ledger)
 
-    def read(self, graph: Graph, keep: bool) -> Shards:
-        return StreamedShards(graph, self, keep)
+    def read(self, graph: Graph, keep: bool) -> Collection:
+        return StreamedCollection(graph, self, keep)
 
     def run(
-        self, function: Maker, shards: Shards, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
+        self, function: Maker, collection: Collection, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
     ) -> None:
-        items, lock, waiting = shards.gather(), threading.Lock(), iter(jobs)
+        items, lock, waiting = collection.gather(), threading.Lock(), iter(jobs)
         self.ledger.tasks += len(jobs)
         self.ledger.rounds += 1
 
@@ -75,7 +75,7 @@ class LocalExecutor:
                 CANCELLED.reset(token)
 
 
-class HeldShards:
+class LocalCollection:
     """Items in this process's memory."""
 
     def __init__(self, items: list[Any], threads: Threads, ledger: Ledger | None = None) -> None:
@@ -95,12 +95,12 @@ class HeldShards:
             total += others.pop(0)
         return total
 
-    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Shards:
+    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Collection:
         def make(group: slice) -> list[Any]:
             return [function([self.items[i] for i in recipe.inputs], shared, recipe.own) for recipe in recipes[group]]
 
         made = self.threads.map(make, slices(len(recipes), self.threads.count))
-        return HeldShards([item for group in made for item in group], self.threads, self.ledger)
+        return LocalCollection([item for group in made for item in group], self.threads, self.ledger)
 
     def gather(self) -> list[Any]:
         return self.items
@@ -109,13 +109,13 @@ class HeldShards:
         self.items = []
 
 
-class StreamedShards:
+class StreamedCollection:
     """Items that are made again for every use, unless the first use finds that they all fit in memory."""
 
     def __init__(self, graph: Graph, executor: LocalExecutor, keep: bool = False) -> None:
         self.graph, self.executor = graph, executor
         self.room = KEPT_SHARE * available_memory() if keep else 0
-        self.held: Shards | None = None
+        self.held: Collection | None = None
 
     @property
     def streamed(self) -> bool:
@@ -150,14 +150,14 @@ class StreamedShards:
             self.held = self.executor.hold([kept[number] for number in range(len(self))])
         return total[0]
 
-    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Shards:
+    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Collection:
         if self.held:
             return self.held.derive(function, shared, recipes)
         calls = [
             (function, List(*(TaskRef(self.graph.keys[i]) for i in recipe.inputs)), *_literals(shared, recipe.own))
             for recipe in recipes
         ]
-        return StreamedShards(self._extend(calls), self.executor)
+        return StreamedCollection(self._extend(calls), self.executor)
 
     def gather(self) -> list[Any]:
         return self.held.gather() if self.held else self.executor.compute(self.graph)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from ..dataset.chunk import Part
+from ..dataset.chunk import Chunk
 from ..dataset.dask_input import is_lazy
 from ..dataset.validated_input import read_and_sum
 from ..estimators.base import LinearClassifier
@@ -63,11 +63,11 @@ class CalibratedClassifier(Predictor):
             if hasattr(model, name):
                 setattr(self, name, getattr(model, name))
         with execution(self.n_jobs, is_lazy(X), local=not is_lazy(X)) as executor:
-            parts, first = read_and_sum(executor, X, y, None, _sum_derivatives, self._at(1.0))
+            chunks, first = read_and_sum(executor, X, y, None, _sum_derivatives, self._at(1.0))
             if not first[0]:
                 raise ValueError("No row has a label that the model was trained on. Pass held-out rows of its classes.")
             self.temperature_ = _search(
-                lambda temperature: parts.reduce(_sum_derivatives, self._at(temperature)), first
+                lambda temperature: chunks.reduce(_sum_derivatives, self._at(temperature)), first
             )
         return self
 
@@ -100,13 +100,13 @@ class CalibratedClassifier(Predictor):
         return self.model._rank(tile, scores, k)
 
 
-def _sum_derivatives(parts: list[Part], model: CalibratedClassifier) -> np.ndarray:
+def _sum_derivatives(chunks: list[Chunk], model: CalibratedClassifier) -> np.ndarray:
     """Rows, log loss, and its slope and curvature as the inverse temperature is multiplied by 1 + t."""
     sums = np.zeros(4)
-    for part in filter(len, parts):
-        dtype, truth = model._dtype(part.X), part.positions_in(model.classes_)
+    for chunk in filter(len, chunks):
+        dtype, truth = model._dtype(chunk.X), chunk.positions_in(model.classes_)
         known = (truth >= 0) & (model.class_prior_[truth] > 0)
-        log_proba, (runs, take) = model._log_proba(dtype), model._tiling(part.X, dtype)
+        log_proba, (runs, take) = model._log_proba(dtype), model._tiling(chunk.X, dtype)
         for rows in runs:
             logs = log_proba(take(rows))
             own, terms = logs[np.arange(len(logs)), truth[rows]], np.exp(logs)

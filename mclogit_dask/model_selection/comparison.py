@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from ..dataset.dask_input import is_lazy
-from ..dataset.validated_input import Survey
+from ..dataset.validated_input import ValidatedInput
 from ..estimators.base import LinearClassifier
 from ..estimators.hierarchical import HierarchicalClassifier
 from ..estimators.ovr import OvRClassifier
@@ -53,15 +53,15 @@ def compare(
     rows = {}
     with progress_bar("Comparing", verbose) as show, execution(n_jobs, is_lazy(X)) as executor:
         if named is None or sharing:
-            survey = Survey(executor, X, y, sample_weight)
-            _check_test_rows(survey, X_test, y_test)
-        named = named or default_models(survey.summary.multilabel, n_jobs=n_jobs)
+            validated = ValidatedInput(executor, X, y, sample_weight)
+            _check_test_rows(validated, X_test, y_test)
+        named = named or default_models(validated.statistics.multilabel, n_jobs=n_jobs)
         for done, name in enumerate(list(named)):
             show_part = _part_of(show, done, done + len(named), name)
             show_part(0, "fitting")
             model, began = named.pop(name), time.perf_counter()  # so that one fitted model is held at a time
             if _can_share(model):
-                model._fit_survey(survey, show_part)
+                model._fit_survey(validated, show_part)
             else:
                 model.fit(X, y, **_weight_argument(model, sample_weight))
             rows[name] = _describe(model, time.perf_counter() - began, X_test, y_test)
@@ -101,15 +101,15 @@ def _weight_argument(model: Any, sample_weight: Any) -> dict[str, Any]:
     return {} if sample_weight is None else {f"{step}sample_weight": sample_weight}
 
 
-def _check_test_rows(survey: Survey, X_test: Any, y_test: Any) -> None:
+def _check_test_rows(validated: ValidatedInput, X_test: Any, y_test: Any) -> None:
     """Try a model without weights, so that faulty test rows are refused before the fits and not after."""
-    classes, n_features = survey.summary.classes, survey.summary.n_features
+    classes, n_features = validated.statistics.classes, validated.statistics.n_features
     if len(classes) < 2:
         return  # the first fit says why
     blank = OvRClassifier.from_coefficients(sp.csr_array((len(classes), n_features)), np.arange(len(classes)), classes)
-    blank.multilabel_, blank.loss = survey.summary.multilabel, "hinge"
-    if survey.feature_names is not None:
-        blank.feature_names_in_ = survey.feature_names
+    blank.multilabel_, blank.loss = validated.statistics.multilabel, "hinge"
+    if validated.feature_names is not None:
+        blank.feature_names_in_ = validated.feature_names
     try:
         tally(blank, X_test, y_test)
     except ValueError as error:

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from ..dataset.chunk import Part
+from ..dataset.chunk import Chunk
 from ..dataset.dataset import Dataset
-from ..dataset.row_block import Block
-from ..dataset.statistics import Summary
-from ..dataset.validated_input import Survey
+from ..dataset.row_block import RowBlock
+from ..dataset.statistics import InputStatistics
+from ..dataset.validated_input import ValidatedInput
 from ..estimators.base import LinearClassifier
 from ..estimators.options import is_whole
-from ..evaluation.metrics import Tally, tally_parts
+from ..evaluation.metrics import Tally, tally_chunks
 from ..evaluation.predictions import OwnReader
 from ..execution.memory import Measured
 from ..kernels.threads import tiles
@@ -34,19 +34,24 @@ class RowSet(Measured):
 
 
 class Fold:
-    def __init__(self, survey: Survey, training: np.ndarray, held_out: np.ndarray) -> None:
-        self.survey, self.training, self.held_out = (survey, *(RowSet(np.packbits(m)) for m in (training, held_out)))
+    def __init__(self, validated: ValidatedInput, training: np.ndarray, held_out: np.ndarray) -> None:
+        self.validated, self.training, self.held_out = (
+            validated,
+            *(RowSet(np.packbits(m)) for m in (training, held_out)),
+        )
         self._whole: Dataset | None = None
         self._dataset: Dataset | None = None
 
     def fit(self, model: LinearClassifier) -> None:
         # The last digits of a hinge cost most of its time, and hardly change a count of rows.
-        model._fit_survey(self.survey, reweigh=self._reweigh, rough=getattr(model, "loss", None) == "hinge")
+        model._fit_survey(self.validated, reweigh=self._reweigh, rough=getattr(model, "loss", None) == "hinge")
 
     def score(self, model: LinearClassifier, class_factors: np.ndarray) -> dict[str, Any]:
-        lengths = dict(sorted(self.survey.summary.lengths.items()))
+        lengths = dict(sorted(self.validated.statistics.lengths.items()))
         first_rows = dict(zip(lengths, accumulate(lengths.values(), initial=0), strict=False))
-        return self.survey.parts.reduce(_tally_held_out, (model, self.held_out, first_rows, class_factors)).metrics()
+        return self.validated.chunks.reduce(
+            _tally_held_out, (model, self.held_out, first_rows, class_factors)
+        ).metrics()
 
     def _reweigh(self, dataset: Dataset) -> Dataset:
         # It is kept, so that it reaches a cluster once. A weaker penalty may ask for other blocks.
@@ -56,23 +61,23 @@ class Fold:
         return self._dataset
 
 
-def make_folds(survey: Survey, cv: Any, seed: int, class_factors: np.ndarray) -> list[Fold]:
+def make_folds(validated: ValidatedInput, cv: Any, seed: int, class_factors: np.ndarray) -> list[Fold]:
     """The folds that can be fitted and scored. Only the rows' labels come to this process."""
-    summary = survey.summary
-    by_part = sorted(survey.parts.reduce(_strata, summary), key=lambda pair: pair[0])
-    strata = np.concatenate([strata for _, strata in by_part])
+    statistics = validated.statistics
+    by_chunk = sorted(validated.chunks.reduce(_strata, statistics), key=lambda pair: pair[0])
+    strata = np.concatenate([strata for _, strata in by_chunk])
     counted = np.append(class_factors > 0, [True, False])[strata]
     folds = []
     for training, held_out in _splits(strata, cv, seed):
         held_out &= counted
-        trained = np.bincount(strata[training & counted], minlength=len(summary.classes) + 1) > 0
-        if not summary.multilabel:
+        trained = np.bincount(strata[training & counted], minlength=len(statistics.classes) + 1) > 0
+        if not statistics.multilabel:
             held_out &= trained[strata]
-        if held_out.any() and trained.sum() >= (1 if summary.multilabel else 2):
-            folds.append(Fold(survey, training, held_out))
+        if held_out.any() and trained.sum() >= (1 if statistics.multilabel else 2):
+            folds.append(Fold(validated, training, held_out))
     if not folds:
         raise ValueError(
-            f"{summary.count} samples in {len(summary.classes)} classes leave no fold with two classes "
+            f"{statistics.count} samples in {len(statistics.classes)} classes leave no fold with two classes "
             "to train on and a row of one of them to score. Add rows, or choose C yourself."
         )
     return folds
@@ -93,43 +98,45 @@ def _splits(strata: np.ndarray, cv: Any, seed: int) -> Any:
         yield masks
 
 
-def _strata(parts: list[Part], summary: Summary) -> list[tuple[int, np.ndarray]]:
+def _strata(chunks: list[Chunk], statistics: InputStatistics) -> list[tuple[int, np.ndarray]]:
     """Each row's class, or the rarest of its labels; one past the last for no label, and -1 for no weight."""
-    found, none = [], len(summary.classes)
-    for part in parts:
-        if part.starts is None:
-            strata = part.positions_in(summary.classes)
+    found, none = [], len(statistics.classes)
+    for chunk in chunks:
+        if chunk.starts is None:
+            strata = chunk.positions_in(statistics.classes)
         else:
-            by_rarity = np.argsort(summary.class_counts, kind="stable")
-            rarest = np.full(len(part), none)
-            np.minimum.at(rarest, np.arange(len(part)).repeat(np.diff(part.starts)), by_rarity.argsort()[part.labels])
+            by_rarity = np.argsort(statistics.class_counts, kind="stable")
+            rarest = np.full(len(chunk), none)
+            np.minimum.at(
+                rarest, np.arange(len(chunk)).repeat(np.diff(chunk.starts)), by_rarity.argsort()[chunk.labels]
+            )
             strata = np.append(by_rarity, none)[rarest]
-        found.append((part.number, np.where(part.row_weights() > 0, strata, -1).astype(np.int32)))
+        found.append((chunk.number, np.where(chunk.row_weights() > 0, strata, -1).astype(np.int32)))
     return found
 
 
-def _keep_weight(blocks: list[Block], kept: RowSet, _: None) -> Block:
+def _keep_weight(blocks: list[RowBlock], kept: RowSet, _: None) -> RowBlock:
     (block,) = blocks
-    return replace(block, weights=block.weights * kept.among(block.first_row, len(block)))
+    return replace(block, sample_weight=block.sample_weight * kept.among(block.first_row, len(block)))
 
 
-def _tally_held_out(parts: list[Part], shared: tuple[LinearClassifier, RowSet, dict[int, int], np.ndarray]) -> Tally:
+def _tally_held_out(chunks: list[Chunk], shared: tuple[LinearClassifier, RowSet, dict[int, int], np.ndarray]) -> Tally:
     model, held_out, first_rows, class_factors = shared
     total = Tally(len(model.classes_))
-    for part in filter(len, parts):
-        rows = np.flatnonzero(held_out.among(first_rows[part.number], len(part)))
-        for run in tiles(len(rows), HELD_OUT_VALUES * len(part) // (part.X.size + 1) + 1):
-            piece = _take(part, rows[run])
+    for chunk in filter(len, chunks):
+        rows = np.flatnonzero(held_out.among(first_rows[chunk.number], len(chunk)))
+        for run in tiles(len(rows), HELD_OUT_VALUES * len(chunk) // (chunk.X.size + 1) + 1):
+            piece = _take(chunk, rows[run])
             if piece.starts is None:
-                piece.weights = piece.row_weights() * class_factors[piece.positions_in(model.classes_)]
-            total += tally_parts([piece], OwnReader(model))
+                piece.sample_weight = piece.row_weights() * class_factors[piece.positions_in(model.classes_)]
+            total += tally_chunks([piece], OwnReader(model))
     return total
 
 
-def _take(part: Part, rows: np.ndarray) -> Part:
+def _take(chunk: Chunk, rows: np.ndarray) -> Chunk:
     listed, starts = rows, None
-    if part.starts is not None:
-        counts = np.diff(part.starts)[rows]
+    if chunk.starts is not None:
+        counts = np.diff(chunk.starts)[rows]
         starts = np.append(0, counts.cumsum())
-        listed = np.arange(starts[-1]) + (part.starts[rows] - starts[:-1]).repeat(counts)
-    return Part(0, part.X[rows], part.classes, part.labels[listed], starts, part.row_weights()[rows])
+        listed = np.arange(starts[-1]) + (chunk.starts[rows] - starts[:-1]).repeat(counts)
+    return Chunk(0, chunk.X[rows], chunk.classes, chunk.labels[listed], starts, chunk.row_weights()[rows])

@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ..dataset.dask_input import is_lazy
-from ..dataset.validated_input import Survey
+from ..dataset.validated_input import ValidatedInput
 from ..estimators.base import LinearClassifier
 from ..estimators.options import class_factors, is_number, is_whole
 from ..execution.context import execution
@@ -75,7 +75,7 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._check_options()
         model = self.estimator
         with progress_bar("Choosing C", model.verbose) as show, execution(model.n_jobs, is_lazy(X)) as executor:
-            return self._fit_survey(Survey(executor, X, y, sample_weight), show)
+            return self._fit_survey(ValidatedInput(executor, X, y, sample_weight), show)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy of `best_estimator_`."""
@@ -113,22 +113,22 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             raise ValueError(f"scoring={self.scoring!r} does not suit this model and y. Choose one of {allowed}.")
         return self.scoring
 
-    def _fit_survey(self, survey: Survey, show: Show = lambda share, words: None) -> Self:
-        model, summary = clone(self.estimator), survey.summary
-        model._check_survey(survey)
-        metric, settings = self._metric(summary.multilabel), model._settings(summary)
-        factors = class_factors(model.class_weight, summary, summary.class_weights)
+    def _fit_survey(self, validated: ValidatedInput, show: Show = lambda share, words: None) -> Self:
+        model, statistics = clone(self.estimator), validated.statistics
+        model._check_survey(validated)
+        metric, settings = self._metric(statistics.multilabel), model._settings(statistics)
+        factors = class_factors(model.class_weight, statistics, statistics.class_weights)
         automatic = is_whole(self.Cs)
-        grid = default_grid(summary, self.Cs, model) if automatic else sorted(set(map(float, self.Cs)))
+        grid = default_grid(statistics, self.Cs, model) if automatic else sorted(set(map(float, self.Cs)))
 
         def announce(done: int, C: float) -> None:
             show(done / (len(grid) + 1), f"trying C={C:g}")
 
         walk = Walk(
-            model, make_folds(survey, self.cv, settings.seed, factors), settings.seed, metric, factors, announce
+            model, make_folds(validated, self.cv, settings.seed, factors), settings.seed, metric, factors, announce
         )
         if automatic:
-            walk.search(grid, summary.count)
+            walk.search(grid, statistics.count)
         else:
             for C in grid:
                 walk.visit(C)
@@ -146,12 +146,12 @@ class RegularizationPathCV(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         options = model.set_params(C=C).get_params()
         if not settings.precise:  # a small fit is cheap, and so can be the very one that `estimator` would make
             model = start.set_params(**options | {"warm_start": True})
-        model._fit_survey(survey)
+        model._fit_survey(validated)
         self.best_estimator_ = model.set_params(**options)
         self.C_, self.best_score_ = C, float(results["mean_score"][best])
         self.cv_results_, self.scoring_ = results, metric
         self.classes_, self.n_features_in_ = model.classes_, model.n_features_in_
         self.__dict__.pop("feature_names_in_", None)
-        if survey.feature_names is not None:
-            self.feature_names_in_ = survey.feature_names
+        if validated.feature_names is not None:
+            self.feature_names_in_ = validated.feature_names
         return self

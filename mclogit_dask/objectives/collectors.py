@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..dataset.row_block import Block
+from ..dataset.row_block import RowBlock
 from ..kernels.arrays import plain
 from ..kernels.hessian import add_binary_hessian, add_softmax_hessian
 from ..kernels.sampling import Drawn, RowDraws, SoftmaxPlan, sample_binary, sample_softmax
-from .messages import Request, Sample, Sums
+from .messages import PassRequest, PassSums, Sample
 
 # A sample that grows this far beyond its plan, as when the curvature has jumped, goes on this much thinner.
 MOST_OVERRUN, THINNING = 3, 4
@@ -18,14 +18,14 @@ def room_for_pairs(size: int, dtype: np.dtype) -> Drawn:
     return Drawn(np.empty(size, np.int32), np.empty(size, np.int32), np.empty(size, dtype), np.empty(size, dtype))
 
 
-def row_draws(block: Block, rows: slice) -> RowDraws:
-    return RowDraws(block.weights[rows], block.leverage[rows], block.draws[rows])
+def row_draws(block: RowBlock, rows: slice) -> RowDraws:
+    return RowDraws(block.sample_weight[rows], block.leverage[rows], block.draws[rows])
 
 
 class PairCollector:
     """Collects a sample of pairs from each block."""
 
-    def __init__(self, request: Request, sums: Sums, tile_size: int) -> None:
+    def __init__(self, request: PassRequest, sums: PassSums, tile_size: int) -> None:
         assert request.sampling
         self.sampling = request.sampling
         self.curvature_floor = request.curvature_floor
@@ -36,7 +36,7 @@ class PairCollector:
         self.pieces: list[Drawn] = []
         self.count = 0
 
-    def add_softmax(self, block: Block, rows: slice, residuals: np.ndarray, truth: np.ndarray) -> None:
+    def add_softmax(self, block: RowBlock, rows: slice, residuals: np.ndarray, truth: np.ndarray) -> None:
         sampling = self.sampling
         plan = SoftmaxPlan(
             sampling.phases,
@@ -48,12 +48,12 @@ class PairCollector:
         )
         self._keep(rows, sample_softmax(residuals, truth, row_draws(block, rows), plan, self.sums.masses, self.out))
 
-    def add_binary(self, block: Block, rows: slice, curvatures: np.ndarray, residuals: np.ndarray) -> None:
+    def add_binary(self, block: RowBlock, rows: slice, curvatures: np.ndarray, residuals: np.ndarray) -> None:
         plan = self.sampling.phases, self.thresholds
         n = sample_binary(curvatures, residuals, row_draws(block, rows), *plan, self.sums.masses, self.out)
         self._keep(rows, n)
 
-    def add_listed(self, block: Block, candidates: Drawn) -> None:
+    def add_listed(self, block: RowBlock, candidates: Drawn) -> None:
         """Sample from pairs that are listed one by one, with their true curvatures."""
         rows, classes, curvatures, residuals = candidates
         leverage = block.leverage.take(rows)
@@ -74,7 +74,7 @@ class PairCollector:
             self.thresholds = self.thresholds * THINNING
             self.limit = self.count + self.sampling.expected / 2
 
-    def end_block(self, block: Block) -> None:
+    def end_block(self, block: RowBlock) -> None:
         if not self.pieces:
             return
         pairs = self.pieces[0] if len(self.pieces) == 1 else Drawn(*map(np.concatenate, zip(*self.pieces, strict=True)))
@@ -83,28 +83,28 @@ class PairCollector:
             starts_row = np.diff(pairs.rows, prepend=-1) > 0
             used = pairs.rows[starts_row]
             renumbered = pairs._replace(rows=starts_row.cumsum(dtype=np.int32) - 1)
-            self.sums.samples.append(Sample(block.first_row, renumbered, block.X[used], block.weights[used]))
+            self.sums.samples.append(Sample(block.first_row, renumbered, block.X[used], block.sample_weight[used]))
         else:
             self.sums.samples.append(Sample(block.first_row, pairs._replace(rows=pairs.rows + block.first_row)))
 
 
 class MatrixCollector:
-    """Sums one problem's Hessian: a binary one's lower triangle, or a softmax's in packed form."""
+    """PassSums one problem's Hessian: a binary one's lower triangle, or a softmax's in packed form."""
 
-    def __init__(self, request: Request, sums: Sums) -> None:
+    def __init__(self, request: PassRequest, sums: PassSums) -> None:
         d, width = request.coef.shape
         self.stride = request.hessian_stride
         sums.hessian = self.out = np.zeros((d, d) if width == 1 else (width * (width - 1) // 2, d * (d + 1) // 2))
 
-    def add_softmax(self, block: Block, rows: slice, residuals: np.ndarray, truth: np.ndarray) -> None:
-        self._add(add_softmax_hessian, block, rows, residuals, truth, block.weights[rows])
+    def add_softmax(self, block: RowBlock, rows: slice, residuals: np.ndarray, truth: np.ndarray) -> None:
+        self._add(add_softmax_hessian, block, rows, residuals, truth, block.sample_weight[rows])
 
-    def add_binary(self, block: Block, rows: slice, curvatures: np.ndarray, residuals: np.ndarray) -> None:
+    def add_binary(self, block: RowBlock, rows: slice, curvatures: np.ndarray, residuals: np.ndarray) -> None:
         self._add(add_binary_hessian, block, rows, curvatures)
 
-    def _add(self, kernel: Callable[..., None], block: Block, rows: slice, *per_row: np.ndarray) -> None:
+    def _add(self, kernel: Callable[..., None], block: RowBlock, rows: slice, *per_row: np.ndarray) -> None:
         X = plain(block.X.dense_tile(rows)[:: self.stride], float)
         kernel(X, *(plain(values[:: self.stride]) for values in per_row), self.out)
 
-    def end_block(self, block: Block) -> None:
+    def end_block(self, block: RowBlock) -> None:
         """Nothing is kept per block."""

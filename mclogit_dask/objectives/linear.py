@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..dataset.dataset import Source
+from ..dataset.dataset import TrainingRows
 from ..kernels.arrays import plain
 from ..kernels.rows import join_rows
 from ..solvers.interfaces import HessianRequest, Point
@@ -19,7 +19,7 @@ from ..solvers.problems import Problems
 from .exact_hessian import ExactHessian, lower_triangle
 from .gap import duality_gaps
 from .losses import Logistic
-from .messages import Request, Sample, Sampling, Sums
+from .messages import PassRequest, PassSums, Sample, Sampling
 from .pairs import Pairs, joined
 from .passes import run_pass
 from .penalties import ElasticNet
@@ -47,13 +47,15 @@ class PassCounts:
 class LinearObjective:
     """`cold` promises that the first coefficients are zero but for the intercepts."""
 
-    def __init__(self, source: Source, subproblem: Subproblem, penalty: ElasticNet, cold: bool = False) -> None:
-        self.source = source
+    def __init__(
+        self, training_rows: TrainingRows, subproblem: Subproblem, penalty: ElasticNet, cold: bool = False
+    ) -> None:
+        self.training_rows = training_rows
         self.subproblem = subproblem
-        self.penalty = replace(penalty, threads=source.threads)
+        self.penalty = replace(penalty, threads=training_rows.threads)
         self.cold = cold
         self.counts = PassCounts()
-        self.weak_features = weak_features(penalty, subproblem.totals)
+        self.weak_features = weak_features(penalty, subproblem.class_statistics)
         self.class_weights = subproblem.class_weights
         # The curvature that each class last had, or is expected to have. Subsets write to it too.
         self.masses = _masses_at_zero(subproblem)
@@ -65,7 +67,9 @@ class LinearObjective:
         self.column_of = self.subproblem.column_of(columns)
         self.rivals = problems.bounds[problems.of_class[:, None] + (0, 1)]
         classes = self.subproblem.classes[columns]
-        self.plan = SamplePlan(self.source, problems, classes, self.subproblem.totals.class_counts[classes])
+        self.plan = SamplePlan(
+            self.training_rows, problems, classes, self.subproblem.class_statistics.class_counts[classes]
+        )
 
     def subset(self, kept: np.ndarray) -> "LinearObjective":
         if kept.all():
@@ -79,7 +83,7 @@ class LinearObjective:
     def in_float64(self) -> "LinearObjective":
         wider = copy.copy(self)
         wider.penalty = self.penalty.of_features(slice(None), np.dtype(np.float64))
-        wider.source = replace(self.source, whole=None)  # so that samples bring their own, wider rows
+        wider.training_rows = replace(self.training_rows, whole=None)  # so that samples bring their own, wider rows
         wider._narrow_to(self.problems, self.columns)
         return wider
 
@@ -120,13 +124,13 @@ class LinearObjective:
         hessian = SubsampledHessian(self._pairs(sums.samples), masses, factors)
         return Point(coef, self.problems.sum(sums.losses), plain(sums.gradient), hessian, penalties)
 
-    def _run_pass(self, coef: np.ndarray, sampling: Sampling | None, floor: float = 0.0, stride: int = 1) -> Sums:
+    def _run_pass(self, coef: np.ndarray, sampling: Sampling | None, floor: float = 0.0, stride: int = 1) -> PassSums:
         began = time.perf_counter()
         intercepts_only = self.cold and not self.counts.passes
         loss = self.subproblem.loss
-        request = Request(coef, loss, self.column_of, self.rivals, sampling, float(floor), intercepts_only, stride)
+        request = PassRequest(coef, loss, self.column_of, self.rivals, sampling, float(floor), intercepts_only, stride)
         bytes_per_thread = coef.nbytes if sampling else 2 * coef.size**2
-        sums = self.source.blocks.reduce(run_pass, request, 3 + int(GRADIENT_BYTES / bytes_per_thread))
+        sums = self.training_rows.blocks.reduce(run_pass, request, 3 + int(GRADIENT_BYTES / bytes_per_thread))
         self.counts.passes += 1
         self.counts.classes_passed += len(self.columns)
         self.counts.seconds += time.perf_counter() - began
@@ -134,15 +138,15 @@ class LinearObjective:
 
     def _hessian_stride(self, n_coefficients: int) -> int:
         is_early = self.subproblem.method is Method.EXACT_AT_LAST and self.cold and self.counts.passes < ROUGH_PASSES
-        has_rows_to_spare = self.source.n_rows > ROUGH_ROWS_PER_COEFFICIENT * n_coefficients + 2000
+        has_rows_to_spare = self.training_rows.n_rows > ROUGH_ROWS_PER_COEFFICIENT * n_coefficients + 2000
         return ROUGH_STRIDE if is_early and has_rows_to_spare else 1
 
     def _pairs(self, samples: list[Sample]) -> Pairs:
         samples.sort(key=lambda sample: sample.first_row)
         rows, classes, values, duals = map(list, zip(*(sample.pairs for sample in samples), strict=True))
-        if whole := self.source.whole:
+        if whole := self.training_rows.whole:
             X = whole.X
-            row_weights = whole.weights
+            row_weights = whole.sample_weight
         else:
             pieces = [sample.X for sample in samples if sample.X]
             offsets = np.cumsum([0, *(piece.shape[0] for piece in pieces)]).tolist()
@@ -150,7 +154,7 @@ class LinearObjective:
             X = join_rows(pieces)
             row_weights = joined([sample.row_weights for sample in samples if sample.row_weights is not None])
         per_pair = (plain(joined(arrays)) for arrays in (rows, classes, values, duals))
-        return Pairs(X, row_weights, *per_pair, self.problems, self.source.threads)  # type: ignore[call-arg,arg-type]
+        return Pairs(X, row_weights, *per_pair, self.problems, self.training_rows.threads)  # type: ignore[call-arg,arg-type]
 
 
 def _masses_at_zero(subproblem: Subproblem) -> np.ndarray:

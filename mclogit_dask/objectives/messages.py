@@ -22,7 +22,7 @@ class Sampling:
 
 
 @dataclass(frozen=True)
-class Request(Measured):
+class PassRequest(Measured):
     coef: np.ndarray  # (features, classes); the pass runs in its dtype
     loss: Loss
     column_of: np.ndarray  # each label's column of `coef`, or -1
@@ -44,8 +44,8 @@ class Sample:
 
 
 @dataclass
-class Sums(Measured):
-    """Sums, never means, so that chunking changes nothing but rounding."""
+class PassSums(Measured):
+    """PassSums, never means, so that chunking changes nothing but rounding."""
 
     losses: np.ndarray
     gradient: np.ndarray
@@ -53,7 +53,7 @@ class Sums(Measured):
     hessian: np.ndarray  # empty unless it was asked for
     samples: list[Sample] = field(default_factory=list)
 
-    def __iadd__(self, other: "Sums") -> "Sums":
+    def __iadd__(self, other: "PassSums") -> "PassSums":
         self.losses += other.losses
         self.gradient += other.gradient
         self.masses += other.masses

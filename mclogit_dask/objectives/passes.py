@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..dataset.row_block import Block
+from ..dataset.row_block import RowBlock
 from ..kernels.arrays import aligned_zeros, plain
 from ..kernels.losses import find_labels, flip_positives
 from ..kernels.matmul import PANEL_DEPTH
@@ -15,7 +15,7 @@ from ..kernels.sampling import Drawn
 from ..kernels.threads import stop_if_cancelled, tiles
 from .collectors import MatrixCollector, PairCollector
 from .losses import BinaryLoss, Softmax
-from .messages import Request, Sums
+from .messages import PassRequest, PassSums
 
 # Values of X and scores together. Larger tiles leave the cache; smaller ones make threads wait for the GIL.
 TILE_VALUES = 250_000
@@ -23,11 +23,11 @@ ROWS_PER_SUM = 65_536  # float32 gradient sums move to float64 after about this 
 WIDENED_VALUES = 2_000_000  # of float32 rows, copied to float64 at a time for a pass that needs the digits
 
 
-def run_pass(blocks: list[Block], request: Request) -> Sums:
+def run_pass(blocks: list[RowBlock], request: PassRequest) -> PassSums:
     request = replace(request, coef=plain(request.coef))
     W = request.coef
     n_features, n_classes = W.shape
-    sums = Sums(np.zeros(n_classes), aligned_zeros(W.shape, W.dtype), np.zeros(n_classes), np.zeros(0))
+    sums = PassSums(np.zeros(n_classes), aligned_zeros(W.shape, W.dtype), np.zeros(n_classes), np.zeros(0))
     work = _tiles_for(blocks, request, sums)
 
     rows_per_sum = max(ROWS_PER_SUM, 16 * n_features)
@@ -49,7 +49,7 @@ def run_pass(blocks: list[Block], request: Request) -> Sums:
     return sums
 
 
-def _in_dtype(blocks: list[Block], dtype: np.dtype) -> Iterator[Block]:
+def _in_dtype(blocks: list[RowBlock], dtype: np.dtype) -> Iterator[RowBlock]:
     for block in blocks:
         if block.X.dtype == dtype:
             yield block
@@ -57,7 +57,7 @@ def _in_dtype(blocks: list[Block], dtype: np.dtype) -> Iterator[Block]:
             yield from (piece.astype(dtype) for piece in block.split(block.X.stored // WIDENED_VALUES + 1))
 
 
-def _tiles_for(blocks: list[Block], request: Request, sums: Sums) -> "_Tiles":
+def _tiles_for(blocks: list[RowBlock], request: PassRequest, sums: PassSums) -> "_Tiles":
     if isinstance(request.loss, Softmax):
         return _SoftmaxTiles(blocks, request, sums, request.coef.shape[1])
     if blocks[0].listed_only:
@@ -68,7 +68,7 @@ def _tiles_for(blocks: list[Block], request: Request, sums: Sums) -> "_Tiles":
 class _Tiles:
     """Adds tiles of rows to the sums: `begin` once per block, then `add` for each of its tiles."""
 
-    def __init__(self, blocks: list[Block], request: Request, sums: Sums, scores_per_row: int) -> None:
+    def __init__(self, blocks: list[RowBlock], request: PassRequest, sums: PassSums, scores_per_row: int) -> None:
         self.request = request
         self.sums = sums
         self.tile_rows = max(1, min(_tile_rows(blocks[0].X, scores_per_row, request), max(map(len, blocks))))
@@ -76,10 +76,10 @@ class _Tiles:
         self.collector = PairCollector(request, sums, tile_size) if request.sampling else MatrixCollector(request, sums)
         self._buffers: dict[str, np.ndarray] = {}
 
-    def begin(self, block: Block) -> None:
+    def begin(self, block: RowBlock) -> None:
         raise NotImplementedError
 
-    def add(self, block: Block, rows: slice) -> None:
+    def add(self, block: RowBlock, rows: slice) -> None:
         raise NotImplementedError
 
     def buffer(self, name: str, rows: slice) -> np.ndarray:
@@ -88,7 +88,7 @@ class _Tiles:
             self._buffers[name] = aligned_zeros((self.tile_rows, W.shape[1]), W.dtype)
         return self._buffers[name][: rows.stop - rows.start]
 
-    def scores(self, block: Block, rows: slice) -> np.ndarray:
+    def scores(self, block: RowBlock, rows: slice) -> np.ndarray:
         tile = self.buffer("scores", rows)
         if self.request.intercepts_only:
             tile[:] = self.request.coef[-1]
@@ -98,15 +98,15 @@ class _Tiles:
 
 
 class _SoftmaxTiles(_Tiles):
-    def begin(self, block: Block) -> None:
+    def begin(self, block: RowBlock) -> None:
         self.truth = self.request.column_of.take(block.labels)
 
-    def add(self, block: Block, rows: slice) -> None:
+    def add(self, block: RowBlock, rows: slice) -> None:
         loss = self.request.loss
         assert isinstance(loss, Softmax)
         tile = self.scores(block, rows)
         truth = self.truth[rows]
-        loss.value_and_gradient(tile, truth, block.weights[rows], self.request.rivals, self.sums.losses)
+        loss.value_and_gradient(tile, truth, block.sample_weight[rows], self.request.rivals, self.sums.losses)
         self.collector.add_softmax(block, rows, tile, truth)
         block.X.accumulate(rows, tile, self.sums.gradient)
 
@@ -114,7 +114,7 @@ class _SoftmaxTiles(_Tiles):
 class Positives:
     """The rows of a block that belong to a column's class, in order, and those columns."""
 
-    def __init__(self, block: Block, column_of: np.ndarray) -> None:
+    def __init__(self, block: RowBlock, column_of: np.ndarray) -> None:
         listed, self.columns = find_labels(block.labels, column_of)
         self.rows = listed if block.starts is None else block.starts.searchsorted(listed, "right") - 1
 
@@ -127,15 +127,15 @@ class Positives:
 class _BinaryTiles(_Tiles):
     """Every row is a negative of every class but those that its labels name."""
 
-    def begin(self, block: Block) -> None:
+    def begin(self, block: RowBlock) -> None:
         self.positives = Positives(block, self.request.column_of)
 
-    def add(self, block: Block, rows: slice) -> None:
+    def add(self, block: RowBlock, rows: slice) -> None:
         request = self.request
         assert isinstance(request.loss, BinaryLoss)
         curvatures = self.buffer("curvatures", rows)
         positives = self.positives.among(rows)
-        sample_weight = block.weights[rows]
+        sample_weight = block.sample_weight[rows]
         if request.coef.shape[1] == 1 and isinstance(block.X, DenseRows):
             tile = self.buffer("scores", rows)
             options = request.loss.options(request.curvature_floor)
@@ -153,10 +153,10 @@ class _BinaryTiles(_Tiles):
 class _ListedTiles(_Tiles):
     """Every row belongs to one binary problem, and meets only that class."""
 
-    def begin(self, block: Block) -> None:
+    def begin(self, block: RowBlock) -> None:
         self.columns = self.request.column_of.take(np.maximum(block.labels, ~block.labels))
 
-    def add(self, block: Block, rows: slice) -> None:
+    def add(self, block: RowBlock, rows: slice) -> None:
         request = self.request
         assert isinstance(request.loss, BinaryLoss)
         assert isinstance(self.collector, PairCollector)
@@ -165,7 +165,7 @@ class _ListedTiles(_Tiles):
         if not len(listed):
             return
         columns = self.columns.take(listed)
-        sample_weight = block.weights.take(listed)
+        sample_weight = block.sample_weight.take(listed)
         signs = np.where(block.labels.take(listed) < 0, 1, -1).astype(W.dtype)
         errors = block.X.multiply_pairs(listed, columns, W) * signs
 
@@ -180,7 +180,7 @@ class _ListedTiles(_Tiles):
         block.X.accumulate_pairs(listed, columns, residuals, self.sums.gradient)
 
 
-def _tile_rows(X: Rows, scores_per_row: int, request: Request) -> int:
+def _tile_rows(X: Rows, scores_per_row: int, request: PassRequest) -> int:
     stored = X.stored / max(X.shape[0], 1) if request.sampling else X.shape[1]  # the exact Hessian takes dense tiles
     is_softmax = isinstance(request.loss, Softmax)
     per_row = stored + scores_per_row * (1 if is_softmax else 2)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..dataset.dataset import Source
+from ..dataset.dataset import TrainingRows
 from ..solvers.problems import Problems
 from .messages import Sampling
 
@@ -41,19 +41,23 @@ def pairs_wanted(sparse: bool, d: int, n_rows: int, class_counts: np.ndarray, co
 class SamplePlan:
     """Thresholds for a binary problem thin its pairs; those for a softmax thin each class's rows."""
 
-    source: Source
+    training_rows: TrainingRows
     problems: Problems
     classes: np.ndarray
     counts: np.ndarray  # of each class's rows
 
     def sampling(self, coef: np.ndarray, factors: np.ndarray, masses: np.ndarray, turn: int) -> Sampling:
         """`factors` enlarge each problem's sample, and `masses` are the curvatures that the classes last had."""
-        source = self.source
+        training_rows = self.training_rows
         problems = self.problems
-        usual = pairs_wanted(source.sparse, len(coef), source.n_rows, self.counts, problems.coupled)
-        row_bytes = 0 if source.whole else source.stored / source.n_rows * coef.itemsize * (1 + source.sparse)
-        pair_bytes = SPARSE_PAIR_BYTES if source.sparse else PAIR_BYTES
-        room = max(SAMPLE_BYTES, coef.nbytes, 0 if source.sparse else 8 * len(coef) * row_bytes)
+        usual = pairs_wanted(training_rows.sparse, len(coef), training_rows.n_rows, self.counts, problems.coupled)
+        row_bytes = (
+            0
+            if training_rows.whole
+            else training_rows.stored / training_rows.n_rows * coef.itemsize * (1 + training_rows.sparse)
+        )
+        pair_bytes = SPARSE_PAIR_BYTES if training_rows.sparse else PAIR_BYTES
+        room = max(SAMPLE_BYTES, coef.nbytes, 0 if training_rows.sparse else 8 * len(coef) * row_bytes)
         room *= min(factors.max(), MOST_EXTRA_ROOM)
 
         if problems.coupled:
@@ -67,7 +71,7 @@ class SamplePlan:
                 per_row = 1e9 * factors.max()  # all of them
             row_pairs = np.minimum(problems.spread(problems.widths), per_row + 1)
         else:
-            available = np.full(len(usual), source.n_rows)
+            available = np.full(len(usual), training_rows.n_rows)
             per_row = 1
             wanted = usual * factors
             row_pairs = np.ones(len(usual))
@@ -75,18 +79,20 @@ class SamplePlan:
         kept = np.minimum(wanted, available)
         kept = kept * min(1, room / (kept @ (row_pairs * pair_bytes + row_bytes) + 1))
         # Where barely all dense rows are wanted, those with next to no curvature are still better left out.
-        least = 0 if source.sparse else (kept / wanted) ** 8 / wanted
+        least = 0 if training_rows.sparse else (kept / wanted) ** 8 / wanted
         shares = np.where(kept < available, 1 / np.maximum(kept, 1), least + NEGLIGIBLE_SHARE)
         thresholds = np.maximum(masses * shares, np.finfo(coef.dtype).tiny ** 0.8).astype(coef.dtype)
         offsets = phases(self.classes, turn).astype(coef.dtype)
         mean_misfit = max(masses.sum() / max(self.counts.sum(), 1), np.finfo(float).tiny)
         rarities = np.clip(self.counts / (RARE * self.counts.mean() + 1e-9), LEAST_RARITY, 1).astype(coef.dtype)
         return Sampling(
-            thresholds, offsets, rarities, kept @ row_pairs, source.whole is None, float(per_row), mean_misfit
+            thresholds, offsets, rarities, kept @ row_pairs, training_rows.whole is None, float(per_row), mean_misfit
         )
 
     def _pairs_per_row(self, n_features: int) -> float:
-        if self.source.sparse or n_features > 256:  # pairs then outweigh a narrow softmax's passes, so it takes fewer
+        if (
+            self.training_rows.sparse or n_features > 256
+        ):  # pairs then outweigh a narrow softmax's passes, so it takes fewer
             return PAIRS_PER_ROW * float(np.clip((self.problems.widths.max() / 400) ** 0.5, 0.45, 1))
         return PAIRS_PER_ROW
 

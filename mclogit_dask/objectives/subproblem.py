@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ..dataset.dataset import Totals
+from ..dataset.dataset import ClassStatistics
 from .losses import Loss
 
 
@@ -22,7 +22,7 @@ class Subproblem:
 
     classes: np.ndarray
     widths: np.ndarray
-    totals: Totals
+    class_statistics: ClassStatistics
     loss: Loss
     method: Method = Method.SUBSAMPLED
     against: np.ndarray | None = None  # each binary problem's negative weight, if not that of all other rows
@@ -35,19 +35,22 @@ class Subproblem:
     @property
     def sides(self) -> tuple[np.ndarray, np.ndarray]:
         """The weight for and against each class."""
-        own = self.totals.class_weights[self.classes]
-        rest = self.totals.weight - own if self.against is None else self.against
+        own = self.class_statistics.class_weights[self.classes]
+        rest = self.class_statistics.weight - own if self.against is None else self.against
         return own, np.maximum(rest, np.finfo(float).eps * own)
 
     @property
     def class_weights(self) -> np.ndarray:
         """The weight of each class's rows, or of its smaller side: the scale of its curvature."""
         own, rest = self.sides
-        return np.maximum(own if self.coupled else np.minimum(own, rest), 0.1 * self.totals.weight / self.totals.count)
+        return np.maximum(
+            own if self.coupled else np.minimum(own, rest),
+            0.1 * self.class_statistics.weight / self.class_statistics.count,
+        )
 
     def column_of(self, columns: np.ndarray) -> np.ndarray:
         """For each label in the blocks, its position among these columns, or -1."""
-        positions = np.full(len(self.totals.class_counts), -1, np.int32)
+        positions = np.full(len(self.class_statistics.class_counts), -1, np.int32)
         positions[self.classes[columns]] = np.arange(len(columns))
         return positions if self.class_of is None else positions[self.class_of]
 

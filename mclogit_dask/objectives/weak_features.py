@@ -6,7 +6,7 @@ The gap charges them as if their penalty were `LEAST_CURVATURE` times the loss's
 import numpy as np
 import scipy.sparse as sp
 
-from ..dataset.dataset import Totals
+from ..dataset.dataset import ClassStatistics
 from ..kernels.rows import DenseRows, Rows, as_rows
 from .penalties import ElasticNet
 
@@ -18,10 +18,10 @@ SMALL_QUANTILE = 0.05  # of a column's non-zeros
 DIGITS_PER_BIN, N_BINS = 4, 128  # binary digits, in a histogram of sizes
 
 
-def weak_features(penalty: ElasticNet, totals: Totals) -> np.ndarray:
+def weak_features(penalty: ElasticNet, class_statistics: ClassStatistics) -> np.ndarray:
     with np.errstate(over="ignore"):
-        strengths = penalty.ridge + penalty.lasso.astype(float) ** 2 * totals.count / totals.weight
-    return np.flatnonzero(strengths <= LEAST_CURVATURE * totals.weight * penalty.mean_squares.astype(float))
+        strengths = penalty.ridge + penalty.lasso.astype(float) ** 2 * class_statistics.count / class_statistics.weight
+    return np.flatnonzero(strengths <= LEAST_CURVATURE * class_statistics.weight * penalty.mean_squares.astype(float))
 
 
 def weak_columns(X: Rows, weak: np.ndarray, intercept: bool) -> tuple[Rows, Rows]:

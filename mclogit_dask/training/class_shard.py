@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..dataset.basis import Basis
-from ..dataset.dataset import Source
-from ..dataset.row_block import Block, join_blocks
+from ..dataset.dataset import TrainingRows
+from ..dataset.row_block import RowBlock, join_blocks
 from ..execution.memory import Measured
 from ..kernels.arrays import HUGE_PAGE
 from ..kernels.threads import Threads
@@ -43,7 +43,7 @@ def take_columns(previous: Previous, columns: np.ndarray) -> Previous:
 
 
 def solve_group(
-    source: Source,
+    training_rows: TrainingRows,
     brief: Brief,
     subproblem: Subproblem,
     problems: np.ndarray,
@@ -59,7 +59,7 @@ def solve_group(
     else:
         start = cold_start(subproblem, penalty)
     solver = solve_margins if isinstance(subproblem.loss, Hinge | SquaredHinge) else solve
-    solved = solver(source, subproblem, start, penalty, brief.settings.stop)
+    solved = solver(training_rows, subproblem, start, penalty, brief.settings.stop)
     solution = solved.solution
     coef, intercept = basis.restore(solution.coef, brief.model_dtype)
     coef = coef.T
@@ -77,12 +77,12 @@ def solve_group(
 
 
 def solve_stacked(
-    blocks: list[Block], brief: Brief, subproblem: Subproblem, problems: np.ndarray, previous: Previous
+    blocks: list[RowBlock], brief: Brief, subproblem: Subproblem, problems: np.ndarray, previous: Previous
 ) -> Piece:
     """Solve a group on rows of its own, and so only for the features that those rows use."""
     block = join_blocks(blocks)
     X, coordinates = block.X.without_empty_columns()
     basis, features = brief.basis.narrowed(coordinates)
     with Threads(brief.threads) as threads:
-        source = Source.held([replace(block, X=X)], threads)
-        return solve_group(source, replace(brief, basis=basis), subproblem, problems, previous, features)
+        training_rows = TrainingRows.held([replace(block, X=X)], threads)
+        return solve_group(training_rows, replace(brief, basis=basis), subproblem, problems, previous, features)

@@ -8,7 +8,7 @@ import logging
 
 import numpy as np
 
-from ..dataset.dataset import Source
+from ..dataset.dataset import TrainingRows
 from ..kernels.arrays import aligned_zeros
 from ..kernels.dual import STATE, ascend_columns
 from ..kernels.threads import stop_if_cancelled
@@ -34,11 +34,15 @@ ROUND_SHARE = 0.1  # of the present gap, which an ascent aims at
 FINAL_SHARE = 0.3  # of `tol`, below which none aims
 
 
-def solve_by_support(source: Source, subproblem: Subproblem, start: Start, penalty: ElasticNet, stop: Stop) -> Solved:
+def solve_by_support(
+    training_rows: TrainingRows, subproblem: Subproblem, start: Start, penalty: ElasticNet, stop: Stop
+) -> Solved:
     """Leaves as `STALLED` the classes on which the dual is slow, as under a weak penalty with noisy labels."""
-    sets, n, passed = _WorkingSets(source, subproblem, start, penalty), len(subproblem.classes), 0
+    sets, n, passed = _WorkingSets(training_rows, subproblem, start, penalty), len(subproblem.classes), 0
     solution = Solution.blank(start.coef, n)
-    budgets = (SQUARED_BUDGET if sets.squared else PLAIN_BUDGET) * (source.n_rows + ROWS_PER_POSITIVE * sets.counts)
+    budgets = (SQUARED_BUDGET if sets.squared else PLAIN_BUDGET) * (
+        training_rows.n_rows + ROWS_PER_POSITIVE * sets.counts
+    )
     for turn in range(last := min(stop.max_iter + 1, MOST_PASSES)):
         found, going, states = sets.search(turn), sets.going, sets.states
         values, passed = found.losses + states["penalty"], passed + len(going)
@@ -49,7 +53,7 @@ def solve_by_support(source: Source, subproblem: Subproblem, start: Start, penal
         message = "dual iteration %d, %d problems: objective %.10g, duality gap %.1e"
         logger.debug(message, turn, len(going), values.sum(), solution.gaps[going].max())
         done = solution.gaps[going] <= stop.tol
-        crowded = len(sets.members.keys) > MOST_MEMBERS_PER_ROW * source.n_rows + SPARE_MEMBERS
+        crowded = len(sets.members.keys) > MOST_MEMBERS_PER_ROW * training_rows.n_rows + SPARE_MEMBERS
         leaving = done | (states["visits"] > budgets[going]) | crowded | (turn + 1 == last)
         solution.coef[:, going[leaving]], solution.statuses[going[done]] = sets.weights[:, leaving], Status.CONVERGED
         if leaving.all():
@@ -64,16 +68,19 @@ def solve_by_support(source: Source, subproblem: Subproblem, start: Start, penal
 class _WorkingSets:
     """Those of the columns `going`, with the weights that they lead to."""
 
-    def __init__(self, source: Source, subproblem: Subproblem, start: Start, penalty: ElasticNet) -> None:
-        self.source, self.subproblem, self.penalty, self.squared = (
-            source,
+    def __init__(self, training_rows: TrainingRows, subproblem: Subproblem, start: Start, penalty: ElasticNet) -> None:
+        self.training_rows, self.subproblem, self.penalty, self.squared = (
+            training_rows,
             subproblem,
             penalty,
             isinstance(subproblem.loss, SquaredHinge),
         )
-        self.going, self.counts = np.arange(len(subproblem.classes)), subproblem.totals.class_counts[subproblem.classes]
+        self.going, self.counts = (
+            np.arange(len(subproblem.classes)),
+            subproblem.class_statistics.class_counts[subproblem.classes],
+        )
         self.members = Members.join(
-            source.blocks.reduce(find_positives, self.subproblem.column_of(self.going)), self.going
+            training_rows.blocks.reduce(find_positives, self.subproblem.column_of(self.going)), self.going
         )
         self.weights, self.states = start.coef.copy(), np.zeros(len(self.going), STATE)
         if start.cold:  # the positives alone, with the negatives taken to lie on their margin
@@ -86,10 +93,10 @@ class _WorkingSets:
     def search(self, turn: int) -> Found:
         going, members = self.going, self.members
         supports = np.bincount(members.keys >> ROW_BITS, members.multipliers > 0, len(self.counts))
-        wanted = ((2 * self.counts + 100) * 1.5**turn + supports)[going] / self.source.n_rows
+        wanted = ((2 * self.counts + 100) * 1.5**turn + supports)[going] / self.training_rows.n_rows
         draws = phases(self.subproblem.classes[going], turn).astype(self.weights.dtype)
         search = Search(self.weights, going, self.subproblem.column_of(self.going), self.squared, wanted, draws)
-        return self.source.blocks.reduce(find_violators, search)
+        return self.training_rows.blocks.reduce(find_violators, search)
 
     def advance(self, found: Found, staying: np.ndarray) -> None:
         self.going, self.states = self.going[staying], self.states[staying]
@@ -109,4 +116,4 @@ class _WorkingSets:
                 states = self.states[first : min(first + CLASSES_PER_CALL, some.stop)]
                 ascend_columns(X, *sets, self.squared, moving, states, first, self.weights)
 
-        self.source.threads.split(ascend, width, 30 * members.X.stored)
+        self.training_rows.threads.split(ascend, width, 30 * members.X.stored)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from ..dataset.dataset import Dataset, Totals
-from ..dataset.row_block import Block
+from ..dataset.dataset import ClassStatistics, Dataset
+from ..dataset.row_block import RowBlock
 from ..execution.memory import Measured
 from ..objectives.losses import Logistic, Softmax
 from ..objectives.subproblem import Subproblem
@@ -44,15 +44,15 @@ def decision_sizes(tree: Tree, class_counts: np.ndarray) -> tuple[np.ndarray, np
 def fit_tree(job: Job, tree: Tree, sparse: bool) -> Outcome:
     """Returns one row of coefficients, `sparse` or not, per edge; the first of a binary decision's two is zero."""
     dataset, previous = job.dataset, job.previous
-    executor, totals = dataset.executor, dataset.totals
+    executor, class_statistics = dataset.executor, dataset.class_statistics
     if previous and sp.issparse(previous[0]):
         previous = previous[0].tocsr(), previous[1]  # a fitted model keeps them by feature
-    rows, widths = decision_sizes(tree, totals.class_counts)
+    rows, widths = decision_sizes(tree, class_statistics.class_counts)
     shape = int(tree.bounds[-1]), len(dataset.basis.mean)
     assembly = Assembly(shape, len(rows), job.dtype, sparse, job.monitor, "nodes")
-    brief, packer = Brief.of(job), _Packer(tree, totals, previous)
+    brief, packer = Brief.of(job), _Packer(tree, class_statistics, previous)
 
-    share, cost = rows / totals.count, rows * np.maximum(widths, 16)
+    share, cost = rows / class_statistics.count, rows * np.maximum(widths, 16)
     # A task holds its rows a second time, stacked. And one that outlasts all the others leaves cores idle.
     too_large = share * dataset.nbytes > dataset.room / (1 if dataset.fits_in_a_task else 2) / 2
     too_slow = (cost > 0.6 * cost.sum() / executor.slots) & (share * dataset.stored > WORTH_MAP_REDUCE)
@@ -64,20 +64,23 @@ def fit_tree(job: Job, tree: Tree, sparse: bool) -> Outcome:
     for wave, selection in _waves(dataset, packer, small):
         packs = [packer.pack(group) for group in _groups(wave, widths, share * dataset.stored)]
         packs.sort(key=lambda pack: -rows[pack.decisions].sum())
-        executor.run(_fit_in_task, selection.for_tasks(), (brief, len(totals.class_counts)), packs, assembly.add)
+        executor.run(
+            _fit_in_task, selection.for_tasks(), (brief, len(class_statistics.class_counts)), packs, assembly.add
+        )
     routes = ["map-reduce"] * bool(large.any()) + ["tasks"] * bool(len(small))
     return assembly.finish(" and ".join(routes) or "tasks", executor.threads)
 
 
 class _Packer:
-    def __init__(self, tree: Tree, totals: Totals, previous: Previous) -> None:
-        self.bounds, self.previous, self.class_counts = tree.bounds, previous, totals.class_counts
+    def __init__(self, tree: Tree, class_statistics: ClassStatistics, previous: Previous) -> None:
+        self.bounds, self.previous, self.class_counts = tree.bounds, previous, class_statistics.class_counts
         self.edges, self.classes = tree.memberships()
         self.starts = self.edges.searchsorted(tree.bounds).tolist()
         by_edge = (
-            np.bincount(self.edges, values[self.classes]) for values in (totals.class_counts, totals.class_weights)
+            np.bincount(self.edges, values[self.classes])
+            for values in (class_statistics.class_counts, class_statistics.class_weights)
         )
-        self.totals = Totals(totals.count, totals.weight, *by_edge)
+        self.class_statistics = ClassStatistics(class_statistics.count, class_statistics.weight, *by_edge)
 
     def members(self, decisions: np.ndarray) -> np.ndarray:
         return np.concatenate([np.arange(self.starts[d], self.starts[d + 1]) for d in decisions])
@@ -88,11 +91,15 @@ class _Packer:
         labels, widths = self.edges[members], self.bounds[decisions + 1] - first
         if widths[0] == 2:
             subproblem = Subproblem(
-                first + 1, widths - 1, self.totals, Logistic(), against=self.totals.class_weights[first]
+                first + 1,
+                widths - 1,
+                self.class_statistics,
+                Logistic(),
+                against=self.class_statistics.class_weights[first],
             )
             labels = np.where(np.isin(labels, first), ~(labels + 1), labels)
         else:
-            subproblem = Subproblem(np.unique(labels), widths, self.totals, Softmax())
+            subproblem = Subproblem(np.unique(labels), widths, self.class_statistics, Softmax())
         return _Pack(
             decisions, subproblem, self.classes[members], labels, take_columns(self.previous, subproblem.classes)
         )
@@ -117,7 +124,7 @@ def _waves(dataset: Dataset, packer: _Packer, decisions: np.ndarray) -> Iterator
     if dataset.fits_in_a_task:
         yield from [(decisions, dataset)] * bool(len(decisions))
         return
-    class_bytes = packer.class_counts / packer.totals.count * dataset.nbytes
+    class_bytes = packer.class_counts / packer.class_statistics.count * dataset.nbytes
     while len(decisions):
         chosen, n = np.zeros(len(class_bytes), bool), 0
         while n < len(decisions):
@@ -132,21 +139,21 @@ def _waves(dataset: Dataset, packer: _Packer, decisions: np.ndarray) -> Iterator
         decisions = decisions[n:]
 
 
-def _stack(blocks: list[Block], chosen: tuple[np.ndarray, np.ndarray, int], _: None = None) -> Block:
+def _stack(blocks: list[RowBlock], chosen: tuple[np.ndarray, np.ndarray, int], _: None = None) -> RowBlock:
     """The rows of `classes`, under new labels."""
     (block,), (classes, labels, n_classes) = blocks, chosen
     rows, counts = block.rows_of(classes, n_classes)
     return block.stacked(rows, labels.repeat(counts))
 
 
-def _fit_in_task(blocks: list[Block], shared: tuple[Brief, int], pack: _Pack) -> Piece:
+def _fit_in_task(blocks: list[RowBlock], shared: tuple[Brief, int], pack: _Pack) -> Piece:
     brief, n_classes = shared
     stacked = [_stack([block], (pack.classes, pack.labels, n_classes)) for block in blocks]
     return solve_stacked(stacked, brief, pack.subproblem, pack.decisions, pack.previous)
 
 
 def _fit_by_map_reduce(dataset: Dataset, brief: Brief, pack: _Pack, share: float) -> Piece:
-    subproblem, n_classes = pack.subproblem, len(dataset.totals.class_counts)
+    subproblem, n_classes = pack.subproblem, len(dataset.class_statistics.class_counts)
     if share == 1:  # the first decision reads the blocks as they are
         class_of = np.zeros(n_classes, int)
         class_of[pack.classes] = np.maximum(pack.labels, 0)

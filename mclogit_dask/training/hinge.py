@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..dataset.dataset import Source
+from ..dataset.dataset import TrainingRows
 from ..objectives.linear import LinearObjective
 from ..objectives.losses import Hinge
 from ..objectives.penalties import ElasticNet
@@ -29,11 +29,13 @@ NO_SMOOTHING = 1e-30
 LEAST_SMOOTHING = 100  # units in the last place of a score
 
 
-def solve_margins(source: Source, subproblem: Subproblem, start: Start, penalty: ElasticNet, stop: Stop) -> Solved:
+def solve_margins(
+    training_rows: TrainingRows, subproblem: Subproblem, start: Start, penalty: ElasticNet, stop: Stop
+) -> Solved:
     by_newton = _solve_smoothed if isinstance(subproblem.loss, Hinge) else solve
     if subproblem.method is not Method.DUAL:
-        return by_newton(source, subproblem, start, penalty, stop)
-    solved = solve_by_support(source, subproblem, start, penalty, stop)
+        return by_newton(training_rows, subproblem, start, penalty, stop)
+    solved = solve_by_support(training_rows, subproblem, start, penalty, stop)
     solution = solved.solution
     left = solution.statuses != Status.CONVERGED
     near = solution.gaps < NEAR
@@ -41,13 +43,15 @@ def solve_margins(source: Source, subproblem: Subproblem, start: Start, penalty:
         if columns.any():
             part = replace(subproblem.of_columns(columns), method=Method.SUBSAMPLED)
             start = warm_start(part, solution.coef.compress(columns, axis=1)) if warm else cold_start(part, penalty)
-            rest = by_newton(source, part, start, penalty, stop)
+            rest = by_newton(training_rows, part, start, penalty, stop)
             solution.put(columns, columns, rest.solution)
             solved.columns_passed += rest.columns_passed
     return solved
 
 
-def _solve_smoothed(source: Source, subproblem: Subproblem, start: Start, penalty: ElasticNet, stop: Stop) -> Solved:
+def _solve_smoothed(
+    training_rows: TrainingRows, subproblem: Subproblem, start: Start, penalty: ElasticNet, stop: Stop
+) -> Solved:
     """`max_iter` applies to each stage."""
     n_classes = len(subproblem.classes)
     aim = min(stop.tol, PRECISE_GAP) if stop.precise else stop.tol
@@ -60,12 +64,14 @@ def _solve_smoothed(source: Source, subproblem: Subproblem, start: Start, penalt
     masses: np.ndarray | None = None
     while len(going) and smoothing > LEAST_SMOOTHING * np.finfo(float).eps:
         stage = replace(subproblem.of_columns(going), loss=Hinge(smoothing))
-        objective = _as_precise_as(start.coef, LinearObjective(source, stage, penalty, start.cold))
+        objective = _as_precise_as(start.coef, LinearObjective(training_rows, stage, penalty, start.cold))
         if masses is not None:
             objective.masses = masses
         now = minimise(objective, start, Stop(max(STAGE_SHARE * aim, SMOOTHING_SHARE * smoothing), stop.max_iter))
 
-        exact = _as_precise_as(now.coef, LinearObjective(source, replace(stage, loss=Hinge(NO_SMOOTHING)), penalty))
+        exact = _as_precise_as(
+            now.coef, LinearObjective(training_rows, replace(stage, loss=Hinge(NO_SMOOTHING)), penalty)
+        )
         values = exact.losses(now.coef) + exact.penalty.value(now.coef)
         columns_passed += objective.counts.classes_passed + len(going)
         bounds = now.objectives / (1 + now.gaps)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..dataset.dataset import Dataset, Source, Totals
-from ..dataset.row_block import Block
-from ..dataset.statistics import Summary
+from ..dataset.dataset import ClassStatistics, Dataset, TrainingRows
+from ..dataset.row_block import RowBlock
+from ..dataset.statistics import InputStatistics
 from ..execution.memory import Measured, gigabytes, require_memory
 from ..kernels.hashing import draw_rows
 from ..kernels.threads import Threads
@@ -24,34 +24,41 @@ Order = tuple[np.ndarray, Previous]  # a group's classes, and where they start
 @dataclass(frozen=True)
 class _Shared(Measured):
     brief: Brief
-    totals: Totals
+    class_statistics: ClassStatistics
     loss: BinaryLoss
     method: Method
     rates: np.ndarray | None  # the share of each class's negatives that is kept
 
 
-def require_room(summary: Summary, options: Options) -> None:
-    K, p = len(summary.classes), summary.n_features
-    size = (1 if options.prune or K == 2 else K) * p * summary.dtype.itemsize
-    what = f"One-vs-rest with {K} classes and {p} features has {gigabytes(K * p * summary.dtype.itemsize)} of weights"
+def require_room(statistics: InputStatistics, options: Options) -> None:
+    K, p = len(statistics.classes), statistics.n_features
+    size = (1 if options.prune or K == 2 else K) * p * statistics.dtype.itemsize
+    what = (
+        f"One-vs-rest with {K} classes and {p} features has {gigabytes(K * p * statistics.dtype.itemsize)} of weights"
+    )
     require_memory(2.1 * size + 20 * 8 * p, what, "Use fewer features, or prune= to keep only the large weights.")
 
 
 def fit_per_class(job: Job, options: Options, multilabel: bool) -> Outcome:
     """One problem per class; two exclusive classes make one problem, which is the second's."""
     dataset, settings, dtype = job.dataset, job.settings, job.dtype
-    totals, executor = dataset.totals, dataset.executor
-    K = len(totals.class_counts)
+    class_statistics, executor = dataset.class_statistics, dataset.executor
+    K = len(class_statistics.class_counts)
     first = int(K == 2 and not multilabel)
     shape = K - first, len(dataset.basis.mean)
     assembly = Assembly(shape, K - first, dtype, options.prune > 0, job.monitor, "classes")
     if settings.fit_intercept or not multilabel:
         # With nothing on one side the intercept would run to infinity.
-        never, always = totals.class_weights[first:] == 0, totals.class_counts[first:] == totals.count
+        never, always = (
+            class_statistics.class_weights[first:] == 0,
+            class_statistics.class_counts[first:] == class_statistics.count,
+        )
         assembly.intercept[never], assembly.intercept[always] = ABSENT, -ABSENT
         assembly.done |= never | always
     plan = group_classes(job, options, np.flatnonzero(~assembly.done) + first)
-    shared = _Shared(Brief.of(job, options.prune, plan.threads), totals, options.loss, plan.method, plan.rates)
+    shared = _Shared(
+        Brief.of(job, options.prune, plan.threads), class_statistics, options.loss, plan.method, plan.rates
+    )
     # What each intercept needs added to undo the subsampling.
     shifts = (
         np.log(plan.rates[first:]) if plan.rates is not None and _corrects_intercept(shared) else np.zeros(K - first)
@@ -71,12 +78,12 @@ def fit_per_class(job: Job, options: Options, multilabel: bool) -> Outcome:
     return assembly.finish("map-reduce" if plan.by_map_reduce else "tasks", executor.threads)
 
 
-def _fit_in_task(blocks: list[Block], shared: _Shared, order: Order) -> Piece:
+def _fit_in_task(blocks: list[RowBlock], shared: _Shared, order: Order) -> Piece:
     classes, previous = order
     if shared.rates is None:
         with Threads(shared.brief.threads) as threads:
-            source = Source.held(blocks, threads, len(classes))
-            return solve_group(source, shared.brief, _subproblem(shared, classes), classes, previous)
+            training_rows = TrainingRows.held(blocks, threads, len(classes))
+            return solve_group(training_rows, shared.brief, _subproblem(shared, classes), classes, previous)
     sampled = [_sample_negatives([block], (shared, classes)) for block in blocks]
     return solve_stacked(sampled, shared.brief, _subproblem(shared, classes), classes, previous)
 
@@ -84,13 +91,13 @@ def _fit_in_task(blocks: list[Block], shared: _Shared, order: Order) -> Piece:
 def _fit_by_map_reduce(dataset: Dataset, shared: _Shared, order: Order) -> Piece:
     classes, previous = order
     if shared.rates is not None:
-        share = (shared.totals.class_counts[classes] / dataset.n_rows + shared.rates[classes]).sum()
+        share = (shared.class_statistics.class_counts[classes] / dataset.n_rows + shared.rates[classes]).sum()
         dataset = dataset.selection(_sample_negatives, (shared, classes), share)
     return solve_group(dataset.for_map_reduce(0), shared.brief, _subproblem(shared, classes), classes, previous)
 
 
 def _subproblem(shared: _Shared, classes: np.ndarray) -> Subproblem:
-    subproblem = Subproblem(classes, np.ones(len(classes), int), shared.totals, shared.loss, shared.method)
+    subproblem = Subproblem(classes, np.ones(len(classes), int), shared.class_statistics, shared.loss, shared.method)
     if shared.rates is None or not _corrects_intercept(shared):
         return subproblem
     return replace(subproblem, against=subproblem.sides[1] * shared.rates[classes])
@@ -101,7 +108,7 @@ def _corrects_intercept(shared: _Shared) -> bool:
     return isinstance(shared.loss, Logistic) and shared.brief.settings.fit_intercept
 
 
-def _sample_negatives(blocks: list[Block], chosen: tuple[_Shared, np.ndarray], _: None = None) -> Block:
+def _sample_negatives(blocks: list[RowBlock], chosen: tuple[_Shared, np.ndarray], _: None = None) -> RowBlock:
     """Each class's positives and its own draw of negatives, stacked."""
     (block,), (shared, classes) = blocks, chosen
     assert shared.rates is not None
@@ -113,5 +120,5 @@ def _sample_negatives(blocks: list[Block], chosen: tuple[_Shared, np.ndarray], _
         labels.append(np.full(len(rows[-1]), ~k))
     stacked = block.stacked(np.concatenate(rows), np.concatenate(labels))
     if not _corrects_intercept(shared):
-        stacked.weights[len(positives) :] /= shared.rates[~stacked.labels[len(positives) :]]
+        stacked.sample_weight[len(positives) :] /= shared.rates[~stacked.labels[len(positives) :]]
     return stacked

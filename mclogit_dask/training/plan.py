@@ -40,16 +40,16 @@ class Grouping:
 
 def group_classes(job: Job, options: Options, classes: np.ndarray) -> Grouping:
     dataset = job.dataset
-    totals, executor = dataset.totals, dataset.executor
+    class_statistics, executor = dataset.class_statistics, dataset.executor
     # Classes of similar frequency need similar numbers of iterations.
-    classes = classes[np.argsort(-totals.class_counts[classes], kind="stable")]
+    classes = classes[np.argsort(-class_statistics.class_counts[classes], kind="stable")]
     rates = None
     if options.negative_ratio:
-        wanted = np.maximum(options.negative_ratio * totals.class_counts, FEWEST_NEGATIVES)
-        rates = np.minimum(1, wanted / np.maximum(totals.count - totals.class_counts, 1))
+        wanted = np.maximum(options.negative_ratio * class_statistics.class_counts, FEWEST_NEGATIVES)
+        rates = np.minimum(1, wanted / np.maximum(class_statistics.count - class_statistics.class_counts, 1))
     size = options.classes_per_task or _group_size(dataset, len(classes))
     if rates is not None and not options.classes_per_task:
-        share = (rates + totals.class_counts / totals.count).mean()
+        share = (rates + class_statistics.class_counts / class_statistics.count).mean()
         size = max(1, min(size, int(STACKED_BYTES / (share * dataset.nbytes))))
     idle = math.ceil(len(classes) / size) < executor.slots and not options.classes_per_task
     by_map_reduce = not dataset.fits_in_a_task or (executor.remote and idle and dataset.nbytes > WHOLE_BYTES)
@@ -73,13 +73,13 @@ def _suits_dual(job: Job, loss: BinaryLoss) -> bool:
     dataset = job.dataset
     settings = job.settings
     # The dual needs a ridge, is slow to give the last digits, and keeps a copy of a row for each of its labels.
-    few_labels = dataset.totals.class_counts.sum() < 4 * dataset.n_rows
+    few_labels = dataset.class_statistics.class_counts.sum() < 4 * dataset.n_rows
     if settings.l1_ratio or settings.precise or not (dataset.sparse and few_labels):
         return False
     basis = dataset.basis
     penalised = basis.unit > 0
     squared_length = (basis.metric[penalised] / basis.unit[penalised] ** 2).sum()
-    reach = settings.C * squared_length * dataset.totals.weight / dataset.totals.count
+    reach = settings.C * squared_length * dataset.class_statistics.weight / dataset.class_statistics.count
     # Under a strong penalty nearly every row is inside the margin, and the squared hinge nearly a quadratic.
     # Under a weak one, as with measurements in large units, the dual crawls.
     return bool(reach < MOST_DUAL_REACH and (isinstance(loss, Hinge) or reach > LEAST_DUAL_REACH))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..dataset.basis import Basis
 from ..dataset.dataset import Dataset
-from ..dataset.statistics import Summary
+from ..dataset.statistics import InputStatistics
 from ..dataset.validated_input import Layout
 from ..objectives.penalties import ElasticNet
 from ..objectives.sample_size import PAIRS_PER_ROW, pairs_wanted
@@ -55,37 +55,37 @@ class Settings:
         )
         return ElasticNet(ridge, lasso, mean_squares, basis.intercept)
 
-    def stiffness(self, summary: Summary) -> float:
+    def stiffness(self, statistics: InputStatistics) -> float:
         """The ratio of the heaviest row's curvature to the penalty's, for a row of the mean length."""
-        centred = self.fit_intercept and not summary.stays_sparse
-        squared_length = summary.variances.sum() + (0 if centred else summary.mean @ summary.mean)
-        return self.C * summary.largest_weight * self.largest_class_factor * max(squared_length, 1e-300)
+        centred = self.fit_intercept and not statistics.stays_sparse
+        squared_length = statistics.variances.sum() + (0 if centred else statistics.mean @ statistics.mean)
+        return self.C * statistics.largest_weight * self.largest_class_factor * max(squared_length, 1e-300)
 
-    def suits_float32(self, summary: Summary) -> bool:
+    def suits_float32(self, statistics: InputStatistics) -> bool:
         if self.has_corner:  # centring dense rows would round the intercept, on which whole classes of rows may sit
-            is_tame = summary.stays_sparse and self.stiffness(summary) <= TAME_CORNER_STIFFNESS
+            is_tame = statistics.stays_sparse and self.stiffness(statistics) <= TAME_CORNER_STIFFNESS
         else:
-            is_tame = self.stiffness(summary) <= TAME_STIFFNESS
-        weights_fit = 1 / FLOAT32_WEIGHTS < summary.largest_weight * self.largest_class_factor < FLOAT32_WEIGHTS
-        return is_tame and weights_fit and summary.dtype == np.float32
+            is_tame = self.stiffness(statistics) <= TAME_STIFFNESS
+        weights_fit = 1 / FLOAT32_WEIGHTS < statistics.largest_weight * self.largest_class_factor < FLOAT32_WEIGHTS
+        return is_tame and weights_fit and statistics.dtype == np.float32
 
-    def layout(self, summary: Summary) -> Layout:
-        tamed = bool(self.stiffness(summary) <= TAME_STIFFNESS)
-        single = self.suits_float32(summary) and self.tol >= FLOAT32_TOL and not self.precise
-        n = summary.n_rows
-        p = summary.n_features
-        n_classes = len(summary.classes)
+    def layout(self, statistics: InputStatistics) -> Layout:
+        tamed = bool(self.stiffness(statistics) <= TAME_STIFFNESS)
+        single = self.suits_float32(statistics) and self.tol >= FLOAT32_TOL and not self.precise
+        n = statistics.n_rows
+        p = statistics.n_features
+        n_classes = len(statistics.classes)
         # Nanoseconds, roughly. Whitening can save some passes and many products.
         whitening = 0.016 * n * p * p + 0.1 * p**3
         one_pass = 0.017 * n * p * max(n_classes, 8)
         product = 0.25 * p * min(n * min(n_classes, 10), 10 * p * n_classes)
-        cheap = summary.stays_sparse or whitening < 10 * one_pass + 150 * product + 2e7
+        cheap = statistics.stays_sparse or whitening < 10 * one_pass + 150 * product + 2e7
         has_lasso = self.l1_ratio > 0 and np.inf > self.C  # which a rotation would mix up
         whiten = (cheap or (not tamed and p <= WIDEST_WHITENED)) and not has_lasso
         return Layout(np.dtype(np.float32 if single else np.float64), self.fit_intercept, bool(whiten), tamed)
 
-    def model_dtype(self, summary: Summary, basis: Basis) -> np.dtype:
-        single = self.suits_float32(summary) and self.tol >= FLOAT32_TOL**2 and not basis.fragile
+    def model_dtype(self, statistics: InputStatistics, basis: Basis) -> np.dtype:
+        single = self.suits_float32(statistics) and self.tol >= FLOAT32_TOL**2 and not basis.fragile
         return np.dtype(np.float32 if single else np.float64)
 
 
@@ -96,7 +96,7 @@ def newton_flops(n_rows: float, n_weights: float) -> float:
 
 def expected_pairs(dataset: Dataset, classes: np.ndarray, precise: bool) -> float:
     """In a typical sample for one problem of these classes."""
-    counts = dataset.totals.class_counts[classes]
+    counts = dataset.class_statistics.class_counts[classes]
     pairs = pairs_wanted(dataset.sparse, dataset.basis.size, dataset.n_rows, counts, True).sum()
     return min(pairs * (10 if precise else 1), dataset.n_rows * min(len(classes), PAIRS_PER_ROW + 1))
 

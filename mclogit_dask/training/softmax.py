@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from ..dataset.statistics import Summary
+from ..dataset.statistics import InputStatistics
 from ..execution.executor import Executor
 from ..execution.memory import gigabytes, require_memory
 from ..objectives.linear import LinearObjective
@@ -28,16 +28,16 @@ class JointOutcome(Outcome):
     hessian: np.ndarray | None  # in the solver's coordinates, over the classes that were solved
 
 
-def require_room(summary: Summary, solver: str, executor: Executor) -> None:
+def require_room(statistics: InputStatistics, solver: str, executor: Executor) -> None:
     """Refuse, before anything large is allocated, a softmax that cannot fit."""
-    K, p = len(summary.classes), summary.n_features
+    K, p = len(statistics.classes), statistics.n_features
     width = K if K > 2 else 1
     limit = executor.scratch * 2 if executor.remote else None
     if solver == "newton":
         what = f"The exact Hessian of {K} classes and {p} features needs {gigabytes(8 * (width * p) ** 2)}"
         for where in {None, limit}:
             require_memory(3 * 8 * (width * (p + 1)) ** 2, what, 'Use solver="newton-cg", which never forms it.', where)
-    size = width * p * summary.dtype.itemsize
+    size = width * p * statistics.dtype.itemsize
     what = f"A softmax of {K} classes and {p} features has {gigabytes(size)} of weights"
     cure = "Use fewer features, OvRClassifier(prune=...) or HierarchicalClassifier."
     require_memory(7 * size, what, cure)
@@ -47,8 +47,8 @@ def require_room(summary: Summary, solver: str, executor: Executor) -> None:
 def fit_joint(job: Job, solver: str, with_hessian: bool = False) -> JointOutcome:
     """`with_hessian` ends a precise fit with exact steps, whatever the solver, and returns the Hessian there."""
     dataset, settings = job.dataset, job.settings
-    totals, basis, with_hessian = dataset.totals, dataset.basis, with_hessian and settings.precise
-    live = np.flatnonzero(totals.class_weights > 0)
+    class_statistics, basis, with_hessian = dataset.class_statistics, dataset.basis, with_hessian and settings.precise
+    live = np.flatnonzero(class_statistics.class_weights > 0)
     classes = live if len(live) > 2 else live[1:]  # two classes make one binary problem
     pairs = expected_pairs(dataset, classes, settings.precise)
     sampled = solver == "newton-cg" or (solver == "auto" and not matrix_is_cheaper(dataset, len(classes), pairs))
@@ -56,29 +56,29 @@ def fit_joint(job: Job, solver: str, with_hessian: bool = False) -> JointOutcome
         Method.SUBSAMPLED if sampled else Method.EXACT if solver == "newton" or with_hessian else Method.EXACT_AT_LAST
     )
     subproblem = Subproblem(
-        classes, np.array([len(classes)]), totals, Softmax() if len(classes) > 1 else Logistic(), method
+        classes, np.array([len(classes)]), class_statistics, Softmax() if len(classes) > 1 else Logistic(), method
     )
     penalty = settings.penalty(basis, dataset.dtype)
 
     start, watch = _start(job, subproblem, penalty, live), partial(_watch, job)
-    source = dataset.for_map_reduce(sampled * pairs / min(len(classes), PAIRS_PER_ROW + 1) / dataset.n_rows)
+    training_rows = dataset.for_map_reduce(sampled * pairs / min(len(classes), PAIRS_PER_ROW + 1) / dataset.n_rows)
     began = time.perf_counter()
     stages: list[Solved] = []
     if with_hessian and sampled:  # cheap steps first, then exact ones
-        stages.append(solve(source, subproblem, start, penalty, Stop(1e-6, settings.max_iter // 2), watch))
+        stages.append(solve(training_rows, subproblem, start, penalty, Stop(1e-6, settings.max_iter // 2), watch))
         rough = stages[0].solution
         subproblem, start = (
             replace(subproblem, method=Method.EXACT),
             warm_start(subproblem, rough.coef, int(rough.iterations[0])),
         )
-    stages.append(solve(source, subproblem, start, penalty, settings.stop, watch))
+    stages.append(solve(training_rows, subproblem, start, penalty, settings.stop, watch))
     pass_seconds, ledger = sum(stage.pass_seconds for stage in stages), dataset.executor.ledger
     ledger.spend("pass" if sampled else "hessian", pass_seconds)
     ledger.spend("solve", time.perf_counter() - began - pass_seconds)
 
     solution = stages[-1].solution
-    final = LinearObjective(source, subproblem, penalty).exact_hessian(solution.coef) if with_hessian else None
-    coef, intercept = _all_columns(*basis.restore(solution.coef, job.dtype), live, len(totals.class_weights))
+    final = LinearObjective(training_rows, subproblem, penalty).exact_hessian(solution.coef) if with_hessian else None
+    coef, intercept = _all_columns(*basis.restore(solution.coef, job.dtype), live, len(class_statistics.class_weights))
     passes = sum(stage.columns_passed for stage in stages) // len(classes)
     route = f"map-reduce, {'newton-cg' if sampled else 'newton'}"
     ends = solution.objectives, solution.gaps, solution.iterations, solution.statuses

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..dataset.dataset import Source
+from ..dataset.dataset import TrainingRows
 from ..kernels.arrays import aligned_zeros
 from ..objectives.linear import LinearObjective
 from ..objectives.losses import Logistic
@@ -45,8 +45,13 @@ def warm_start(subproblem: Subproblem, coef: np.ndarray, iteration: int = 0) -> 
 
 
 def solve(
-    source: Source, subproblem: Subproblem, start: Start, penalty: ElasticNet, stop: Stop, watch: Watcher | None = None
+    training_rows: TrainingRows,
+    subproblem: Subproblem,
+    start: Start,
+    penalty: ElasticNet,
+    stop: Stop,
+    watch: Watcher | None = None,
 ) -> Solved:
-    objective = LinearObjective(source, subproblem, penalty, start.cold)
+    objective = LinearObjective(training_rows, subproblem, penalty, start.cold)
     solution = minimise(objective, start, stop, watch)
     return Solved(solution, objective.counts.classes_passed, objective.counts.seconds)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..dataset.row_block import Block
+from ..dataset.row_block import RowBlock
 from ..kernels.arrays import aligned_zeros
 from ..kernels.dual import add_violations
 from ..kernels.losses import flip_positives
@@ -27,9 +27,9 @@ class Members:
     X: Rows
 
     @staticmethod
-    def of(block: Block, rows: np.ndarray, columns: np.ndarray, sign: int) -> "Members":
+    def of(block: RowBlock, rows: np.ndarray, columns: np.ndarray, sign: int) -> "Members":
         keys = (columns.astype(np.int64) << ROW_BITS) + rows + block.first_row
-        return Members(keys, sign * block.weights[rows], np.zeros(len(rows)), block.X[rows])
+        return Members(keys, sign * block.sample_weight[rows], np.zeros(len(rows)), block.X[rows])
 
     @staticmethod
     def join(groups: list["Members"], going: np.ndarray) -> "Members":
@@ -64,12 +64,12 @@ class Found:
         return Found(self.losses + other.losses, self.members + other.members)
 
 
-def find_positives(blocks: list[Block], column_of: np.ndarray) -> list[Members]:
+def find_positives(blocks: list[RowBlock], column_of: np.ndarray) -> list[Members]:
     found = [Positives(block, column_of) for block in blocks]
     return [Members.of(block, own.rows, own.columns, 1) for block, own in zip(blocks, found, strict=True)]
 
 
-def find_violators(blocks: list[Block], search: Search) -> Found:
+def find_violators(blocks: list[RowBlock], search: Search) -> Found:
     """The losses, and negatives inside the margin: all of them if they are few, else the deeper the likelier."""
     W, width = search.weights, len(search.columns)
     sums, seen, members, tile_rows = np.zeros((3, width)), 0, [], TILE_VALUES // (width + 4) + 1
@@ -82,7 +82,7 @@ def find_violators(blocks: list[Block], search: Search) -> Found:
             tile, (at, columns, first_row) = buffer[: rows.stop - rows.start], positives.among(rows)
             block.X.multiply(rows, W, tile)
             flip_positives(tile, at, columns, first_row)
-            add_violations(tile, block.weights[rows], search.squared, sums)
+            add_violations(tile, block.sample_weight[rows], search.squared, sums)
             tile[at - first_row, columns], seen = 0, seen + len(tile)
             wanted = search.wanted * seen
             thresholds = np.where(sums[2] > wanted, sums[1] / wanted, 1e-20).astype(W.dtype)

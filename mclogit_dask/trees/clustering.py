@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..dataset.dataset import Dataset
-from ..dataset.row_block import Block
+from ..dataset.row_block import RowBlock
 from ..kernels.rows import DenseRows
 
 ROUNDS = 8  # of two-means per split
@@ -17,7 +17,7 @@ ROUNDS = 8  # of two-means per split
 def learn_parents(dataset: Dataset, labels: list[Any], branching: int, seed: int) -> dict[Any, Any]:
     """{child: parent} over `labels`, in which no node has more than `branching` children."""
     parents: dict[Any, Any] = dict.fromkeys(labels)
-    live = np.flatnonzero(dataset.totals.class_weights > 0)
+    live = np.flatnonzero(dataset.class_statistics.class_weights > 0)
     if len(live) <= branching:
         return parents
     sums = dataset.blocks.reduce(_class_sums, len(labels))[:, : dataset.basis.size - dataset.basis.intercept]
@@ -40,11 +40,11 @@ def learn_parents(dataset: Dataset, labels: list[Any], branching: int, seed: int
     return parents
 
 
-def _class_sums(blocks: list[Block], n_classes: int) -> Any:
+def _class_sums(blocks: list[RowBlock], n_classes: int) -> Any:
     total: Any = 0
     for block in blocks:
         members = sp.csc_array(
-            (block.weights, block.labels, np.arange(len(block) + 1)), shape=(n_classes, len(block))
+            (block.sample_weight, block.labels, np.arange(len(block) + 1)), shape=(n_classes, len(block))
         ).tocsr()
         sums = members @ (block.X.values if isinstance(block.X, DenseRows) else block.X.to_scipy())
         total = total + sums.astype(float)

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.dataset.dask_input import FEWEST_PARTS, part_graphs
+from mclogit_dask.dataset.dask_input import FEWEST_CHUNKS, chunk_graphs
 from mclogit_dask.execution.cluster import ClusterExecutor
 from mclogit_dask.kernels.threads import Threads
 from tests.cluster.support import STRATEGIES, assert_undisturbed, own_cluster, python, rows, tripping
@@ -55,7 +55,7 @@ def test_merging_chunks_keeps_rows_and_labels_together(lengths, repeats, sparse)
     chunks = (2, *lengths * repeats)
     numbers = da.arange(sum(chunks), chunks=(chunks,))
     X = (numbers + numbers.max())[:, None].astype(float)  # Every chunk depends on a shared task.
-    graph = next(part_graphs(X.map_blocks(sp.csr_array) if sparse else X, numbers, None))
+    graph = next(chunk_graphs(X.map_blocks(sp.csr_array) if sparse else X, numbers, None))
     parts = dask.get(graph.tasks, graph.keys)
     values = np.concatenate([part.X @ [1] for part in parts])
     np.testing.assert_array_equal(np.concatenate([part.classes[part.labels] for part in parts]), range(sum(chunks)))
@@ -63,8 +63,8 @@ def test_merging_chunks_keeps_rows_and_labels_together(lengths, repeats, sparse)
 
 
 def test_tiny_chunks_become_few_tasks():
-    graph = next(part_graphs(*make_classes(10_000, 3, 3, chunks=10), None))
-    assert FEWEST_PARTS <= len(graph.keys) <= len(graph.tasks) < 2 * FEWEST_PARTS
+    graph = next(chunk_graphs(*make_classes(10_000, 3, 3, chunks=10), None))
+    assert FEWEST_CHUNKS <= len(graph.keys) <= len(graph.tasks) < 2 * FEWEST_CHUNKS
 
 
 @slow

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse as sp
 
 import mclogit_dask as mcl
-from mclogit_dask.dataset.validated_input import Survey
+from mclogit_dask.dataset.validated_input import ValidatedInput
 
 X, y = mcl.make_classes(60, 3, 3)
 IDENTIFIERS = np.array([f"order-{number}" for number in range(60)])
@@ -26,7 +26,7 @@ ENTRIES = {
 
 @pytest.mark.parametrize("entry", ENTRIES)
 def test_the_warning_comes_before_any_work(entry, monkeypatch):
-    monkeypatch.setattr(Survey, "dataset", lambda *_: pytest.fail("the fit had begun"))
+    monkeypatch.setattr(ValidatedInput, "dataset", lambda *_: pytest.fail("the fit had begun"))
     with pytest.raises(UserWarning, match=MESSAGE):
         ENTRIES[entry](X, IDENTIFIERS)
 

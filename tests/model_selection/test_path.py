@@ -20,7 +20,7 @@ from mclogit_dask import (
     load,
     make_classes,
 )
-from mclogit_dask.dataset.validated_input import Survey
+from mclogit_dask.dataset.validated_input import ValidatedInput
 from mclogit_dask.execution.context import execution
 from mclogit_dask.model_selection.folds import make_folds
 from tests.forms import FORMS, computed, dask_array
@@ -145,7 +145,9 @@ def test_columns_of_very_different_units():
 def test_folds_are_stratified_when_rows_are_sorted(counts, n_folds, seed):
     labels = np.arange(len(counts)).repeat(counts)
     with execution(1, False) as executor:
-        folds = make_folds(Survey(executor, np.zeros((len(labels), 1)), labels), n_folds, seed, np.ones(len(counts)))
+        folds = make_folds(
+            ValidatedInput(executor, np.zeros((len(labels), 1)), labels), n_folds, seed, np.ones(len(counts))
+        )
     held_out = np.array([fold.held_out.among(0, len(labels)) for fold in folds])
     assert (held_out.sum(axis=0) == 1).all()
     assert (held_out != [fold.training.among(0, len(labels)) for fold in folds]).all()

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from mclogit_dask import make_classes
-from mclogit_dask.dataset.validated_input import Layout, Survey
+from mclogit_dask.dataset.validated_input import Layout, ValidatedInput
 from mclogit_dask.execution.context import execution
 from mclogit_dask.objectives.linear import LinearObjective
 from mclogit_dask.objectives.losses import Hinge, Logistic, Softmax, SquaredHinge
@@ -28,10 +28,10 @@ LOSSES = [([3], Softmax()), ([1], Logistic()), ([1, 1, 1], Logistic()), ([1, 1],
 def objective_for(X, y, widths, loss, intercept=True, sample_weight=None, ridge=1.0, lasso=0.0):
     with execution(1, False) as executor:
         layout = Layout(np.dtype(float), intercept, whiten=True, tamed=True)
-        dataset = Survey(executor, X, y, sample_weight).dataset(layout)
+        dataset = ValidatedInput(executor, X, y, sample_weight).dataset(layout)
         penalised = np.append(np.ones(dataset.basis.size - intercept), [0] * intercept)
         penalty = ElasticNet(ridge * penalised, lasso * penalised, np.ones(len(penalised)), intercept)
-        subproblem = Subproblem(np.arange(sum(widths)), np.array(widths), dataset.totals, loss)
+        subproblem = Subproblem(np.arange(sum(widths)), np.array(widths), dataset.class_statistics, loss)
         return LinearObjective(dataset.for_map_reduce(1), subproblem, penalty)
 
 
@@ -59,7 +59,7 @@ def test_derivatives(form, intercept, widths, loss):
     X, y = make_classes(60, 4, 3)
     random = np.random.default_rng(0)
     objective = objective_for(form(X), y, widths, loss, intercept, random.integers(3, size=60))
-    assert objective.source.sparse == (form is mostly_zero)
+    assert objective.training_rows.sparse == (form is mostly_zero)
     ridge = objective.penalty.ridge
     W = random.normal(size=(len(ridge), sum(widths))) / 2
     W -= W.mean(axis=1, keepdims=True) * isinstance(loss, Softmax)
@@ -69,7 +69,7 @@ def test_derivatives(form, intercept, widths, loss):
     hessian = differences(lambda W: evaluate(objective, W).gradient.T.ravel(), W)
     damped = hessian + np.diag(np.tile(ridge + 1, sum(widths)))
     expected = -np.linalg.solve(damped, (gradient + ridge[:, None] * W).T.ravel())
-    exact = LinearObjective(objective.source, replace(objective.subproblem, method=Method.EXACT), objective.penalty)
+    exact = LinearObjective(objective.training_rows, replace(objective.subproblem, method=Method.EXACT), objective.penalty)
     for each in [objective, exact] if len(widths) == 1 else [objective]:
         point = evaluate(each, W)
         tolerance = Tolerance(np.full(len(widths), 1e-9))
@@ -81,7 +81,7 @@ def test_derivatives(form, intercept, widths, loss):
 def test_the_sample_is_small_and_unbiased(widths, loss):
     objective = objective_for(*make_classes(20_000, 3, 60), widths, loss)
     W = np.random.default_rng(0).normal(size=(4, 60)) / 2 - [[0], [0], [0], [4]]
-    scores = objective.source.whole.X.values @ W
+    scores = objective.training_rows.whole.X.values @ W
     shares = np.exp(scores) / (np.exp(scores).sum(axis=1, keepdims=True) if len(widths) == 1 else 1 + np.exp(scores))
     samples = [evaluate(objective, W).hessian.pairs for _ in range(21)][1:]
     found = np.mean([np.bincount(pairs.classes, pairs.own) for pairs in samples], axis=0)
