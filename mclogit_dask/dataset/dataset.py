@@ -1,160 +1,124 @@
-"""Training rows as blocks, wherever they live, with the class_statistics that strategies plan by."""
+"""All the training rows as row blocks, wherever those live."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..execution.executor import Collection, Executor, Maker, Recipe, cluster_block_count
+from ..execution.executor import Collection, Executor, Maker, Recipe, Result, Shared
 from ..execution.local import LocalCollection
-from ..execution.memory import available_memory
-from ..kernels.rows import SparseRows
-from ..kernels.threads import Threads
 from .basis import Basis
+from .class_statistics import ClassStatistics, count_classes
 from .row_block import RowBlock, join_blocks
 from .statistics import InputStatistics
+from .training_rows import TrainingRows
 
-# Up to this size the rows are also kept as one block here, so that a curvature sample need only name them.
-WHOLE_BYTES = 128e6
-
-
-@dataclass
-class ClassStatistics:
-    """Rows without weight are not counted."""
-
-    count: int
-    weight: float
-    class_counts: np.ndarray
-    class_weights: np.ndarray
-
-    def __iadd__(self, other: "ClassStatistics") -> "ClassStatistics":
-        return ClassStatistics(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+T = TypeVar("T")
 
 
-def count_classes(blocks: list[RowBlock], n_classes: int) -> ClassStatistics:
-    class_statistics = ClassStatistics(0, 0.0, np.zeros(n_classes), np.zeros(n_classes))
-    for block in blocks:
-        weights = block.sample_weight if block.starts is None else block.sample_weight.repeat(np.diff(block.starts))
-        labels, weights = block.labels[block.labels >= 0], weights[block.labels >= 0]
-        by_class = (np.bincount(labels, values, n_classes) for values in (weights > 0, weights))
-        class_statistics += ClassStatistics(
-            int(np.count_nonzero(block.sample_weight)), block.sample_weight.sum(dtype=float), *by_class
-        )
-    return class_statistics
+@dataclass(frozen=True)
+class Layout:
+    """How a fit wants its rows. Fits whose layouts differ only in the last two fields can share their blocks."""
 
-
-@dataclass
-class TrainingRows:
-    """Blocks as an objective reads them."""
-
-    blocks: Collection
-    threads: Threads  # of the process that runs the solver
-    n_rows: int
-    stored: int  # values in X
-    sparse: bool
-    whole: RowBlock | None  # all the rows, if they are at hand
-
-    @staticmethod
-    def held(blocks: list[RowBlock], threads: Threads, width: int = 1) -> "TrainingRows":
-        whole = blocks[0] if len(blocks) == 1 and blocks[0].first_row == 0 else None
-        n_rows, stored = sum(map(len, blocks)), sum(block.X.stored for block in blocks)
-        shards = LocalCollection(_for_threads(whole, threads, width) if whole else blocks, threads)
-        return TrainingRows(shards, threads, n_rows, stored, isinstance(blocks[0].X, SparseRows), whole)
-
-
-def _for_threads(whole: RowBlock, threads: Threads, width: int) -> list[RowBlock]:
-    """A block for each thread that a pass with this many columns of weights repays."""
-    return whole.split(threads.worth(whole.X.stored * max(width, 2) / 4))
+    dtype: np.dtype
+    intercept: bool
+    whiten: bool  # Whether to mix the columns into uncorrelated ones.
+    tamed: bool  # Whether the penalty keeps the fit from using differences that float32 would lose.
+    n_blocks: int = field(default=1, compare=False)  # That a pass over all rows is shared out in.
+    contiguous: bool = field(default=True, compare=False)  # Whether those are views of one block in this process.
 
 
 @dataclass
 class Dataset:
     executor: Executor
-    blocks: Collection  # in row order; here if the input was, and then sent to a cluster only when needed
+    blocks: Collection[RowBlock]  # In row order. They are here if the input was, and go to a cluster only when needed.
+    layout: Layout
     basis: Basis
-    class_statistics: ClassStatistics
-    dtype: np.dtype
+    input_statistics: InputStatistics
+    class_statistics: ClassStatistics  # Under the sample weights that the blocks have now.
     n_rows: int
-    stored: int
+    stored: int  # Values of X.
     nbytes: int
-    sparse: bool
-    in_row_order: bool = True  # whether each block's `first_row` is its position among these rows
-    _shared: dict[str, Any] = field(default_factory=dict, init=False)
+    _kept: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @staticmethod
     def of(
-        executor: Executor, blocks: Collection, basis: Basis, statistics: InputStatistics, dtype: np.dtype, nbytes: int
+        executor: Executor, blocks: Collection[RowBlock], layout: Layout, basis: Basis, statistics: InputStatistics
     ) -> "Dataset":
-        nearly_all_sampled = not statistics.stays_sparse and statistics.n_rows < 20 * basis.size
-        if isinstance(blocks, LocalCollection) and (nbytes <= WHOLE_BYTES or nearly_all_sampled):
-            blocks = LocalCollection([join_blocks(blocks.items)], executor.threads)
-        class_statistics = ClassStatistics(
-            statistics.count, statistics.weight, statistics.class_counts, statistics.class_weights
-        )
-        stored = (
-            sum(statistics.stored.values()) if statistics.stays_sparse else statistics.n_rows * statistics.n_features
-        )
-        stored += statistics.n_rows * basis.intercept
         return Dataset(
-            executor, blocks, basis, class_statistics, dtype, statistics.n_rows, stored, nbytes, statistics.stays_sparse
+            executor=executor,
+            blocks=blocks,
+            layout=layout,
+            basis=basis,
+            input_statistics=statistics,
+            class_statistics=statistics.by_class,
+            n_rows=statistics.n_rows,
+            stored=statistics.block_values(layout.intercept),
+            nbytes=sum(statistics.block_bytes(layout.dtype).values()),
         )
 
     @property
-    def room(self) -> float:
-        """The bytes of these rows that one task may depend on."""
-        return min(available_memory() / 8, self.nbytes / 2) if self.blocks.streamed else self.executor.room
+    def dtype(self) -> np.dtype:
+        return self.layout.dtype
 
     @property
-    def fits_in_a_task(self) -> bool:
-        return self.nbytes <= self.room
+    def sparse(self) -> bool:
+        return self.input_statistics.stays_sparse
 
-    def selection(self, function: Maker, shared: Any, share: float) -> "Dataset":
-        """About this `share` of the rows, chosen from each block by `function([block], shared, None)`."""
-        blocks = self.blocks.derive(function, shared, [Recipe([i]) for i in range(len(self.blocks))])
+    @property
+    def is_local(self) -> bool:
+        """Whether this process holds all the blocks."""
+        return isinstance(self.blocks, LocalCollection)
+
+    def map_blocks(self, function: Maker[RowBlock, Shared, None, Result], shared: Shared) -> Collection[Result]:
+        """`function([block], shared, None)` for each block, made where the block lives."""
+        return self.blocks.derive(function, shared, [Recipe([number]) for number in range(len(self.blocks))])
+
+    def with_blocks(self, blocks: Collection[RowBlock], share: float) -> "Dataset":
+        """Other blocks in the same basis, which hold about this `share` of as many rows."""
         n_rows, stored, nbytes = (max(1, round(share * size)) for size in (self.n_rows, self.stored, self.nbytes))
-        return replace(self, blocks=blocks, n_rows=n_rows, stored=stored, nbytes=nbytes, in_row_order=False)
+        return replace(self, blocks=blocks, n_rows=n_rows, stored=stored, nbytes=nbytes)
 
-    def transformed(self, function: Maker, shared: Any, own: list[Any] | None = None) -> "Dataset":
-        """The same rows with other weights or labels: `function([block], shared, own[i])` for each block."""
-        recipes = [Recipe([i], own and own[i]) for i in range(len(self.blocks))]
-        blocks = self.blocks.derive(function, shared, recipes)
-        return replace(
-            self, blocks=blocks, class_statistics=blocks.reduce(count_classes, len(self.class_statistics.class_counts))
-        )
+    def reweighted(self, function: Maker[RowBlock, Shared, None, RowBlock], shared: Shared) -> "Dataset":
+        """The same rows with the sample weights that `function([block], shared, None)` gives them."""
+        blocks = self.map_blocks(function, shared)
+        class_statistics = blocks.reduce(count_classes, self.class_statistics.n_classes)
+        return replace(self, blocks=blocks, class_statistics=class_statistics)
 
     def weighted_by_class(self, factors: np.ndarray) -> "Dataset":
-        return self if (factors == 1).all() else self.transformed(_weigh_classes, factors.astype(self.dtype))
+        if (factors == 1).all():
+            return self
+        return self.reweighted(_weigh_classes, factors.astype(self.dtype))
 
-    def for_map_reduce(self, sampled_share: float) -> TrainingRows:
-        """The blocks spread over all threads or workers, for an objective that samples this share of rows."""
-        executor, blocks, whole = self.executor, self.blocks, None
-        if isinstance(blocks, LocalCollection):
-            whole, items = blocks.items[0] if len(blocks) == 1 else None, blocks.items
-            if whole and executor.remote:
-                n_classes = len(self.class_statistics.class_counts)
-                items = whole.split(cluster_block_count(executor.slots, self.n_rows, self.stored, n_classes))
-            elif whole:
-                items = _for_threads(whole, executor.threads, len(self.class_statistics.class_counts))
-            blocks = self.once("spread", lambda: executor.hold(items))
-        elif self.nbytes <= WHOLE_BYTES and sampled_share > 0.2 and self.in_row_order and not blocks.streamed:
-            # Fetching small data once moves less than its samples would over the rounds.
-            whole = self.once("whole", lambda: join_blocks(self.blocks.gather()))
-        return TrainingRows(blocks, executor.threads, self.n_rows, self.stored, self.sparse, whole)
-
-    def for_tasks(self) -> Collection:
-        """The blocks for tasks that read them all."""
+    def for_map_reduce(self, fetch: bool = False) -> TrainingRows:
+        """The blocks, spread over all threads or workers. With `fetch`, this process gets a copy of those on workers."""
         blocks = self.blocks
-        if isinstance(blocks, LocalCollection):
-            return self.once("sent", lambda: self.executor.hold(blocks.items))
-        if self.nbytes <= min(WHOLE_BYTES, self.executor.room / 2) and len(blocks) > 1:
+        whole = None
+        if self.is_local:
+            here = blocks.gather()
+            if len(here) == 1:
+                whole = here[0]
+                here = whole.split(self.layout.n_blocks)
+            blocks = self.once("spread", lambda: self.executor.hold(here))
+        elif fetch:
+            whole = self.once("fetched", lambda: join_blocks(self.blocks.gather()))
+        return TrainingRows(blocks, self.executor.threads, self.n_rows, self.stored, self.sparse, whole)
+
+    def for_tasks(self, join: bool = False) -> Collection[RowBlock]:
+        """The blocks where tasks can read them all. With `join`, those on workers become one block first."""
+        blocks = self.blocks
+        if self.is_local:
+            return self.once("sent", lambda: self.executor.hold(blocks.gather()))
+        if join and len(blocks) > 1:
             return self.once("joined", lambda: blocks.derive(_join, None, [Recipe(range(len(blocks)))]))
         return blocks
 
-    def once(self, name: str, make: Callable[[], Any]) -> Any:
-        if name not in self._shared:
-            self._shared[name] = make()
-        return self._shared[name]
+    def once(self, name: Hashable, make: Callable[[], T]) -> T:
+        """The result of `make`, which is kept for later fits on these rows, as on a path over C."""
+        if name not in self._kept:
+            self._kept[name] = make()
+        return self._kept[name]
 
 
 def _weigh_classes(blocks: list[RowBlock], factors: np.ndarray, _: None) -> RowBlock:

@@ -1,7 +1,7 @@
 """A fingerprint of the training data that does not depend on its chunking."""
 
 import hashlib
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,26 +12,33 @@ from ..kernels.threads import tiles
 from .chunk import Chunk
 from .statistics import InputStatistics
 
-
-def fingerprint(chunks: Collection, statistics: InputStatistics) -> str:
-    numbers = sorted(statistics.lengths)
-    first_rows = dict(zip(numbers, np.cumsum([0, *(statistics.lengths[i] for i in numbers)]).tolist(), strict=False))
-    rows = chunks.reduce(_hash_parts, (first_rows, statistics.classes)) % 2**64
-    return digest(rows, statistics.n_rows, statistics.n_features, statistics.sparse, statistics.classes.tolist())
+ROWS_AT_A_TIME = 4096  # Hashing makes a float64 copy of the rows.
 
 
-def digest(*values: Any) -> str:
+class _Numbering(NamedTuple):
+    """What gives a chunk's rows and labels their numbers in the whole input."""
+
+    first_rows: dict[int, int]
+    classes: np.ndarray
+
+
+def fingerprint(chunks: Collection[Chunk], statistics: InputStatistics) -> str:
+    row_hashes = chunks.reduce(_sum_row_hashes, _Numbering(statistics.first_rows(), statistics.classes)) % 2**64
+    return digest(row_hashes, statistics.n_rows, statistics.n_features, statistics.sparse, statistics.classes.tolist())
+
+
+def digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:24]
 
 
-def _hash_parts(chunks: list[Chunk], shared: tuple[dict[int, int], np.ndarray]) -> int:
-    (first_rows, classes), total = shared, 0
-    for whole in chunks:
-        numbers = np.searchsorted(classes, whole.classes)
-        for rows in tiles(len(whole), 4096):
-            chunk = whole.rows(rows)
-            starts = np.arange(len(chunk) + 1) if chunk.starts is None else chunk.starts
-            weight_bits = np.ascontiguousarray(chunk.row_weights()).view(np.uint64)
-            first_row = first_rows[whole.number] + rows.start
-            total += int(fold_rows(as_rows(chunk.X).hashes(0), weight_bits, starts, numbers[chunk.labels], first_row))
+def _sum_row_hashes(chunks: list[Chunk], numbering: _Numbering) -> int:
+    total = 0
+    for chunk in chunks:
+        class_numbers = np.searchsorted(numbering.classes, chunk.classes)
+        for rows in tiles(len(chunk), ROWS_AT_A_TIME):
+            tile = chunk.view(rows)
+            hashes = as_rows(tile.X).hashes(0)
+            weight_bits = np.ascontiguousarray(tile.row_weights()).view(np.uint64)
+            first_row = numbering.first_rows[chunk.number] + rows.start
+            total += int(fold_rows(hashes, weight_bits, tile.label_starts(), class_numbers[tile.labels], first_row))
     return total

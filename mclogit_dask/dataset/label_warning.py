@@ -13,13 +13,15 @@ MOST_CLASSES_PER_ROW = 0.5
 
 def warn_of_identifiers(statistics: InputStatistics) -> None:
     """Warn if the classes have fewer than two rows on average."""
-    if statistics.multilabel or statistics.count <= MOST_ROWS_UNCHECKED:
+    n_rows = statistics.by_class.count
+    class_counts = statistics.by_class.class_counts
+    if statistics.multilabel or n_rows <= MOST_ROWS_UNCHECKED:
         return
-    n_classes = np.count_nonzero(statistics.class_counts)
-    if n_classes > MOST_CLASSES_PER_ROW * statistics.count:
-        n_single = np.count_nonzero(statistics.class_counts == 1)
+    n_classes = np.count_nonzero(class_counts)
+    if n_classes > MOST_CLASSES_PER_ROW * n_rows:
+        n_single = np.count_nonzero(class_counts == 1)
         warnings.warn(
-            f"The labels name {n_classes:,} classes in {statistics.count:,} rows, and {n_single:,} of those classes have "
+            f"The labels name {n_classes:,} classes in {n_rows:,} rows, and {n_single:,} of those classes have "
             "only one row. They look like identifiers or measurements: check that you gave the right column as the "
             "label.",
             stacklevel=4,

@@ -1,37 +1,39 @@
 """A few rows of the input, which show what its ordinary values are like."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from .chunk import Chunk
+from .matrices import Matrix, stack_rows, to_dense
 
 SAMPLED_ROWS = 128
-_SCRAMBLED = np.arange(SAMPLED_ROWS) * (5**0.5 - 1) / 2 % 1  # any first few are spread evenly
+# Multiples of the golden ratio, modulo one. However few are taken from the start, they are spread evenly.
+_SPREAD_OUT = np.arange(SAMPLED_ROWS) * (5**0.5 - 1) / 2 % 1
 
 
 @dataclass
 class RowSample:
-    """The rows with the lowest keys, which are as dense in one chunk as in another."""
+    """The rows with the lowest keys. Keys grow more slowly in a longer chunk, so each chunk gets its share."""
 
-    keys: np.ndarray
-    X: Any
+    keys: np.ndarray  # (rows,)
+    X: Matrix
 
     @staticmethod
     def of(chunk: Chunk) -> "RowSample":
-        n, count = len(chunk), min(len(chunk), SAMPLED_ROWS)
-        phase = (chunk.number * 2**0.5 + 0.5) % 1
-        rows = ((_SCRAMBLED[:count] + phase) % 1 * n).astype(int)
-        return RowSample(np.arange(phase, count)[:count] / max(n, 1), chunk.X[rows])
+        n_sampled = min(len(chunk), SAMPLED_ROWS)
+        phase = (chunk.number * 2**0.5 + 0.5) % 1  # Chunks of the same length then give different rows.
+        places = (_SPREAD_OUT[:n_sampled] + phase) % 1
+        rows = (places * len(chunk)).astype(int)
+        keys = (np.arange(n_sampled) + phase) / max(len(chunk), 1)
+        return RowSample(keys, chunk.X[rows])
 
     def __add__(self, other: "RowSample") -> "RowSample":
         keys = np.append(self.keys, other.keys)
         kept = keys.argsort()[:SAMPLED_ROWS]
-        return RowSample(keys[kept], (sp.vstack if sp.issparse(self.X) else np.vstack)([self.X, other.X])[kept])
+        return RowSample(keys[kept], stack_rows([self.X, other.X])[kept])
 
     def dense(self, columns: np.ndarray | None) -> np.ndarray:
         """These columns, or all, in float64."""
         X = self.X if columns is None else self.X[:, columns]
-        return (X.toarray() if sp.issparse(X) else X).astype(np.float64)
+        return to_dense(X).astype(np.float64)

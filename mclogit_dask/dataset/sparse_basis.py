@@ -1,34 +1,43 @@
 """The basis of sparse rows: the user's columns, but for measurements that fill much of their column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from ..kernels.moments import csr_rewrite
-from ..kernels.rows import SparseRows, as_rows
-from .basis import Basis, DenseBasis
-from .statistics import InputStatistics
+from ..kernels.moments import Renumbering, count_kept, csr_rewrite
+from ..kernels.rows import SparseRows, as_sparse_rows
+from ..kernels.threads import Threads
+from .basis import Basis, Rewritten
+from .column_moments import ColumnMoments
+from .dense_basis import DenseBasis
+from .matrices import Matrix
 
+# A column is heavy if its mean square is above the first, and more than the second share of its values are not zero.
+HEAVY_SQUARE = 0.9
+HEAVY_SHARE = 0.2
 MOST_HEAVY = 512
+# So many columns at most become heavy for a huge mean square alone, however empty they are.
 HUGE_SQUARE = 1e12
-MOST_HUGE = 16  # columns that become dense for their size alone, however empty
+MOST_HUGE = 16
 
 
-def heavy_columns(statistics: InputStatistics) -> np.ndarray:
+def heavy_columns(columns: ColumnMoments) -> np.ndarray:
     """Columns to treat as dense: they may be far from zero or nearly collinear, which sparse solves cannot see.
 
     Indicators and TF-IDF are not among them. On their scale the penalty keeps the problem well conditioned.
     """
-    mean_squares = statistics.variances + statistics.mean**2
-    is_heavy = (mean_squares > 0.9) & (statistics.filled > 0.2 * statistics.count)
+    mean_squares = columns.mean_squares
+    is_heavy = (mean_squares > HEAVY_SQUARE) & (columns.filled > HEAVY_SHARE * columns.count)
     # Huge values, such as a code that two columns share, hide more than any solve could find again.
-    is_heavy[np.argsort(-mean_squares)[: min(MOST_HUGE, np.count_nonzero(mean_squares > HUGE_SQUARE))]] = True
+    huge = np.flatnonzero(mean_squares > HUGE_SQUARE)
+    is_heavy[huge[np.argsort(-mean_squares[huge])[:MOST_HUGE]]] = True
     heavy = np.flatnonzero(is_heavy)
-    return np.sort(heavy[np.argsort(-statistics.filled[heavy], kind="stable")[:MOST_HEAVY]])
+    fullest_first = np.argsort(-columns.filled[heavy], kind="stable")
+    return np.sort(heavy[fullest_first[:MOST_HEAVY]])
 
 
-@dataclass
+@dataclass(kw_only=True)
 class SparseBasis(Basis):
     """The coordinates are the `light` columns as they are, and then those of `inner`, which covers `heavy`."""
 
@@ -37,44 +46,88 @@ class SparseBasis(Basis):
     inner: DenseBasis
 
     @staticmethod
-    def of(statistics: InputStatistics, heavy: np.ndarray, inner: DenseBasis) -> "SparseBasis":
-        mean, squares = np.zeros(statistics.n_features), statistics.variances + statistics.mean**2
-        mean[heavy] = inner.mean
+    def of(columns: ColumnMoments, heavy: np.ndarray, inner: DenseBasis) -> "SparseBasis":
+        mean_squares = columns.mean_squares
+        is_used = mean_squares > 0
         # Leaving out unused columns means a copy of the coefficients, which only many of them repay.
-        light = squares > 0 if 0 < np.mean(squares > 0) < 0.5 else np.ones(len(squares), bool)
-        light[heavy] = False
-        metric = np.append(np.where(squares > 0, squares, 1 / statistics.count)[light], inner.metric)
-        unit = np.append(np.ones(light.sum()), inner.unit)
-        shared = inner.intercept, mean, unit, metric, inner.far_from_zero
-        own = np.flatnonzero(light), heavy, inner
-        return SparseBasis(*shared, *own, least_share=inner.least_share)
+        is_light = is_used.copy() if 0 < is_used.mean() < 0.5 else np.ones(len(is_used), bool)
+        is_light[heavy] = False
+        light = np.flatnonzero(is_light)
+        mean = np.zeros(len(is_used))
+        mean[heavy] = inner.mean
+        return SparseBasis(
+            intercept=inner.intercept,
+            mean=mean,
+            unit=np.append(np.ones(len(light)), inner.unit),
+            mean_squares=np.append(np.where(is_used, mean_squares, 1 / columns.count)[light], inner.mean_squares),
+            far_from_zero=inner.far_from_zero,
+            least_share=inner.least_share,
+            light=light,
+            heavy=heavy,
+            inner=inner,
+        )
 
-    def rewrite(self, X: Any, dtype: np.dtype) -> tuple[SparseRows, np.ndarray]:
-        n, renumbered = X.shape[0], np.full(len(self.mean), -1, np.int32)
-        renumbered[self.light] = np.arange(len(self.light))
-        full = self.inner.rewrite(X[:, self.heavy].toarray(), dtype)[0].values if len(self.heavy) else None
-        full = np.ones((n, self.inner.size), dtype) if full is None else full
-        indptr, indices, data = as_rows(X).arrays
-        most, norms = len(data) + full.size, np.empty(n)
-        out = np.empty(n + 1, np.int64), np.empty(most, np.int32), np.empty(most, dtype)
-        csr_rewrite(indptr, indices, data, renumbered, len(self.light), full, out, norms)
-        return SparseRows(out[0], out[1][: out[0][-1]], out[2][: out[0][-1]], self.size), norms
+    @property
+    def _keeps_every_column(self) -> bool:
+        return len(self.light) == self.n_features
+
+    def rewrite(self, matrices: Sequence[Matrix], dtype: np.dtype, threads: Threads) -> Rewritten:
+        numbers = np.full(self.n_features, -1, np.int32)
+        numbers[self.light] = np.arange(len(self.light))
+        renumbering = Renumbering(numbers, first_full=len(self.light))
+        first_rows = np.cumsum([0, *(X.shape[0] for X in matrices)])
+        first_entries = np.cumsum([0, *(self._count_entries(X, numbers) for X in matrices)])
+        n_entries = first_entries[-1]
+        Z = SparseRows(
+            np.zeros(first_rows[-1] + 1, np.int64), np.empty(n_entries, np.int32), np.empty(n_entries, dtype), self.size
+        )
+        Z.indptr[first_rows] = first_entries
+        squared_lengths = np.empty(first_rows[-1])
+
+        def rewrite_matrices(some: slice) -> None:
+            for number in range(some.start, some.stop):
+                X = matrices[number]
+                rows = slice(first_rows[number], first_rows[number + 1])
+                full = self._inner_rows(X, dtype)
+                csr_rewrite(as_sparse_rows(X).arrays, renumbering, full, Z[rows].arrays, squared_lengths[rows])
+
+        threads.split(rewrite_matrices, len(matrices), n_entries)
+        return Rewritten(Z, squared_lengths)
+
+    def _count_entries(self, X: Matrix, numbers: np.ndarray) -> int:
+        n_light = X.size if self._keeps_every_column else count_kept(as_sparse_rows(X).arrays, numbers)
+        return n_light + X.shape[0] * self.inner.size
+
+    def _inner_rows(self, X: Matrix, dtype: np.dtype) -> np.ndarray:
+        """(rows, inner coordinates). Without heavy columns, that is the intercept's 1 or nothing."""
+        if not len(self.heavy):
+            return np.ones((X.shape[0], self.inner.size), dtype)
+        return self.inner.rewrite([X[:, self.heavy]], dtype, Threads()).X.dense_tile(slice(None))
 
     def narrowed(self, coordinates: np.ndarray) -> tuple["SparseBasis", np.ndarray]:
-        light = self.light[coordinates[: len(coordinates) - self.inner.size]]
-        features = np.append(light, self.heavy)
-        new_light, new_heavy = np.split(np.arange(len(features)), [len(light)])
-        unit, metric, mean = self.unit[coordinates], self.metric[coordinates], self.mean[features]
-        return replace(self, mean=mean, unit=unit, metric=metric, light=new_light, heavy=new_heavy), features
+        """`coordinates` are sorted, and end with all the inner ones."""
+        n_light = len(coordinates) - self.inner.size
+        features = np.append(self.light[coordinates[:n_light]], self.heavy)
+        narrower = replace(
+            self,
+            mean=self.mean[features],
+            unit=self.unit[coordinates],
+            mean_squares=self.mean_squares[coordinates],
+            light=np.arange(n_light),
+            heavy=np.arange(n_light, len(features)),
+        )
+        return narrower, features
 
-    def _coefficients(self, W: np.ndarray) -> np.ndarray:
-        if len(self.light) == len(self.mean):
+    def to_features(self, W: np.ndarray) -> np.ndarray:
+        if self._keeps_every_column:
             return W
-        coef = np.zeros((len(self.mean), W.shape[1]), np.float64 if self.fragile else W.dtype)
-        coef[self.light], coef[self.heavy] = W[: len(self.light)], self.inner._coefficients(W[len(self.light) :])
+        n_light = len(self.light)
+        coef = np.zeros((self.n_features, W.shape[1]), np.float64 if self.fragile else W.dtype)
+        coef[self.light] = W[:n_light]
+        coef[self.heavy] = self.inner.to_features(W[n_light:])
         return coef
 
-    def _weights(self, coef: np.ndarray) -> np.ndarray:
-        if len(self.light) == len(self.mean):
+    def to_coordinates(self, coef: np.ndarray) -> np.ndarray:
+        if self._keeps_every_column:
             return coef
-        return np.vstack([coef[self.light], self.inner._weights(coef[self.heavy])])
+        return np.vstack([coef[self.light], self.inner.to_coordinates(coef[self.heavy])])

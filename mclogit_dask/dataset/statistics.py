@@ -1,139 +1,118 @@
-"""What the first pass learns: classes, counts and column moments."""
+"""What the first pass over the input learns: its size, its classes and the moments of its columns."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..execution.memory import Measured
-from ..kernels.arrays import plain
-from ..kernels.moments import csr_moments, dense_moments
-from ..kernels.rows import as_rows
-from ..kernels.threads import tiles
 from .chunk import Chunk
+from .class_statistics import ClassStatistics
+from .column_moments import ColumnMoments
+from .labels import sorted_unique
 from .row_sample import RowSample
 
-TILE_VALUES = 2**16
+VALUES_BESIDE_X = 5  # A row block also keeps about this many numbers for each row: its label, weight and so on.
+INDEX_BYTES = 4
 
 
 @dataclass
 class InputStatistics(Measured):
-    """Rows without weight count only in `lengths`, `stored` and `classes`."""
-
-    lengths: dict[int, int]  # rows of each chunk
-    stored: dict[int, int]  # values of each chunk
+    chunk_rows: dict[int, int]  # By the chunk's number.
+    chunk_values: dict[int, int]  # The values that each chunk stores.
     sparse: bool
     multilabel: bool
     dtype: np.dtype
-    classes: np.ndarray  # sorted
-    class_counts: np.ndarray
-    class_weights: np.ndarray
-    count: int
-    weight: float
+    classes: np.ndarray  # Sorted, and with those whose rows have no weight.
+    by_class: ClassStatistics
     largest_weight: float
-    mean: np.ndarray
-    scatter: np.ndarray  # sums of squares about the mean
-    filled: np.ndarray  # each sparse column's non-zeros
+    columns: ColumnMoments
     sample: RowSample
+
+    @staticmethod
+    def of(chunk: Chunk) -> "InputStatistics":
+        sample_weight = chunk.row_weights()
+        return InputStatistics(
+            chunk_rows={chunk.number: len(chunk)},
+            chunk_values={chunk.number: chunk.X.size},
+            sparse=sp.issparse(chunk.X),
+            multilabel=chunk.multilabel,
+            dtype=chunk.X.dtype if len(chunk) else np.dtype(np.float32),  # An empty chunk must not widen the rest.
+            classes=chunk.classes,
+            by_class=ClassStatistics.of(chunk.labels, chunk.starts, sample_weight, len(chunk.classes)),
+            largest_weight=sample_weight.max(initial=0),
+            columns=ColumnMoments.of(chunk.X, sample_weight > 0),
+            sample=RowSample.of(chunk),
+        )
 
     @property
     def n_rows(self) -> int:
-        return sum(self.lengths.values())
+        """With those that have no weight."""
+        return sum(self.chunk_rows.values())
 
     @property
-    def variances(self) -> np.ndarray:
-        return self.scatter / self.count
+    def n_values(self) -> int:
+        return sum(self.chunk_values.values())
 
     @property
     def n_features(self) -> int:
-        return len(self.mean)
+        return len(self.columns.mean)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.classes)
 
     @property
     def stays_sparse(self) -> bool:
         """Sparse rows that are half full take no more memory when dense, and are far quicker so."""
-        return self.sparse and 2 * sum(self.stored.values()) < self.n_rows * self.n_features
+        return self.sparse and 2 * self.n_values < self.n_rows * self.n_features
+
+    def first_rows(self) -> dict[int, int]:
+        """The number, in the whole input, of each chunk's first row."""
+        numbers = sorted(self.chunk_rows)
+        rows_before = accumulate((self.chunk_rows[number] for number in numbers), initial=0)
+        return dict(zip(numbers, rows_before, strict=False))
+
+    def block_values(self, intercept: bool) -> int:
+        """About how many values of X the row blocks will store."""
+        n_values = self.n_values if self.stays_sparse else self.n_rows * self.n_features
+        return n_values + self.n_rows if intercept else n_values
+
+    def block_bytes(self, dtype: np.dtype) -> dict[int, int]:
+        """About what each chunk will take as row blocks. That also covers half-full rows that become dense."""
+        value_bytes = dtype.itemsize + INDEX_BYTES if self.sparse else dtype.itemsize
+        return {
+            number: value_bytes * (self.chunk_values[number] + VALUES_BESIDE_X * n_rows)
+            for number, n_rows in self.chunk_rows.items()
+        }
 
     def __iadd__(self, other: "InputStatistics") -> "InputStatistics":
         if other.n_features != self.n_features or other.sparse != self.sparse:
             raise ValueError("The chunks of X differ in their columns, or mix dense and sparse. Make them alike.")
-        self.lengths |= other.lengths
-        self.stored |= other.stored
+        self.chunk_rows |= other.chunk_rows
+        self.chunk_values |= other.chunk_values
         self.dtype = np.promote_types(self.dtype, other.dtype)
-        # An empty chunk's labels may have any dtype.
-        labels = [classes for classes in (self.classes, other.classes) if len(classes)] or [self.classes]
-        self.classes, position = _sorted_unique(np.concatenate(labels))
-        self.class_counts = np.bincount(position, np.concatenate([self.class_counts, other.class_counts]))
-        self.class_weights = np.bincount(position, np.concatenate([self.class_weights, other.class_weights]))
-        share = other.count / max(self.count + other.count, 1)
-        with np.errstate(invalid="ignore", over="ignore"):
-            shift = other.mean - self.mean
-            self.scatter = self.scatter + other.scatter + shift**2 * self.count * share
-            self.mean = self.mean + shift * share
-        self.filled = self.filled + other.filled
-        self.sample += other.sample
-        self.count += other.count
-        self.weight += other.weight
+        self._add_classes(other)
         self.largest_weight = max(self.largest_weight, other.largest_weight)
+        self.columns += other.columns
+        self.sample += other.sample
         return self
+
+    def _add_classes(self, other: "InputStatistics") -> None:
+        if other.classes is self.classes:  # The chunks are views of one y.
+            self.by_class += other.by_class
+            return
+        n_own = len(self.classes)
+        # The labels of an empty chunk may have any dtype, so they are left out.
+        both = [classes for classes in (self.classes, other.classes) if len(classes)] or [self.classes]
+        self.classes, numbers = sorted_unique(np.concatenate(both))
+        own = self.by_class.renumbered(numbers[:n_own], self.n_classes)
+        self.by_class = own + other.by_class.renumbered(numbers[n_own:], self.n_classes)
 
 
 def take_statistics(chunks: list[Chunk], _: None = None) -> InputStatistics:
-    total = _summarise_part(chunks[0])
+    total = InputStatistics.of(chunks[0])
     for chunk in chunks[1:]:
-        total += _summarise_part(chunk)
+        total += InputStatistics.of(chunk)
     return total
-
-
-def _summarise_part(chunk: Chunk) -> InputStatistics:
-    weights = chunk.row_weights()
-    counted = (weights > 0).astype(np.float64)
-    classes, position = _sorted_unique(chunk.classes)
-    repeats = slice(None) if chunk.starts is None else np.arange(len(chunk)).repeat(np.diff(chunk.starts))
-    class_statistics = np.zeros((2, len(classes)))
-    class_statistics[:, position] = [
-        np.bincount(chunk.labels, per_row[repeats], len(classes)) for per_row in (counted, weights)
-    ]
-    sparse, count = sp.issparse(chunk.X), int(counted.sum())
-    return InputStatistics(
-        {chunk.number: len(chunk)},
-        {chunk.number: chunk.X.nnz if sparse else chunk.X.size},
-        sparse,
-        chunk.starts is not None,
-        chunk.X.dtype if len(chunk) else np.dtype(np.float32),
-        classes,
-        class_statistics[0],
-        class_statistics[1],
-        count,
-        weights.sum(),
-        weights.max(initial=0),
-        *_moments(chunk, counted, count),
-        RowSample.of(chunk),
-    )
-
-
-def _moments(chunk: Chunk, counted: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's mean, scatter and, if it is sparse, non-zeros."""
-    n, p = chunk.X.shape
-    shift, sums, squares, filled = np.zeros((4, p))
-    # PassSums are taken about one of the rows. Then an offset costs no digits, and a constant has no scatter at all.
-    with np.errstate(invalid="ignore", over="ignore"):
-        if n and sp.issparse(chunk.X):
-            shift += chunk.X[[counted.argmax()]].toarray()[0]
-            csr_moments(*as_rows(chunk.X).arrays, counted, shift, of_nonzeros := np.zeros((p, 3)))
-            filled += of_nonzeros[:, 2]
-            sums += of_nonzeros[:, 0] - (count - filled) * shift
-            squares += of_nonzeros[:, 1] + (count - filled) * shift**2
-        elif n:
-            shift += chunk.X[counted.argmax()]
-            for rows in tiles(n, TILE_VALUES // p + 1):
-                dense_moments(plain(chunk.X[rows]), counted[rows], sums, squares, shift)
-        mean = sums / max(count, 1)
-        return (shift + mean) * (count > 0), np.maximum(squares - sums * mean, 0), filled.copy()
-
-
-def _sorted_unique(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        return np.unique(labels, return_inverse=True)
-    except TypeError as error:
-        kinds = " and ".join(sorted({type(label).__name__ for label in labels}))
-        raise ValueError(f"Unknown label type: y mixes {kinds}. Give all labels one type.") from error

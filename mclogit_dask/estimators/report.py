@@ -1,19 +1,20 @@
 """Telling the user how a fit went."""
 
-import time
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..execution.executor import Ledger
+from ..dataset.labels import Label
 from ..solvers.stopping import Status
-from ..training.monitor import Moment, Monitor, Outcome
+from ..training.class_shard import ClassShard
+from ..training.monitor import Moment, Monitor
 
-_WORDS = np.array([status.name.lower() for status in Status], object)
-_COMPLAINTS = {
+MOST_PROBLEMS_NAMED = 10
+STATUS_WORDS = np.array([status.name.lower() for status in Status], object)
+COMPLAINTS = {
     "max_iter": "did not reach tol={tol} in max_iter={max_iter} iterations; raise max_iter, or lower C",
     "stalled": (
         "could not be shown to be within tol={tol}, as rounding hid further progress; raise tol, lower C, or scale "
@@ -23,36 +24,78 @@ _COMPLAINTS = {
 }
 
 
-@dataclass
+@dataclass(repr=False)
 class FitReport:
-    """How a fit ran."""
+    """How a fit ran.
+
+    Attributes
+    ----------
+    route : str
+        Whether it was solved by map-reduce, in independent tasks, or both.
+    plan : dict
+        The route again, with the method, the precision, and the numbers of row blocks and tasks that were chosen.
+    passes : int
+        Evaluations over all rows and classes. For independent problems, the mean.
+    rounds, tasks, bytes_moved : int
+        How often the driver waited for all its tasks, how many there were, and the bytes sent between processes.
+    seconds : float
+    phases : dict
+        The seconds of some of its parts.
+    history : list
+        The seconds, objective and gap after each iteration of a softmax, or else after each task.
+    statuses, gaps : dict
+        For each class, or each node that decides: how it ended, and how far its objective can be above the minimum.
+    """
 
     route: str
-    passes: int  # over all rows and classes; for independent problems, the mean
-    rounds: int  # times that the driver waited for all its tasks
+    passes: int
+    rounds: int
     tasks: int
-    bytes_moved: int  # between processes
+    bytes_moved: int
     seconds: float
     history: list[Moment]
-    statuses: dict[Any, str]  # per class, or per node that decides
-    gaps: dict[Any, float]  # likewise: how far its objective can be above the minimum, relative to it
-    phases: dict[str, float]  # seconds
+    statuses: dict[Label, str]
+    gaps: dict[Label, float]
+    phases: dict[str, float]
+    plan: dict[str, str | int | bool] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        endings = ", ".join(f"{count:,} {status}" for status, count in Counter(self.statuses.values()).most_common())
+        gap = f", gap {max(self.gaps.values()):.1e}" if self.gaps else ""
+        return f"<FitReport: {self.route}; {self.passes} passes in {self.seconds:.3g} s; {endings}{gap}>"
 
 
-def make_report(outcome: Outcome, problems: list[Any], monitor: Monitor, ledger: Ledger, before: Ledger) -> FitReport:
-    """`problems` are the names of the outcome's statuses, or of all that its one status stands for."""
-    statuses = dict(zip(problems, _WORDS[np.broadcast_to(outcome.statuses, len(problems))], strict=True))
-    gaps = dict(zip(problems, np.broadcast_to(outcome.gaps, len(problems)).tolist(), strict=True))
-    costs = ledger.rounds - before.rounds, ledger.tasks - before.tasks, ledger.bytes_moved - before.bytes_moved
-    seconds = time.perf_counter() - monitor.began
-    return FitReport(outcome.route, outcome.passes, *costs, seconds, monitor.history, statuses, gaps, ledger.phases)
+def make_report(model: ClassShard, names: list[Label], monitor: Monitor) -> FitReport:
+    """`names` are those of the model's problems, or of all that its one problem stands for."""
+    statuses = STATUS_WORDS[np.broadcast_to(model.statuses, len(names))]
+    gaps = np.broadcast_to(model.gaps, len(names)).tolist()
+    costs = monitor.costs
+    return FitReport(
+        route=monitor.plan.route,
+        plan=monitor.plan.describe(),
+        passes=round(model.passes),
+        rounds=costs.rounds,
+        tasks=costs.tasks,
+        bytes_moved=costs.bytes_moved,
+        seconds=monitor.seconds,
+        phases=costs.phases,
+        history=monitor.history,
+        statuses=dict(zip(names, statuses, strict=True)),
+        gaps=dict(zip(names, gaps, strict=True)),
+    )
 
 
-def warn_unconverged(statuses: dict[Any, str], tol: float, max_iter: int) -> None:
+def warn_unconverged(statuses: dict[Label, str], tol: float, max_iter: int) -> None:
     """One warning, however many problems failed."""
-    complaints = []
-    for failure, complaint in _COMPLAINTS.items():
-        if names := ["the top" if name is None else repr(name) for name in statuses if statuses[name] == failure]:
-            listed = ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
-            complaints.append(f"The fit of {listed} {complaint.format(tol=tol, max_iter=max_iter)}.")
-    warnings.warn(" ".join(complaints), ConvergenceWarning, stacklevel=4)
+    sentences = []
+    for failure, complaint in COMPLAINTS.items():
+        failed = [name for name, status in statuses.items() if status == failure]
+        if failed:
+            sentences.append(f"The fit of {_listed(failed)} {complaint.format(tol=tol, max_iter=max_iter)}.")
+    warnings.warn(" ".join(sentences), ConvergenceWarning, stacklevel=4)
+
+
+def _listed(names: list[Label]) -> str:
+    listed = ", ".join("the top" if name is None else repr(name) for name in names[:MOST_PROBLEMS_NAMED])
+    n_more = len(names) - MOST_PROBLEMS_NAMED
+    return f"{listed} and {n_more} more" if n_more > 0 else listed

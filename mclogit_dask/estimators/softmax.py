@@ -2,45 +2,104 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar
+from os import PathLike
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
-from ..dataset.chunk import as_labels
+from ..dataset.dataset import Dataset
+from ..dataset.labels import Label, as_labels
 from ..dataset.statistics import InputStatistics
 from ..dataset.validated_input import ValidatedInput
-from ..training.job import Job
-from ..training.monitor import Outcome
-from ..training.settings import Settings, newton_flops
-from ..training.softmax import fit_joint, require_room
-from ..training.standard_errors import MOST_FREE_PARAMETERS, standard_errors
+from ..training import costs
+from ..training.class_shard import ClassShard, Coefficients
+from ..training.memory_checks import require_room_for_softmax
+from ..training.monitor import Monitor
+from ..training.settings import Settings
+from ..training.softmax import SoftmaxFit
+from ..training.standard_errors import NoStandardErrors, require_estimable, standard_errors
+from .class_weights import ClassWeight
 from .flat import FlatClassifier
-from .options import SHARED_RULES, Rule, one_of
-from .to_sklearn import stock_logistic
+from .linear_scorers import SoftmaxScorer
+from .options import SHARED_RULES, RandomState, Rule, one_of
+from .row_scorer import ModelTraits, RowScorer
+from .to_sklearn import softmax_to_sklearn
+from .wald_table import wald_table
 
 
 class SoftmaxClassifier(FlatClassifier):
-    """One joint softmax over all classes, fitted by map-reduce over row chunks.
+    """Multinomial logistic regression: one softmax over all classes, fitted by map-reduce over row blocks.
 
     Parameters
     ----------
-    C, l1_ratio, fit_intercept, class_weight, warm_start, random_state
-        As in scikit-learn's `LogisticRegression`. `C=numpy.inf` means no penalty.
-    solver : "auto", "newton" or "newton-cg"
+    C : float, default=1.0
+        The inverse of the penalty's strength, as in scikit-learn. `numpy.inf` means no penalty.
+    l1_ratio : float, default=0.0
+        0 for the L2 penalty, 1 for L1, and between them the elastic net.
+    solver : {"auto", "newton", "newton-cg"}, default="auto"
         "newton" forms the exact Hessian, which has (classes × features)² entries. "auto" chooses by cost.
     reference_class : label, optional
         Report `coef_` and `intercept_` relative to this class. Predictions do not depend on it.
-    tol : float
-        The fit stops when `gap_`, its bound on the relative distance from the minimum objective, is at most this.
-    max_iter, n_jobs, verbose, checkpoint
-        The most iterations; threads without a `Client`; a progress bar; a folder to resume from.
+    fit_intercept : bool, default=True
+        Intercepts are never penalised.
+    class_weight : dict or "balanced", optional
+        A factor, by label, for the sample weights of a class's rows.
+    warm_start : bool, default=False
+        Start from the last fit, which must have had the same classes and number of features.
+    random_state : int, RandomState or None, default=0
+        The seed of whatever the fit draws. No draw depends on how the rows are chunked.
+    tol : float, default=1e-4
+        The fit ends once it has shown that the objective is within this share of its minimum.
+    max_iter : int, default=500
+        The most iterations. Reaching them gives a `ConvergenceWarning`.
+    n_jobs : int, default=-1
+        Threads in this process. -1 takes every core, or this process's share of them.
+    verbose : bool, default=False
+        Show a progress bar.
+    checkpoint : str or path, optional
+        A folder or fsspec URL. If the fit is interrupted, running it again resumes from there.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_classes, n_features)
+        Two classes share one row, which is the second's against the first.
+    intercept_ : ndarray of shape (n_classes,)
+    reference_class_ : label
+        The class that `summary` compares the others with.
+    std_err_ : ndarray of shape (n_classes, n_features + 1), or None
+        The standard errors of the coefficients and then the intercept, against the reference class.
+    std_err_obstacle_ : str or None
+        Why there are none, if so.
+    classes_, class_prior_ : ndarray of shape (n_classes,)
+        The sorted labels, and their shares of the training weight.
+    objective_ : float
+        The weighted loss plus the penalty.
+    gap_ : float
+        How far the objective can be above its minimum, relative to it.
+    converged_ : bool
+        Whether `gap_` is at most `tol`.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        If X had column names.
+    fit_report_ : FitReport
+        How the fit ran.
+
+    Examples
+    --------
+    >>> from mclogit_dask import SoftmaxClassifier, make_classes
+    >>> X, y = make_classes(2000, 20, 10)
+    >>> model = SoftmaxClassifier().fit(X, y)
+    >>> model.converged_
+    True
+    >>> labels, probabilities = model.predict_top_k(X, k=3)
+    >>> labels.shape
+    (2000, 3)
     """
 
     _rules: ClassVar[Mapping[str, Rule]] = {**SHARED_RULES, "solver": one_of("auto", "newton", "newton-cg")}
-    _binary_scale = 0.5
-    solver: str
-    reference_class: Any
 
     def __init__(
         self,
@@ -48,89 +107,118 @@ class SoftmaxClassifier(FlatClassifier):
         *,
         l1_ratio: float = 0.0,
         solver: str = "auto",
-        reference_class: Any = None,
+        reference_class: Label = None,
         fit_intercept: bool = True,
-        class_weight: Any = None,
+        class_weight: ClassWeight = None,
         warm_start: bool = False,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         tol: float = 1e-4,
         max_iter: int = 500,
         n_jobs: int | None = -1,
         verbose: bool = False,
-        checkpoint: Any = None,
+        checkpoint: str | PathLike[str] | None = None,
     ) -> None:
-        self._store(locals())
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.solver = solver
+        self.reference_class = reference_class
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.checkpoint = checkpoint
 
     def summary(self) -> pd.DataFrame:
-        """Coefficients relative to the reference class, with Wald tests and 95% intervals.
+        """Give the coefficients relative to the reference class, with Wald tests and 95% intervals.
 
-        It needs a fit with `C=numpy.inf`. The reference is named in the frame's `attrs` and its column header.
+        It needs a fit with `C=numpy.inf`.
+
+        Returns
+        -------
+        DataFrame
+            With the columns `class, term, coef, std_err, z, p_value, ci_low, ci_high`. The reference class is named in
+            its `attrs` and its column header.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from mclogit_dask import SoftmaxClassifier, make_classes
+        >>> table = SoftmaxClassifier(C=np.inf).fit(*make_classes(1000, 2, 3)).summary()
+        >>> table["term"].tolist()
+        ['x0', 'x1', 'intercept', 'x0', 'x1', 'intercept']
         """
-        from scipy.stats import norm
-
         self._require_fit()
-        errors = getattr(self, "std_err_", "the model was not fitted on data")
-        if isinstance(errors, str):
-            raise ValueError(f"There are no standard errors: {errors}.")
-        labels, reference = as_labels(self.classes_), self.reference_class_
-        coef = np.column_stack([self.coef_, self.intercept_]).astype(float)
-        coef = np.vstack([0 * coef, coef]) if len(coef) == 1 else coef
-        coef -= coef[labels.index(reference)]
+        errors = getattr(self, "std_err_", None)
+        if errors is None:
+            obstacle = getattr(self, "std_err_obstacle_", "the model was not fitted on data")
+            raise ValueError(f"There are no standard errors: {obstacle}.")
+        estimates = np.column_stack([self.coef_, self.intercept_]).astype(float)
+        if len(estimates) == 1:  # The one row of two classes is the second's.
+            estimates = np.vstack([np.zeros_like(estimates), estimates])
+        estimates -= estimates[as_labels(self.classes_).index(self.reference_class_)]
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        classes, terms = np.nonzero(errors > 0)
-        estimate, error = coef[classes, terms], errors[classes, terms]
-        table = pd.DataFrame({"class": self.classes_[classes], "term": np.array([*names, "intercept"], object)[terms]})
-        table = table.assign(
-            coef=estimate, std_err=error, z=estimate / error, p_value=2 * norm.sf(abs(estimate / error))
-        )
-        table = table.assign(ci_low=estimate - norm.ppf(0.975) * error, ci_high=estimate + norm.ppf(0.975) * error)
-        table.attrs["reference_class"], table.columns.name = reference, f"against {reference!r}"
+        table = wald_table(estimates, errors, self.classes_, [*names, "intercept"])
+        table.attrs["reference_class"] = self.reference_class_
+        table.columns.name = f"against {self.reference_class_!r}"
         return table
 
-    def to_sklearn(self) -> Any:
-        """A fitted scikit-learn `LogisticRegression` with the same predictions."""
-        self._require_fit()
-        stock = self._stock(stock_logistic(self))
-        if stock.coef_.shape[0] == len(self.classes_) == 2:
-            stock.coef_, stock.intercept_ = stock.coef_[1:] - stock.coef_[:1], np.diff(stock.intercept_)
-        return stock
+    def to_sklearn(self) -> BaseEstimator:
+        """Give a fitted scikit-learn estimator with the same predictions.
 
-    def _check_size(self, validated: ValidatedInput) -> None:
-        if self.reference_class is not None and self.reference_class not in as_labels(validated.statistics.classes):
+        Returns
+        -------
+        sklearn.linear_model.LogisticRegression
+        """
+        self._require_fit()
+        return softmax_to_sklearn(self)
+
+    def check_input(self, validated: ValidatedInput) -> None:
+        super().check_input(validated)
+        classes = validated.statistics.classes
+        if self.reference_class is not None and self.reference_class not in as_labels(classes):
             raise ValueError(
-                f"reference_class={self.reference_class!r} is not a label of y. "
-                f"Choose one of {validated.statistics.classes[:10].tolist()}."
+                f"reference_class={self.reference_class!r} is not a label of y. Choose one of {classes[:10].tolist()}."
             )
-        require_room(validated.statistics, self.solver, validated.executor)
+
+    def settings_for(self, statistics: InputStatistics) -> Settings:
+        settings = replace(super().settings_for(statistics), solver=self.solver)
+        try:
+            require_estimable(statistics, settings)
+        except NoStandardErrors:
+            return settings
+        return replace(settings, needs_hessian=True, precise=True)
 
     def _newton_flops(self, statistics: InputStatistics) -> float:
-        K, p = len(statistics.classes), statistics.n_features
-        return newton_flops(statistics.count, (K if K > 2 else 1) * (p + 1))
+        return costs.softmax_newton_flops(statistics)
 
-    def _why_no_errors(self, statistics: InputStatistics) -> str:
-        free = (len(statistics.classes) - 1) * (statistics.n_features + self.fit_intercept)
-        if np.inf > self.C:
-            return f"the penalty of C={self.C} biases the coefficients. Fit with C=numpy.inf"
-        if free > MOST_FREE_PARAMETERS:
-            return f"the Hessian of {free:,} free parameters is too large. Use at most {MOST_FREE_PARAMETERS:,}"
-        return ""
+    def _require_room(self, validated: ValidatedInput, settings: Settings) -> None:
+        require_room_for_softmax(validated.statistics, settings, validated.executor)
 
-    def _settings(self, statistics: InputStatistics) -> Settings:
-        settings = super()._settings(statistics)
-        return settings if self._why_no_errors(statistics) else replace(settings, precise=True)
-
-    def _solve(self, statistics: InputStatistics, job: Job) -> tuple[Outcome, list[Any]]:
-        labels, live = as_labels(statistics.classes), job.dataset.class_statistics.class_weights > 0
-        reference = int(live.argmax()) if self.reference_class is None else labels.index(self.reference_class)
-        if not live[reference]:
+    def _train(
+        self, dataset: Dataset, settings: Settings, initial: Coefficients | None, monitor: Monitor
+    ) -> ClassShard:
+        labels = as_labels(dataset.input_statistics.classes)
+        present = dataset.class_statistics.present
+        reference = present[0] if self.reference_class is None else labels.index(self.reference_class)
+        if reference not in present:
             raise ValueError(f"reference_class={self.reference_class!r} has no rows with weight. Choose another class.")
-        obstacle = self._why_no_errors(statistics)
-        job = job if obstacle else replace(job, dtype=np.dtype(np.float64))
-        outcome = fit_joint(job, self.solver, with_hessian=not obstacle)
-        if self.reference_class is not None and len(outcome.coef) > 1:
-            outcome.coef -= outcome.coef[reference].copy()
-            outcome.intercept = outcome.intercept - outcome.intercept[reference]
+        fit = SoftmaxFit(dataset, settings, monitor)
+        model = fit.run(initial)
+        if self.reference_class is not None and len(model.classes) > 1:
+            model.coef -= model.coef[reference].copy()
+            model.intercept = model.intercept - model.intercept[reference]
         self.reference_class_ = labels[reference]
-        # Either the errors (classes, features + 1), zero where nothing is estimated, or why there are none.
-        self.std_err_ = obstacle or standard_errors(outcome, job.dataset.basis, live, reference)
-        return outcome, labels
+        self.std_err_: np.ndarray | None = None
+        self.std_err_obstacle_: str | None = None
+        try:
+            self.std_err_ = standard_errors(fit, model.statuses[0], reference)
+        except NoStandardErrors as obstacle:
+            self.std_err_obstacle_ = str(obstacle)
+        return model
+
+    def _make_scorer(self, traits: ModelTraits) -> RowScorer:
+        return SoftmaxScorer(traits, self.coef_, self.intercept_)

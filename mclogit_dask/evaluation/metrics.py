@@ -1,54 +1,72 @@
-"""Metrics from sums that tiles of rows add to, so that one pass gives them all."""
+"""Metrics from sums that tiles of rows add to, so that one pass gives them all.
+
+A new metric adds its terms in one of `Tally`'s `add_` methods, and its name in the method that reports them.
+"""
 
 from collections import Counter
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..dataset.chunk import Chunk
-from .predictions import TOP, Opinion, Reader, sum_over_rows
+from ..dataset.labels import Label
+from ..dataset.reading import LabelledRows
+from ..estimators.row_scorer import TilePrediction
+from ..estimators.scores import Scores
+from ..trees.structure import Tree
+from .predictions import TOP, ModelView, sum_over_rows
 
 ECE_BINS = 15
-CONFIDENCE_BINS = 100 * ECE_BINS  # fine enough to draw a curve from
-LEAST_LOG_PROBA = float(np.log(np.finfo(float).eps))  # where scikit-learn clips
-PRECISION_AT = (1, 3, 5)
+CONFIDENCE_BINS = 100 * ECE_BINS  # Fine enough to draw a curve from.
+LEAST_LOG_PROBA = float(np.log(np.finfo(float).eps))  # scikit-learn clips there too.
+CUTOFFS = (1, 3, 5)
+RANKING_METRICS = tuple(f"{name}_at_{k}" for name in ("precision", "recall", "ndcg") for k in CUTOFFS)
 
 
-def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> dict[str, Any]:
-    """Metrics of a fitted classifier or pipeline, from one pass that holds no rows × classes matrix.
+def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
+    """Measure a fitted classifier, in one pass that holds no rows × classes matrix.
 
-    With one label per row: `accuracy`, `top5_accuracy`, `macro_f1`, `log_loss`, `brier`, `ece`, and the
-    counts `never_predicted` (classes), `unseen_labels` and `unseen_rows`. A row whose label the model never
-    saw is an error, and is left out of `log_loss` alone. Metrics that need probabilities are NaN without.
+    Parameters
+    ----------
+    model : classifier, pipeline or search
+        One of this package's, or any with scikit-learn's `predict` and `classes_`.
+    X, y, sample_weight
+        Held-out rows, in any form that `fit` takes.
 
-    With a 0/1 matrix as y: `accuracy` (of whole rows), `micro_f1`, `macro_f1`, `precision_at_1`, `_3` and
-    `_5`, `log_loss` (the mean over rows and labels) and `never_predicted`.
+    Returns
+    -------
+    dict
+        With one label per row: `accuracy`, `top5_accuracy`, `macro_f1`, `log_loss`, `brier`, `ece`, and the counts
+        `never_predicted` (classes), `unseen_labels` and `unseen_rows`. A row whose label the model never saw is an
+        error, and is left out of `log_loss` alone. Metrics that need probabilities are NaN without.
+
+        With a 0/1 matrix as y: `accuracy` (of whole rows), `micro_f1`, `macro_f1`, `log_loss` (the mean over rows and
+        labels), `never_predicted`, and `precision_at_k`, `recall_at_k` and `ndcg_at_k` for k of 1, 3 and 5.
+
+    Examples
+    --------
+    >>> from mclogit_dask import SoftmaxClassifier, evaluate, make_classes
+    >>> X, y = make_classes(3000, 20, 10)
+    >>> metrics = evaluate(SoftmaxClassifier().fit(X[:2000], y[:2000]), X[2000:], y[2000:])
+    >>> metrics["top5_accuracy"] > metrics["accuracy"]
+    True
     """
     return tally(model, X, y, sample_weight).metrics()
 
 
 def tally(model: Any, X: Any, y: Any, sample_weight: Any = None) -> "Tally":
-    total = sum_over_rows(tally_chunks, model, X, y, sample_weight)
+    total = sum_over_rows(tally_chunks, model, LabelledRows(X, y, sample_weight))
     if not total.sums["weight"]:
         raise ValueError("There are no rows with weight to evaluate. Pass at least one.")
     return total
 
 
-def tally_chunks(chunks: list[Chunk], reader: Reader) -> "Tally":
-    model = reader.model
-    total = Tally(len(model.classes_))
-    for chunk in filter(len, chunks):
-        weights, truth = chunk.row_weights(), None
-        for rows, opinion in reader(chunk):
-            if opinion.marked is not None:
-                total.add_many_labels(opinion, _indicators(chunk.rows(rows), model.classes_), weights[rows])
-                continue
-            if truth is None:
-                truth = chunk.positions_in(model.classes_)
-                total.unseen.update(chunk.classes[chunk.labels[(truth < 0) & (weights > 0)]].tolist())
-            total.add_one_label(opinion, truth[rows], weights[rows])
-            if hasattr(getattr(model, "tree_", None), "class_nodes"):
-                total.add_tree_distances(model.tree_, opinion.ranked[:, 0], truth[rows], weights[rows])
+def tally_chunks(chunks: list[Chunk], model: ModelView) -> "Tally":
+    total = Tally(len(model.classes))
+    for chunk in chunks:
+        if len(chunk):
+            total.add_chunk(chunk, model)
     return total
 
 
@@ -57,9 +75,9 @@ class Tally:
 
     def __init__(self, n_classes: int) -> None:
         self.sums: Counter[str] = Counter()
-        self.unseen: Counter[Any] = Counter()  # rows per label that the model lacks
-        self.by_class = np.zeros((3, n_classes))  # actual, predicted, both
-        self.by_confidence = np.zeros((3, CONFIDENCE_BINS))  # rows, their confidence, those that are right
+        self.unseen: Counter[Label] = Counter()  # The rows of each label that the model lacks.
+        self.by_class = np.zeros((3, n_classes))  # The weight that is in the class, is predicted to be, and both.
+        self.by_confidence = np.zeros((3, CONFIDENCE_BINS))  # The weight, its confidence, and how much is right.
 
     def __iadd__(self, other: "Tally") -> Self:
         self.sums.update(other.sums)
@@ -68,86 +86,130 @@ class Tally:
         self.by_confidence += other.by_confidence
         return self
 
-    def _add(self, weights: np.ndarray, **per_row: np.ndarray) -> None:
-        self.sums.update({name: weights @ values for name, values in per_row.items()})
+    def add_chunk(self, chunk: Chunk, model: ModelView) -> None:
+        sample_weight = chunk.row_weights()
+        truth = None
+        for rows, prediction in model.predict_tiles(chunk.X):
+            if prediction.marked is not None:
+                chunk.require_like_model(multilabel=True)
+                self.add_many_labels(prediction, chunk.view(rows).indicators(model.classes), sample_weight[rows])
+                continue
+            if truth is None:
+                truth = chunk.positions_in(model.classes)
+                is_unseen = (truth < 0) & (sample_weight > 0)
+                self.unseen.update(chunk.classes[chunk.labels[is_unseen]].tolist())
+            self.add_one_label(prediction, truth[rows], sample_weight[rows])
+            if model.tree is not None:
+                self.add_tree_distances(model.tree, prediction.ranked[:, 0], truth[rows], sample_weight[rows])
 
-    def add_one_label(self, opinion: Opinion, truth: np.ndarray, weights: np.ndarray) -> None:
+    def _add(self, sample_weight: np.ndarray, **per_row: np.ndarray) -> None:
+        self.sums.update({name: sample_weight @ values for name, values in per_row.items()})
+
+    # One label per row
+
+    def add_one_label(self, prediction: TilePrediction, truth: np.ndarray, sample_weight: np.ndarray) -> None:
         """`truth` is -1 for a label that the model lacks."""
-        rows, first, seen = np.arange(len(truth)), opinion.ranked[:, 0], truth >= 0
-        right = first == truth
-        self._add(weights, weight=np.ones(len(rows)), seen=seen, right=right)
-        if opinion.ranked.shape[1] > 1:
-            self._add(weights, top=(opinion.ranked == truth[:, None]).any(axis=1))
-        for sums, classes, counted in zip(self.by_class, (truth, first, first), (seen, 1, right), strict=True):
-            np.add.at(sums, classes, weights * counted)
-        if opinion.sigmoid_sums is not None:
-            self._add(weights, sigmoids=opinion.sigmoid_sums, squared_sigmoids=opinion.sigmoid_sums**2)
-        if (values := opinion.log_proba) is None:
-            return
-        self._add(weights * seen, log_loss=-np.maximum(values[rows, truth], LEAST_LOG_PROBA))
-        proba = np.exp(values, out=values)
-        confidence, own = proba[rows, first].astype(float), proba[rows, truth].astype(float) * seen
-        self._add(weights, brier=np.einsum("ik,ik->i", proba, proba) - 2 * own + 1)
-        bins = np.clip(np.ceil(confidence * CONFIDENCE_BINS).astype(int) - 1, 0, CONFIDENCE_BINS - 1)
-        for sums, counted in zip(self.by_confidence, (1, confidence, right), strict=True):
-            np.add.at(sums, bins, weights * counted)
-
-    def add_many_labels(self, opinion: Opinion, truth: np.ndarray, weights: np.ndarray) -> None:
-        """`truth` is boolean (rows, labels)."""
-        marked, hits = opinion.marked, np.take_along_axis(truth, opinion.ranked, 1)
-        self.by_class += [weights @ marks for marks in (truth, marked, truth & marked)]
-        self._add(weights, weight=np.ones(len(truth)), right=np.all(marked == truth, axis=1))
-        self._add(weights, **{f"precision_at_{k}": hits[:, :k].mean(axis=1) for k in PRECISION_AT})
-        if (log_proba := opinion.log_proba) is not None:
-            with np.errstate(divide="ignore"):
-                own = np.where(truth, log_proba, np.log(-np.expm1(log_proba)))
-            self._add(weights, log_loss=-np.maximum(own, LEAST_LOG_PROBA).mean(axis=1, dtype=float))
-
-    def add_tree_distances(self, tree: Any, first: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> None:
-        wrong = (first != truth) & (truth >= 0) & (tree.class_nodes[truth] >= 0)
-        a, b = tree.class_nodes[first[wrong]], tree.class_nodes[truth[wrong]]
-        edges = np.zeros(len(a))
-        while (apart := a != b).any():  # parents come first, so the later node is never the common ancestor
-            a, b = np.minimum(a, b), np.where(apart, tree.parents[np.maximum(a, b)], a)
-            edges += apart
-        self._add(weights[wrong], tree_errors=np.ones(len(a)), tree_edges=edges)
-
-    def _mean(self, name: str, over: str = "weight") -> float:
-        return float(self.sums[name] / self.sums[over]) if name in self.sums and self.sums[over] else np.nan
-
-    def reliability(self, bins: int = ECE_BINS) -> np.ndarray:
-        """`by_confidence` in fewer bins of equal width."""
-        return np.add.reduceat(self.by_confidence, np.arange(bins) * CONFIDENCE_BINS // bins, axis=1)
-
-    def metrics(self) -> dict[str, Any]:
+        best = prediction.ranked[:, 0]
+        is_seen = truth >= 0
+        is_right = best == truth
+        self._add(sample_weight, weight=np.ones(len(truth)), seen=is_seen, right=is_right)
+        if prediction.ranked.shape[1] > 1:
+            self._add(sample_weight, top=(prediction.ranked == truth[:, None]).any(axis=1))
         actual, predicted, both = self.by_class
-        either = actual + predicted
-        f1_sum = float((2 * both[either > 0] / either[either > 0]).sum())
-        never_predicted = int(np.count_nonzero(predicted == 0))
-        if "seen" not in self.sums:
-            return {
-                "accuracy": self._mean("right"),
-                "micro_f1": float(2 * both.sum() / (either.sum() or 1)),
-                "macro_f1": f1_sum / len(either),
-                **{f"precision_at_{k}": self._mean(f"precision_at_{k}") for k in PRECISION_AT},
-                "log_loss": self._mean("log_loss"),
-                "never_predicted": never_predicted,
-            }
-        weight, confidence, right = self.reliability()
+        np.add.at(actual, truth, sample_weight * is_seen)
+        np.add.at(predicted, best, sample_weight)
+        np.add.at(both, best, sample_weight * is_right)
+        if prediction.sigmoid_sums is not None:
+            self._add(sample_weight, sigmoids=prediction.sigmoid_sums, squared_sigmoids=prediction.sigmoid_sums**2)
+        if prediction.log_proba is not None:
+            self._add_probabilities(prediction.log_proba, best, truth, sample_weight)
+
+    def _add_probabilities(
+        self, scores: Scores, best: np.ndarray, truth: np.ndarray, sample_weight: np.ndarray
+    ) -> None:
+        """`scores` are log-probabilities, and are overwritten."""
+        rows = np.arange(len(truth))
+        is_seen = truth >= 0
+        self._add(sample_weight * is_seen, log_loss=_clipped_loss(scores.at(rows, truth)))
+        scores.exponentiate()
+        true_proba = scores.at(rows, truth).astype(float) * is_seen
+        self._add(sample_weight, brier=scores.row_sums(np.square) - 2 * true_proba + 1)
+
+        confidence = scores.at(rows, best).astype(float)
+        bins = np.clip(np.ceil(confidence * CONFIDENCE_BINS).astype(int) - 1, 0, CONFIDENCE_BINS - 1)
+        bin_weights, bin_confidences, bin_right = self.by_confidence
+        np.add.at(bin_weights, bins, sample_weight)
+        np.add.at(bin_confidences, bins, sample_weight * confidence)
+        np.add.at(bin_right, bins, sample_weight * (best == truth))
+
+    def add_tree_distances(self, tree: Tree, best: np.ndarray, truth: np.ndarray, sample_weight: np.ndarray) -> None:
+        is_mistake = (best != truth) & (truth >= 0) & (tree.class_nodes[truth] >= 0)
+        distances = tree.distances(best[is_mistake], truth[is_mistake])
+        self._add(sample_weight[is_mistake], tree_errors=np.ones(len(distances)), tree_edges=distances)
+
+    def _one_label_metrics(self) -> dict[str, float]:
+        n_classes = self.by_class.shape[1]
+        bin_weights, bin_confidences, bin_right = self.reliability()
+        ece = abs(bin_confidences - bin_right).sum() / bin_weights.sum() if bin_weights.any() else np.nan
+        f1_scores = self._f1_scores()
         return {
             "accuracy": self._mean("right"),
             f"top{TOP}_accuracy": self._mean("top"),
-            "macro_f1": f1_sum / (int(np.count_nonzero(either)) + len(self.unseen)),
+            "macro_f1": float(f1_scores.sum() / (len(f1_scores) + len(self.unseen))),
             "log_loss": self._mean("log_loss", over="seen"),
-            "brier": self._mean("brier") / (2 if len(either) == 2 else 1),  # as in scikit-learn
-            "ece": float(abs(confidence - right).sum() / weight.sum()) if weight.any() else np.nan,
-            "never_predicted": never_predicted,
+            "brier": self._mean("brier") / (2 if n_classes == 2 else 1),  # scikit-learn halves it too.
+            "ece": float(ece),
+            "never_predicted": self._count_never_predicted(),
             "unseen_labels": len(self.unseen),
             "unseen_rows": self.unseen.total(),
         }
 
+    # Several labels per row
+
+    def add_many_labels(self, prediction: TilePrediction, truth: sp.csr_array, sample_weight: np.ndarray) -> None:
+        """`truth` is boolean (rows, labels)."""
+        assert prediction.marked is not None
+        marked = prediction.marked
+        for sums, marks in zip(self.by_class, (truth, marked, truth * marked), strict=True):
+            np.add.at(sums, marks.indices, sample_weight.repeat(np.diff(marks.indptr)))
+        self._add(sample_weight, weight=np.ones(len(sample_weight)), right=(marked != truth).sum(axis=1) == 0)
+        self._add_ranking(prediction.ranked, truth, sample_weight)
+        if prediction.log_proba is not None:
+            self._add(sample_weight, log_loss=_mean_binary_losses(prediction.log_proba, truth))
+
+    def _add_ranking(self, ranked: np.ndarray, truth: sp.csr_array, sample_weight: np.ndarray) -> None:
+        """A row without labels has a recall and an nDCG of zero."""
+        n_rows, n_ranked = ranked.shape
+        hits = truth[np.arange(n_rows).repeat(n_ranked), ranked.ravel()].reshape(ranked.shape)
+        n_true = np.maximum(np.diff(truth.indptr), 1)
+        discounts = 1 / np.log2(np.arange(n_ranked) + 2)
+        for k in CUTOFFS:
+            best_possible = discounts.cumsum()[np.minimum(n_true, k) - 1]
+            per_row = {
+                f"precision_at_{k}": hits[:, :k].mean(axis=1),
+                f"recall_at_{k}": hits[:, :k].sum(axis=1) / n_true,
+                f"ndcg_at_{k}": hits[:, :k] @ discounts[:k] / best_possible,
+            }
+            self._add(sample_weight, **per_row)
+
+    def _many_label_metrics(self) -> dict[str, float]:
+        actual, predicted, both = self.by_class
+        return {
+            "accuracy": self._mean("right"),
+            "micro_f1": float(2 * both.sum() / ((actual + predicted).sum() or 1)),
+            "macro_f1": float(self._f1_scores().sum() / len(actual)),
+            **{name: self._mean(name) for name in RANKING_METRICS},
+            "log_loss": self._mean("log_loss"),
+            "never_predicted": self._count_never_predicted(),
+        }
+
+    # Results
+
+    def metrics(self) -> dict[str, float]:
+        return self._one_label_metrics() if "seen" in self.sums else self._many_label_metrics()
+
     def particulars(self) -> dict[str, float]:
-        """What only one strategy has; NaN for the others."""
+        """What only one strategy has, and NaN for the others."""
         mean = self._mean("sigmoids")
         return {
             "sigmoid_sum_mean": mean,
@@ -155,8 +217,37 @@ class Tally:
             "tree_distance": self._mean("tree_edges", over="tree_errors"),
         }
 
+    def reliability(self, bins: int = ECE_BINS) -> np.ndarray:
+        """`by_confidence` in fewer bins of equal width."""
+        return np.add.reduceat(self.by_confidence, np.arange(bins) * CONFIDENCE_BINS // bins, axis=1)
 
-def _indicators(chunk: Chunk, classes: np.ndarray) -> np.ndarray:
-    if chunk.starts is None:
-        raise ValueError("y has one label per row, but the model was fitted on a 0/1 matrix. Pass such a matrix.")
-    return chunk.indicators(classes)
+    def _mean(self, name: str, over: str = "weight") -> float:
+        return float(self.sums[name] / self.sums[over]) if name in self.sums and self.sums[over] else np.nan
+
+    def _f1_scores(self) -> np.ndarray:
+        """Those of the classes that occur or are predicted."""
+        actual, predicted, both = self.by_class
+        either = actual + predicted
+        return 2 * both[either > 0] / either[either > 0]
+
+    def _count_never_predicted(self) -> int:
+        _, predicted, _ = self.by_class
+        return int(np.count_nonzero(predicted == 0))
+
+
+def _clipped_loss(log_proba: np.ndarray) -> np.ndarray:
+    return -np.maximum(log_proba, LEAST_LOG_PROBA)
+
+
+def _loss_if_absent(log_proba: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return _clipped_loss(np.log(-np.expm1(log_proba)))
+
+
+def _mean_binary_losses(log_proba: Scores, truth: sp.csr_array) -> np.ndarray:
+    """Each row's log loss, as the mean over labels: that of having none, corrected for those that it has."""
+    n_rows, n_labels = truth.shape
+    rows, labels = truth.nonzero()
+    of_present = log_proba.at(rows, labels)
+    corrections = _clipped_loss(of_present).astype(float) - _loss_if_absent(of_present)
+    return (log_proba.row_sums(_loss_if_absent) + np.bincount(rows, corrections, n_rows)) / n_labels

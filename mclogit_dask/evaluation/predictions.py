@@ -1,136 +1,153 @@
 """What any classifier makes of labelled rows, a tile at a time, wherever the rows are."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
-from ..dataset.chunk import Chunk, column_names
+from ..dataset.chunk import Chunk
 from ..dataset.dask_input import is_lazy
+from ..dataset.matrices import Matrix
+from ..dataset.reading import LabelledRows, sum_over_input
 from ..dataset.sparse_input import checked_csr, checked_sparse
-from ..dataset.validated_input import read_and_sum
-from ..execution.context import execution
+from ..dataset.validation import column_names
+from ..estimators.prediction import Predictor
+from ..estimators.row_scorer import RowScorer, TilePrediction
+from ..estimators.scores import Scores
+from ..execution.executor import Total
+from ..execution.memory import Measured
 from ..kernels.threads import tiles
+from ..trees.structure import Tree
 
-TOP = 5
-FOREIGN_TILE_VALUES = 4_000_000  # other libraries have a large cost per call
-
-
-@dataclass
-class Opinion:
-    """Classes are positions in the model's `classes_`."""
-
-    ranked: np.ndarray  # (rows, up to TOP), best first
-    log_proba: np.ndarray | None  # (rows, classes); the reader may overwrite it
-    marked: np.ndarray | None = None  # (rows, classes): a multi-label prediction
-    sigmoid_sums: np.ndarray | None = None  # (rows,), for logistic one-vs-rest
+TOP = 5  # So many classes are ranked for each row.
+FOREIGN_TILE_VALUES = 4_000_000  # Other libraries have a large cost per call.
 
 
-def is_ours(model: Any) -> bool:
-    return hasattr(model, "_tiling")
+class ModelView(Protocol):
+    """All that evaluation asks of a model."""
+
+    @property
+    def classes(self) -> np.ndarray: ...
+
+    @property
+    def tree(self) -> Tree | None: ...
+
+    def predict_tiles(self, X: Matrix) -> Iterator[tuple[slice, TilePrediction]]:
+        """Runs of a chunk's rows, each with what the model makes of it."""
+
+
+def sum_over_rows(function: Callable[[list[Chunk], ModelView], Total], model: Any, rows: LabelledRows) -> Total:
+    """The sum of `function(some chunks, view of the model)`, in one pass."""
+    model, X = innermost(model, rows.X)
+    view: ModelView
+    if isinstance(model, Predictor):
+        view = OwnModel(model.row_scorer(X))
+        return sum_over_input(function, view, rows._replace(X=X), model.n_jobs)
+    if not (hasattr(model, "predict") and hasattr(model, "classes_")):
+        raise TypeError(f"A {type(model).__name__} lacks predict or classes_. Pass a fitted classifier.")
+    if is_lazy(X):
+        view = ForeignModel(model, partial(_with_names, column_names(X)))
+    else:
+        # Its rows need not be numbers, so the chunks hold only their positions.
+        view = ForeignModel(model, partial(_rows_at, checked_csr(X, "X") if sp.issparse(X) else X))
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        X = np.arange(n_rows, dtype=float)[:, None]
+    return sum_over_input(function, view, rows._replace(X=X), n_jobs=1)
 
 
 def innermost(model: Any, X: Any) -> tuple[Any, Any]:
     """The classifier that predicts for a pipeline or a search, and X as that classifier receives it."""
-    if hasattr(model, "__sklearn_tags__"):
+    if isinstance(model, BaseEstimator):
         check_is_fitted(model)
-    if hasattr(model, "best_estimator_"):
+    if hasattr(model, "best_estimator_"):  # scikit-learn's searches have no public base class.
         return innermost(model.best_estimator_, X)
-    if isinstance(model, Pipeline):
-        X = checked_sparse(X, "X") if sp.issparse(X) else X  # scikit-learn's transformers trust the indices too.
-        return innermost(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
-    return model, X
+    if not isinstance(model, Pipeline):
+        return model, X
+    if sp.issparse(X):
+        X = checked_sparse(X, "X")  # scikit-learn's transformers trust the indices too.
+    return innermost(model[-1], model[:-1].transform(X) if len(model) > 1 else X)
 
 
 @dataclass
-class OwnReader:
-    """Scores each tile once, and reads ranks and probabilities from those scores."""
+class OwnModel(Measured):
+    scorer: RowScorer
 
-    model: Any
+    @property
+    def classes(self) -> np.ndarray:
+        return self.scorer.traits.classes
 
-    def __call__(self, chunk: Chunk) -> Iterator[tuple[slice, Opinion]]:
-        model, dtype = self.model, self.model._dtype(chunk.X)
-        score, (runs, take) = model._scorer(dtype), model._tiling(chunk.X, dtype)
-        multilabel = getattr(model, "multilabel_", False)
-        for rows in runs:
-            scores = score(tile := take(rows))
-            ranked = model._rank(tile, scores, min(TOP, scores.shape[1]))
-            opinion = Opinion(ranked, None, scores > 0 if multilabel else None)
-            if model._has_probabilities():
-                first = np.arange(len(scores)), ranked[:, 0]
-                highest, opinion.log_proba = scores[first], scores
-                model._to_log_proba(scores)
-                if hasattr(model, "_sigmoids") and not multilabel:
-                    opinion.sigmoid_sums = expit(highest) / np.exp(scores[first])
-            yield rows, opinion
+    @property
+    def tree(self) -> Tree | None:
+        return self.scorer.tree
+
+    def predict_tiles(self, X: Matrix) -> Iterator[tuple[slice, TilePrediction]]:
+        for rows, tile in self.scorer.tiles(X):
+            yield rows, self.scorer.predict_all(tile, TOP)
 
 
 @dataclass
-class ForeignReader:
-    """Asks through the public methods. `restore` turns a chunk's rows back into what the model expects."""
+class ForeignModel:
+    """Another library's classifier, which is asked through whichever of scikit-learn's methods it has."""
 
     model: BaseEstimator
-    restore: Callable[[Any], Any]
+    restore: Callable[[Matrix], Any]  # It turns a chunk's rows back into what the model expects.
 
-    def __call__(self, chunk: Chunk) -> Iterator[tuple[slice, Opinion]]:
-        for rows in tiles(len(chunk), FOREIGN_TILE_VALUES // len(self.model.classes_) + 1):
-            yield rows, self._ask(self.restore(chunk.X[rows]))
+    @property
+    def classes(self) -> np.ndarray:
+        return self.model.classes_
 
-    def _ask(self, X: Any) -> Opinion:
-        model, log_proba, scores = self.model, None, None
-        if hasattr(model, "predict_proba"):
-            with np.errstate(divide="ignore"):
-                log_proba = np.log(np.asarray(model.predict_proba(X), float))
-            scores = log_proba.copy()
-        elif hasattr(model, "decision_function"):
-            scores = np.array(model.decision_function(X), float)
-            scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-        predicted = model.predict(X)
+    @property
+    def tree(self) -> None:
+        return None
+
+    def predict_tiles(self, X: Matrix) -> Iterator[tuple[slice, TilePrediction]]:
+        for rows in tiles(X.shape[0], FOREIGN_TILE_VALUES // len(self.classes) + 1):
+            yield rows, self._predict(self.restore(X[rows]))
+
+    def _predict(self, X: Any) -> TilePrediction:
+        log_proba = self._log_proba(X)
+        scores = self._decisions(X) if log_proba is None else log_proba.values.copy()
+        predicted = self.model.predict(X)
         predicted = predicted.toarray() if sp.issparse(predicted) else np.asarray(predicted)
         if predicted.ndim == 2:
-            return Opinion(_highest(predicted if scores is None else scores), log_proba, predicted > 0)
-        first = pd.Index(model.classes_).get_indexer(predicted)
-        if len(strangers := predicted[first < 0].tolist()):
-            raise ValueError(f"The model predicted {strangers[0]!r}, which its classes_ lacks. List every label there.")
+            ranked = _highest(predicted if scores is None else scores)
+            return TilePrediction(ranked, log_proba, marked=sp.csr_array(predicted > 0))
+        best = pd.Index(self.classes).get_indexer(predicted)
+        if (best < 0).any():
+            stranger = predicted[best < 0].tolist()[0]
+            raise ValueError(f"The model predicted {stranger!r}, which its classes_ lacks. List every label there.")
         if scores is None:
-            return Opinion(first[:, None], None)
-        scores[np.arange(len(first)), first] = np.inf  # `predict` has the last word
-        return Opinion(_highest(scores), log_proba)
+            return TilePrediction(best[:, None], None)
+        scores[np.arange(len(best)), best] = np.inf  # `predict` has the last word.
+        return TilePrediction(_highest(scores), log_proba)
+
+    def _log_proba(self, X: Any) -> Scores | None:
+        if not hasattr(self.model, "predict_proba"):
+            return None
+        with np.errstate(divide="ignore"):
+            return Scores(np.log(np.asarray(self.model.predict_proba(X), float)))
+
+    def _decisions(self, X: Any) -> np.ndarray | None:
+        if not hasattr(self.model, "decision_function"):
+            return None
+        scores = np.array(self.model.decision_function(X), float)
+        return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 
-Reader = OwnReader | ForeignReader
+def _with_names(names: np.ndarray | None, rows: Matrix) -> Matrix | pd.DataFrame:
+    return rows if names is None else pd.DataFrame(rows, columns=names)
 
 
-def sum_over_rows(
-    function: Callable[[list[Chunk], Reader], Any], model: Any, X: Any, y: Any, sample_weight: Any = None
-) -> Any:
-    """Sum `function(some chunks, reader)` over labelled rows, in one pass."""
-    model, X = innermost(model, X)
-    if not (hasattr(model, "predict") and hasattr(model, "classes_")):
-        raise TypeError(f"A {type(model).__name__} lacks predict or classes_. Pass a fitted classifier.")
-    reader: Reader
-    if is_ours(model):
-        model._check_columns(X)
-        reader = OwnReader(copy.copy(model))
-    elif is_lazy(X):
-        names = column_names(X)
-        reader = ForeignReader(model, lambda rows: rows if names is None else pd.DataFrame(rows, None, names))
-    else:
-        # Its rows need not be numbers, so the chunks hold only their positions.
-        table = checked_csr(X, "X") if sp.issparse(X) else X
-        reader = ForeignReader(model, lambda rows: _safe_indexing(table, rows[:, 0].astype(np.intp)))
-        X = np.arange(X.shape[0] if hasattr(X, "shape") else len(X), dtype=float)[:, None]
-    with execution(model.n_jobs if is_ours(model) else 1, is_lazy(X), local=not is_lazy(X)) as executor:
-        return read_and_sum(executor, X, y, sample_weight, function, reader, keep=False)[1]
+def _rows_at(table: Any, positions: np.ndarray) -> Any:
+    return _safe_indexing(table, positions[:, 0].astype(np.intp))
 
 
 def _highest(scores: np.ndarray) -> np.ndarray:

@@ -1,61 +1,121 @@
-"""The hinge losses in the dual, where each row has a variable and only those on or inside the margin count.
+"""The hinge losses in the dual, where each row has a multiplier and only those on or inside the margin count.
 
-With multipliers a and signs y, a feature's weight is sum(a y x) / ridge. The intercept has no ridge, so
-sum(a y) must be zero; the method of multipliers brings that about.
+With multipliers a and signs y, a feature's coefficient is sum(a y x) / ridge. The intercept has no ridge, so the
+imbalance sum(a y) must be zero. The method of multipliers brings that about.
+
+See Hsieh, Chang, Lin, Keerthi and Sundararajan, "A dual coordinate descent method for large-scale linear SVM" (2008).
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from .csr import Csr
 from .jit import kernel, step
-from .simd import lanes, load, maximum, store, where, zeros
+from .simd import Lanes, lanes, load, maximum, store, where, zeros
 
 MOST_SWEEPS = 200
-PULL = 0.01  # of the intercept on a score, as a share of an average row's own
-OVERSHOOT = 1.3  # saves the plain hinge some sweeps
-IMBALANCE_COST = 0.3  # about what a unit of sum(a y) takes off the bound
-DRIFT = 0.05  # of the intercept, after which the rows that were set aside are looked at again
+PULL = 0.01  # Of the intercept on a score, as a share of an average row's own.
+LEAST_PULL = 0.1  # Over the weight of the positives.
+OVERSHOOT = 1.3  # It saves the plain hinge some sweeps.
+IMBALANCE_COST = 0.3  # About what a unit of imbalance takes off the bound.
+DRIFT = 0.05  # Once the intercept has moved so far, the rows that were set aside are looked at again.
+# The gap that is aimed at is shared between the sweeps and a slack in the intercept.
+SWEEP_SHARE = 0.6
+SLACK_SHARE = 0.4
+ROWS_PER_SUM = 128  # Sums in the scores' own dtype are moved to float64 after so many rows.
+TINY = 1e-300
 
-# What is kept for each column: the duality gap to reach, and then what its ascents have come to.
+# What is kept for each class: the duality gap to reach, and then what its ascents have come to.
 STATE = np.dtype([(name, "f8") for name in ("aim", "intercept", "penalty", "bound", "visits")])
+State = np.record
+
+
+class DualRows(NamedTuple):
+    """A row of X for each member of a working set."""
+
+    X: Csr
+    compliance: np.ndarray  # One over each feature's ridge.
+    has_intercept: bool  # Whether each row ends on the intercept's 1, which the dual leaves out.
+    squared: bool  # Whether the hinge is.
+
+
+class Variables(NamedTuple):
+    """Class k has the members `starts[k]:starts[k + 1]`."""
+
+    starts: np.ndarray
+    signed_weights: np.ndarray  # The sample weight, with a minus sign for a negative.
+    multipliers: np.ndarray
+
+
+class ViolationSums(NamedTuple):
+    """Per class, in float64."""
+
+    losses: np.ndarray
+    excesses: np.ndarray
+    counts: np.ndarray  # Of the rows that have an excess.
+
+
+class _Class(NamedTuple):
+    """One class's members."""
+
+    first_row: int
+    signed_weights: np.ndarray
+    multipliers: np.ndarray
+
+
+@step
+def _add_lanes(sums: np.ndarray, first: int, terms: Lanes, scratch: np.ndarray) -> None:
+    store(scratch, 0, lanes(terms), terms)
+    for lane in range(min(lanes(terms), len(sums) - first)):
+        sums[first + lane] += scratch[lane]
 
 
 @kernel
-def add_violations(errors: np.ndarray, weights: np.ndarray, squared: bool, sums: np.ndarray) -> None:
-    """Overwrite errors with their weighted excess over the margin; add up (losses, excesses, rows with one)."""
-    (n_rows, width), zero = errors.shape, zeros(errors, 1)
-    n, parts = lanes(zero), np.empty((3, lanes(zero)), errors.dtype)
-    for top in range(0, n_rows, 128):
-        for column in range(0, width, n):
-            losses = masses = counts = zero
-            for row in range(top, min(top + 128, n_rows)):
+def add_violations(errors: np.ndarray, sample_weight: np.ndarray, squared: bool, sums: ViolationSums) -> None:
+    """Overwrite errors (rows, classes) with their weighted excess over the margin, and add to the sums."""
+    n_rows, width = errors.shape
+    zero = zeros(errors, 1)
+    scratch = np.empty(lanes(zero), errors.dtype)
+    for top in range(0, n_rows, ROWS_PER_SUM):
+        for column in range(0, width, lanes(zero)):
+            losses = excesses = counts = zero
+            for row in range(top, min(top + ROWS_PER_SUM, n_rows)):
                 excess = maximum(load(errors, row * width + column, width - column, zero) + 1.0, 0.0)
-                weighted = excess * weights[np.uintp(row)]
+                weighted = excess * sample_weight[np.uintp(row)]
                 store(errors, row * width + column, width - column, weighted)
                 losses += weighted * excess if squared else weighted
-                masses, counts = masses + weighted, counts + where(weighted > 0.0, 1.0, zero)
-            for kind, terms in enumerate((losses, masses, counts)):
-                store(parts, kind * n, n, terms)
-                for lane in range(min(n, width - column)):
-                    sums[kind, column + lane] += parts[kind, lane]
+                excesses += weighted
+                counts += where(weighted > 0.0, 1.0, zero)
+            _add_lanes(sums.losses, column, losses, scratch)
+            _add_lanes(sums.excesses, column, excesses, scratch)
+            _add_lanes(sums.counts, column, counts, scratch)
 
 
 @step
-def _entries(X: Any, row: int) -> range:
-    """X is CSR arrays, each feature's 1 / ridge, and whether rows end on the intercept's one, which is left out."""
-    return range(np.uintp(X[0][row]), np.uintp(X[0][row + 1] - X[4]))
+def _entries(rows: DualRows, row: int) -> range:
+    return range(np.uintp(rows.X.indptr[row]), np.uintp(rows.X.indptr[row + 1] - rows.has_intercept))
 
 
 @step
-def _add_row(X: Any, row: int, share: float, w: np.ndarray) -> None:
-    _, indices, data, compliance, _ = X
-    for at in _entries(X, row):
-        w[np.uint32(indices[at])] += share * data[at] * compliance[np.uint32(indices[at])]
+def _add_row(rows: DualRows, row: int, signed_multiplier: float, coef: np.ndarray) -> None:
+    for at in _entries(rows, row):
+        feature = np.uint32(rows.X.indices[at])
+        coef[feature] += signed_multiplier * rows.X.data[at] * rows.compliance[feature]
 
 
 @step
-def _shuffle(order: np.ndarray, n: int, seed: int) -> int:
+def _squared_length(rows: DualRows, row: int) -> float:
+    """By how much a row's multiplier moves its own score."""
+    length = 0.0
+    for at in _entries(rows, row):
+        length += rows.X.data[at] * rows.X.data[at] * rows.compliance[np.uint32(rows.X.indices[at])]
+    return length
+
+
+@step
+def shuffle(order: np.ndarray, n: int, seed: int) -> int:
+    """Shuffle the first `n` by a linear congruential generator, and return its next seed."""
     for i in range(n):
         seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
         j = i + (seed * (n - i) >> 31)
@@ -64,99 +124,127 @@ def _shuffle(order: np.ndarray, n: int, seed: int) -> int:
 
 
 @step
-def _ascend(X: Any, low: int, members: Any, squared: bool, moving: bool, w: np.ndarray, state: Any) -> float:
-    """One column, whose rows start at `low`, from and into `w`. Returns by how much to lower its intercept."""
-    (_, indices, data, compliance, _), (signed_weights, multipliers), m = X, members, len(members[0])
-    order, squares, imbalance, positive, mean_square = np.empty(m, np.int64), np.zeros(m), 0.0, 1e-300, 1e-300
-    for i in range(m):
-        order[i], share = i, multipliers[i] * np.sign(signed_weights[i])
-        _add_row(X, low + i, share, w)
-        for at in _entries(X, low + i):
-            squares[i] += data[at] * data[at] * compliance[np.uint32(indices[at])]
-        imbalance, positive = imbalance + share, positive + max(signed_weights[i], 0)
-        mean_square += squares[i] / m
+def _ascend(rows: DualRows, members: _Class, moves_intercept: bool, coef: np.ndarray, state: State) -> float:
+    """Sweep over one class's members, and add its coefficients to `coef`. Returns by how much to lower its intercept."""
+    first_row, signed_weights, multipliers = members
+    n_members = len(multipliers)
+    order = np.empty(n_members, np.int64)
+    squared_lengths = np.empty(n_members)
+    imbalance = 0.0
+    positive_weight = TINY
+    mean_square = TINY
+    for i in range(n_members):
+        order[i] = i
+        signed_multiplier = multipliers[i] * np.sign(signed_weights[i])
+        _add_row(rows, first_row + i, signed_multiplier, coef)
+        squared_lengths[i] = _squared_length(rows, first_row + i)
+        imbalance += signed_multiplier
+        positive_weight += max(signed_weights[i], 0)
+        mean_square += squared_lengths[i] / n_members
     # A slightly lower intercept costs the few positives less than their last digits cost the many negatives.
-    slack = 0.4 * state.aim / positive if moving and not squared else 0.0
-    pull, length = max(PULL * mean_square, 0.1 / positive) * moving, 1.0 if squared else OVERSHOOT
-    n, bar, seed, anchor = m, np.inf, 1, state.intercept
+    slack = SLACK_SHARE * state.aim / positive_weight if moves_intercept and not rows.squared else 0.0
+    pull = max(PULL * mean_square, LEAST_PULL / positive_weight) if moves_intercept else 0.0
+    step_size = 1.0 if rows.squared else OVERSHOOT
+
+    # Members at a bound whose slope is beyond `bar` are set aside, behind the first `n_active`, until the rest settle.
+    n_active = n_members
+    bar = np.inf
+    intercept_at_reset = state.intercept
+    seed = 1
     for _ in range(MOST_SWEEPS):
-        seed, k, gap, worst = _shuffle(order, n, seed), 0, 0.0, 0.0
-        state.visits += n
-        while k < n:
-            i, score = order[k], state.intercept + pull * imbalance
-            for at in _entries(X, low + i):
-                score += data[at] * w[np.uint32(indices[at])]
-            a, sign, weight = multipliers[i], np.sign(signed_weights[i]), np.float64(abs(signed_weights[i]))
-            softness, most = (0.5 / weight, np.inf) if squared else (0.0, weight)
-            slope = 1 - sign * score - softness * a
-            if (a == 0 and slope < -bar) or (a == most and slope > bar):  # set aside until the others settle
-                n -= 1
-                order[k], order[n] = order[n], order[k]
+        seed = shuffle(order, n_active, seed)
+        state.visits += n_active
+        gap = 0.0
+        steepest = 0.0
+        place = 0
+        while place < n_active:
+            i = order[place]
+            score = state.intercept + pull * imbalance
+            for at in _entries(rows, first_row + i):
+                score += rows.X.data[at] * coef[np.uint32(rows.X.indices[at])]
+            old = multipliers[i]
+            sign = np.sign(signed_weights[i])
+            weight = np.float64(abs(signed_weights[i]))
+            softness = 0.5 / weight if rows.squared else 0.0
+            highest = np.inf if rows.squared else weight
+            slope = 1 - sign * score - softness * old
+            if (old == 0 and slope < -bar) or (old == highest and slope > bar):
+                n_active -= 1
+                order[place], order[n_active] = order[n_active], order[place]
                 continue
-            multipliers[i] = min(max(a + length * slope / (squares[i] + softness + pull + 1e-300), 0.0), most)
-            k, share = k + 1, (multipliers[i] - a) * sign
-            if share:
-                gap += weight * slope * slope if squared else max((slope - slack) * (most - a), abs(slope) * a)
-                worst, imbalance = max(worst, abs(slope)), imbalance + share
-                _add_row(X, low + i, share, w)
-        state.intercept, bar = state.intercept + pull * imbalance, worst
-        settled = gap + IMBALANCE_COST * abs(imbalance) * moving <= 0.6 * state.aim
-        if settled and n == m:
+            place += 1
+            curvature = squared_lengths[i] + softness + pull + TINY
+            multipliers[i] = min(max(old + step_size * slope / curvature, 0.0), highest)
+            change = (multipliers[i] - old) * sign
+            if change:
+                if rows.squared:
+                    gap += weight * slope * slope
+                else:
+                    gap += max((slope - slack) * (highest - old), abs(slope) * old)
+                steepest = max(steepest, abs(slope))
+                imbalance += change
+                _add_row(rows, first_row + i, change, coef)
+        state.intercept += pull * imbalance
+        bar = steepest
+        if moves_intercept:
+            gap += IMBALANCE_COST * abs(imbalance)
+        has_settled = gap <= SWEEP_SHARE * state.aim
+        if has_settled and n_active == n_members:
             break
-        if settled or abs(state.intercept - anchor) > DRIFT:
-            n, bar, anchor = m, np.inf, state.intercept
+        if has_settled or abs(state.intercept - intercept_at_reset) > DRIFT:
+            n_active = n_members
+            bar = np.inf
+            intercept_at_reset = state.intercept
     return slack
 
 
 @step
-def _take_penalty(X: Any, low: int, high: int, w: np.ndarray, out: np.ndarray) -> float:
-    """The penalty of `w`, which only these rows touch. It is moved to `out`, and left zero."""
-    (_, indices, _, compliance, _), penalty = X, 0.0
-    for row in range(low, high):
-        for at in _entries(X, row):
-            j = np.uint32(indices[at])
-            if w[j]:
-                out[j], penalty, w[j] = w[j], penalty + w[j] * w[j] / compliance[j] / 2, 0
+def _take_penalty(rows: DualRows, members: _Class, coef: np.ndarray, out: np.ndarray) -> float:
+    """The penalty of `coef`, which only these members have touched. It is moved to `out`, and left zero."""
+    penalty = 0.0
+    for row in range(members.first_row, members.first_row + len(members.multipliers)):
+        for at in _entries(rows, row):
+            feature = np.uint32(rows.X.indices[at])
+            if coef[feature]:
+                penalty += coef[feature] * coef[feature] / rows.compliance[feature] / 2
+                out[feature] = coef[feature]
+                coef[feature] = 0
     return penalty
 
 
 @step
-def _bound(X: Any, low: int, members: Any, squared: bool, w: np.ndarray) -> float:
-    """The dual objective, once the heavier side's multipliers are scaled down to make sum(a y) zero."""
-    (signed_weights, multipliers), sides, bound = members, np.zeros(2), 0.0
+def _lower_bound(rows: DualRows, members: _Class, scratch: np.ndarray) -> float:
+    """The dual objective, once the heavier side's multipliers are scaled down to leave no imbalance."""
+    first_row, signed_weights, multipliers = members
+    side_sums = np.zeros(2)  # Of the negatives and of the positives.
     for i in range(len(multipliers)):
-        sides[int(signed_weights[i] > 0)] += multipliers[i]
+        side_sums[int(signed_weights[i] > 0)] += multipliers[i]
+    bound = 0.0
     for i in range(len(multipliers)):
-        a = multipliers[i]
-        if a and X[4]:
-            a *= min(sides[0], sides[1]) / sides[int(signed_weights[i] > 0)]
-        if a:
-            _add_row(X, low + i, a * np.sign(signed_weights[i]), w)
-            bound += a * (1 - squared * a / (4 * abs(signed_weights[i])))
-    return bound - _take_penalty(X, low, low + len(multipliers), w, w)
+        multiplier = multipliers[i]
+        if multiplier and rows.has_intercept:
+            multiplier *= min(side_sums[0], side_sums[1]) / side_sums[int(signed_weights[i] > 0)]
+        if multiplier:
+            _add_row(rows, first_row + i, multiplier * np.sign(signed_weights[i]), scratch)
+            bound += multiplier
+            if rows.squared:
+                bound -= multiplier * multiplier / (4 * abs(signed_weights[i]))
+    return bound - _take_penalty(rows, members, scratch, scratch)
 
 
 @kernel
-def ascend_columns(
-    X: Any,
-    starts: np.ndarray,
-    members: tuple[np.ndarray, np.ndarray],
-    squared: bool,
-    moving: bool,
-    states: np.ndarray,
-    first: int,
-    W: np.ndarray,
+def ascend_classes(
+    rows: DualRows, variables: Variables, classes: np.ndarray, moves_intercept: bool, states: np.ndarray, W: np.ndarray
 ) -> None:
-    """Coordinate ascent for each column on its own rows `starts[c]:starts[c + 1]` of X, into column `first + c` of W.
-
-    `members` is the rows' weights, negative for a negative, and multipliers. The intercept is `moving` or held.
-    """
-    w = np.zeros(len(W))
-    for c in range(len(states)):
-        low, high, state = starts[c], starts[c + 1], states[c]
-        own = members[0][low:high], members[1][low:high]
-        slack = _ascend(X, low, own, squared, moving, w, state)
-        state.penalty = _take_penalty(X, low, high, w, W[:, first + c])
-        state.bound = _bound(X, low, own, squared, w)
-        if X[4]:
-            W[-1, first + c] = state.intercept - slack
+    """Coordinate ascent for each of these classes on its own members, into its column of W (features, classes)."""
+    coef = np.zeros(len(W))
+    for k in classes:
+        start = variables.starts[k]
+        stop = variables.starts[k + 1]
+        members = _Class(start, variables.signed_weights[start:stop], variables.multipliers[start:stop])
+        state = states[k]
+        slack = _ascend(rows, members, moves_intercept, coef, state)
+        state.penalty = _take_penalty(rows, members, coef, W[:, k])
+        state.bound = _lower_bound(rows, members, coef)
+        if rows.has_intercept:
+            W[-1, k] = state.intercept - slack

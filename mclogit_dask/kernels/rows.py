@@ -2,20 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import DTypeLike
 
 from . import products
 from .arrays import plain
+from .csr import Csr, take_rows
 from .hashing import hash_csr_rows
 from .matmul import matmul
+from .renumbering import renumber
 
 
 @dataclass
 class DenseRows:
-    values: np.ndarray  # (n, d), C-contiguous
+    values: np.ndarray  # (rows, features), C-contiguous.
+
+    is_sparse: ClassVar[bool] = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -34,7 +39,8 @@ class DenseRows:
         return self.values.nbytes
 
     @property
-    def arrays(self) -> Any:
+    def arrays(self) -> np.ndarray:
+        """What a kernel takes."""
         return self.values
 
     def __getitem__(self, rows: slice | np.ndarray) -> "DenseRows":
@@ -44,6 +50,17 @@ class DenseRows:
     @staticmethod
     def join(pieces: Sequence["DenseRows"]) -> "DenseRows":
         return DenseRows(np.concatenate([piece.values for piece in pieces]))
+
+    def as_matrix(self) -> np.ndarray:
+        """As NumPy or SciPy holds it."""
+        return self.values
+
+    def as_sparse(self) -> "SparseRows":
+        return as_sparse_rows(sp.csr_array(self.values))
+
+    def times_sparse(self, W: sp.csr_array) -> np.ndarray:
+        """X @ W, as a C-contiguous array."""
+        return np.ascontiguousarray(self.values @ W)
 
     def multiply(self, rows: slice, W: np.ndarray, out: np.ndarray) -> None:
         """out = X[rows] @ W"""
@@ -97,6 +114,8 @@ class SparseRows:
     data: np.ndarray
     n_columns: int
 
+    is_sparse: ClassVar[bool] = True
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.indptr) - 1, self.n_columns
@@ -114,24 +133,34 @@ class SparseRows:
         return self.stored * (4 + self.data.itemsize) + self.indptr.nbytes
 
     @property
-    def arrays(self) -> Any:
-        return self.indptr, self.indices, self.data
+    def arrays(self) -> Csr:
+        return Csr(self.indptr, self.indices, self.data)
 
     def __getitem__(self, rows: slice | np.ndarray) -> "SparseRows":
         if isinstance(rows, slice):
             return SparseRows(self.indptr[rows.start : rows.stop + 1], self.indices, self.data, self.n_columns)
-        return as_rows(self.to_scipy()[rows])  # type: ignore[return-value]
+        return SparseRows(*take_rows(self.arrays, rows.astype(np.int32, copy=False)), self.n_columns)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A view is pickled without the rest of its matrix."""
         return SparseRows, (*self._own_arrays(), self.n_columns)
 
-    def _own_arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _own_arrays(self) -> Csr:
         own = slice(self.indptr[0], self.indptr[-1])
-        return self.indptr - own.start, self.indices[own], self.data[own]
+        return Csr(self.indptr - own.start, self.indices[own], self.data[own])
+
+    def as_matrix(self) -> sp.csr_array:
+        return self.to_scipy()
+
+    def as_sparse(self) -> "SparseRows":
+        return self
+
+    def times_sparse(self, W: sp.csr_array) -> np.ndarray:
+        return (self.to_scipy() @ W).toarray()
 
     def to_scipy(self) -> sp.csr_array:
         indptr, indices, data = self._own_arrays()
-        narrow = indptr.astype(np.int32) if len(data) < 2**31 else indptr  # or SciPy widens the indices
+        narrow = indptr.astype(np.int32) if len(data) < 2**31 else indptr  # Or SciPy widens the indices.
         return sp.csr_array((data, indices, narrow), shape=self.shape)
 
     @staticmethod
@@ -168,14 +197,14 @@ class SparseRows:
         return None if finite.all() else int(self.indices[own][~finite].min())
 
     def without_empty_columns(self) -> tuple["SparseRows", np.ndarray]:
-        """The matrix of the columns in use, and which those are."""
+        """The matrix of the columns in use, and which those are, in order. It has at least one."""
         indptr, indices, data = self._own_arrays()
-        used = np.zeros(self.n_columns, bool)
-        used[indices] = used[-1] = True  # the last stays, so that there is always one
-        columns = np.flatnonzero(used)
-        renumbered = np.empty(self.n_columns, np.int32)
-        renumbered[columns] = np.arange(len(columns))
-        return SparseRows(indptr, renumbered[indices], data, len(columns)), columns
+        numbers, used = renumber(indices, self.n_columns)
+        order = used.argsort()
+        ranks = np.empty(len(used), np.int32)
+        ranks[order] = np.arange(len(used))
+        columns = used[order] if len(used) else np.array([self.n_columns - 1])
+        return SparseRows(indptr, ranks.take(numbers), data, len(columns)), columns
 
     def hashes(self, seed: int) -> np.ndarray:
         """A hash of each row's content, the same whether it is stored dense or sparse."""
@@ -183,17 +212,23 @@ class SparseRows:
         return hash_csr_rows(indptr, indices, data.astype(np.float64).view(np.uint64), seed)
 
 
-Rows = DenseRows | SparseRows
+Rows: TypeAlias = DenseRows | SparseRows
+RowArrays: TypeAlias = np.ndarray | Csr  # Either kind of rows, as a kernel takes them.
 
 
-def as_rows(X: Any, dtype: Any = None) -> Rows:
+def as_rows(X: np.ndarray | sp.csr_array, dtype: DTypeLike | None = None) -> Rows:
     """Wrap a NumPy array or a CSR matrix, copying only what has another layout or dtype."""
-    if sp.issparse(X):
-        arrays = zip((X.indptr, X.indices, X.data), (np.int64, np.int32, dtype), strict=True)
-        indptr, indices, data = (plain(array, kind, writable=False) for array, kind in arrays)
-        return SparseRows(indptr, indices, data, X.shape[1])
-    return DenseRows(plain(X, dtype, writable=False))
+    if isinstance(X, np.ndarray):
+        return DenseRows(plain(X, dtype, writable=False))
+    return as_sparse_rows(X, dtype)
 
 
-def join_rows(pieces: Sequence[Any]) -> Rows:
-    return pieces[0] if len(pieces) == 1 else pieces[0].join(pieces)
+def as_sparse_rows(X: sp.csr_array, dtype: DTypeLike | None = None) -> SparseRows:
+    indptr = plain(X.indptr, np.int64, writable=False)
+    indices = plain(X.indices, np.int32, writable=False)
+    return SparseRows(indptr, indices, plain(X.data, dtype, writable=False), X.shape[1])
+
+
+def join_rows(pieces: Sequence[Rows]) -> Rows:
+    """The pieces are all dense or all sparse."""
+    return pieces[0] if len(pieces) == 1 else pieces[0].join(pieces)  # type: ignore[arg-type]

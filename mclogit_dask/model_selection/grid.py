@@ -9,21 +9,33 @@ import numpy as np
 from ..dataset.statistics import InputStatistics
 from ..estimators.base import LinearClassifier
 
-SCORE_VARIANCES = np.array([0.1, 3000])
-HINGE_SHARE = 0.3  # margins end at 1, where log-odds go on growing
+# The grid runs between these prior variances of a score.
+LEAST_SCORE_VARIANCE = 0.1
+MOST_SCORE_VARIANCE = 3000
+# Under L1, it starts where the penalty is five times the gradient that noise gives the largest class and widest column.
+LEAST_LASSO_REACH = 0.2
+MOST_LASSO_REACH = 300
+ORDINARY_QUANTILE = 0.7  # Columns with more variance than this share of all count as wide.
+HINGE_SHARE = 0.3  # Margins end at 1, where log-odds go on growing.
+ROUNDING = 1e-20  # A variance under this share of the squared mean is that of a constant.
 
 
 def default_grid(statistics: InputStatistics, count: int, model: LinearClassifier) -> list[float]:
     """From where the widest columns begin to count, to where ordinary ones are nearly free."""
-    variances = statistics.scatter / statistics.count + (0 if model.fit_intercept else statistics.mean**2)
-    variances = variances[variances > 1e-20 * statistics.mean**2]
-    variances = variances if len(variances) else np.ones(1)
-    ordinary = np.minimum(variances, np.quantile(variances, 0.7, method="lower")).sum()
-    ridge = SCORE_VARIANCES / [variances.sum(), ordinary]
-    # The lasso starts at five times the gradient that noise would give the largest class and widest column.
-    lasso = np.array([0.2, 300]) / np.sqrt([variances.max() * max(statistics.class_counts.max(), 1), ordinary])
-    ends = ((1 - model.l1_ratio) * ridge + model.l1_ratio * lasso) * statistics.count / statistics.weight
-    ends *= 1 if model._has_probabilities() else HINGE_SHARE
+    columns = statistics.columns
+    variances = columns.variances if model.fit_intercept else columns.mean_squares
+    variances = variances[variances > ROUNDING * columns.mean**2]
+    if not len(variances):
+        variances = np.ones(1)
+    ordinary = np.minimum(variances, np.quantile(variances, ORDINARY_QUANTILE, method="lower")).sum()
+    noise = variances.max() * max(statistics.by_class.class_counts.max(), 1)
+
+    ridge_ends = np.array([LEAST_SCORE_VARIANCE / variances.sum(), MOST_SCORE_VARIANCE / ordinary])
+    lasso_ends = np.array([LEAST_LASSO_REACH / np.sqrt(noise), MOST_LASSO_REACH / np.sqrt(ordinary)])
+    mean_weight = statistics.by_class.weight / statistics.by_class.count
+    ends = ((1 - model.l1_ratio) * ridge_ends + model.l1_ratio * lasso_ends) / mean_weight
+    if not model.has_probabilities:
+        ends *= HINGE_SHARE
     grid = np.geomspace(ends[0], ends[1], count) if count > 1 else [np.sqrt(ends.prod())]
     return sorted({rounded(C) for C in grid})
 

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from ..dataset.dataset import ClassStatistics
+from ..dataset.class_statistics import ClassStatistics
 from .losses import Loss
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..dataset import sparse_input
 
 if TYPE_CHECKING:  # Loading imports only the classes that the file holds.
-    from ..estimators.linear import LinearPredictor
+    from ..estimators.base import LinearClassifier
     from ..trees.structure import Tree
 
 
@@ -15,12 +15,12 @@ def checked_sparse(matrix: sparse_input.Sparse) -> sparse_input.Sparse:
     return sparse_input.checked_sparse(matrix, "one of its arrays")
 
 
-def check_weights(model: "LinearPredictor") -> None:
+def check_weights(model: "LinearClassifier") -> None:
     if hasattr(model, "tree_"):
         _check_tree_arrays(model.tree_, len(model.classes_))
         _check_decisions(model.tree_)
         _check_nodes(model.tree_)
-    model._check_coefficients()
+    model.check_coefficients()
 
 
 def _check_tree_arrays(tree: "Tree", n_classes: int) -> None:

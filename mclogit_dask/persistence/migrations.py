@@ -53,11 +53,29 @@ def _add_gaps(report: Description) -> None:
     report["arguments"]["gaps"] = {"type": "dict", "items": []}
 
 
+def _separate_the_reason_for_no_errors(softmax: Description) -> None:
+    """`std_err_` held either the standard errors or the reason why there were none."""
+    attributes = softmax["attributes"]
+    if "std_err_" not in attributes:
+        return
+    attributes["std_err_obstacle_"] = None
+    if isinstance(attributes["std_err_"], str):
+        attributes["std_err_obstacle_"] = attributes["std_err_"]
+        attributes["std_err_"] = None
+
+
+def _add_calibration_terms(calibrated: Description) -> None:
+    """Only models that score all classes and give one label could be calibrated, and they need only a temperature."""
+    calibrated["attributes"] |= {"offset_": 0.0, "floor_": 0.0}
+
+
 # In order of version.
 MIGRATIONS = [
     Migration(2, ("tokeniser",), _keep_the_first_rules_for_terms),
     Migration(2, ("table_encoder",), _add_notations),
     Migration(2, ("fit_report",), _add_gaps),
+    Migration(3, ("softmax",), _separate_the_reason_for_no_errors),
+    Migration(3, ("calibrated",), _add_calibration_terms),
 ]
 VERSION = MIGRATIONS[-1].version
 

@@ -1,88 +1,77 @@
-"""Solving an independent group of problems where its rows are."""
+"""What a fit gives back: some classes or all, with their coefficients and with how their problems ended."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
-from ..dataset.basis import Basis
-from ..dataset.dataset import TrainingRows
-from ..dataset.row_block import RowBlock, join_blocks
+from ..execution.checkpoints import Arrays
 from ..execution.memory import Measured
-from ..kernels.arrays import HUGE_PAGE
-from ..kernels.threads import Threads
-from ..objectives.losses import Hinge, SquaredHinge
-from ..objectives.subproblem import Subproblem
-from .assembly import Piece
-from .hinge import solve_margins
-from .job import Job, Previous
-from .settings import Settings
-from .starting_points import cold_start, solve, warm_start
+
+Coef: TypeAlias = np.ndarray | sp.csr_array | sp.csc_array  # (classes, features), for the user's X.
+
+ABSENT = -1e6  # The intercept of a class that is left out of the solve: far below any score, yet finite.
 
 
-@dataclass(frozen=True)
-class Brief(Measured):
-    """What every group of one fit shares."""
+class Coefficients(NamedTuple):
+    """Where a warm start begins."""
 
-    settings: Settings
-    basis: Basis
-    n_features: int
-    work_dtype: np.dtype
-    model_dtype: np.dtype
-    prune: float
-    threads: int  # for each task
+    coef: Coef
+    intercept: np.ndarray
 
     @staticmethod
-    def of(job: Job, prune: float = 0.0, threads: int = 1) -> "Brief":
-        basis = job.dataset.basis
-        return Brief(job.settings, basis, len(basis.mean), job.dataset.dtype, job.dtype, prune, threads)
+    def from_model(coef: Coef, intercept: np.ndarray) -> "Coefficients":
+        """A class that was left out of the model's fit may take part in the next."""
+        by_class = coef if isinstance(coef, np.ndarray) else coef.tocsr()
+        return Coefficients(by_class, np.where(abs(intercept) < -ABSENT / 2, intercept, 0))
+
+    def take(self, classes: np.ndarray) -> "Coefficients":
+        return Coefficients(self.coef[classes], self.intercept[classes])
 
 
-def take_columns(previous: Previous, columns: np.ndarray) -> Previous:
-    return previous and (previous[0][columns], previous[1][columns])
+@dataclass(kw_only=True)
+class ClassShard(Measured):
+    """In a tree, the classes are edges and the problems are decisions."""
+
+    classes: np.ndarray  # Their rows in the model's `coef_`.
+    coef: Coef
+    intercept: np.ndarray
+    problems: np.ndarray  # The next four have a value for each of these.
+    objectives: np.ndarray
+    gaps: np.ndarray
+    iterations: np.ndarray
+    statuses: np.ndarray
+    passes: float  # Over the rows, as the mean over the classes.
+
+    @staticmethod
+    def join(shards: Sequence["ClassShard"]) -> "ClassShard":
+        if len(shards) == 1:
+            return shards[0]
+        names = [field.name for field in fields(ClassShard) if field.name not in ("coef", "passes")]
+        arrays = {name: np.concatenate([getattr(shard, name) for shard in shards]) for name in names}
+        coefs = [shard.coef for shard in shards]
+        coef = np.vstack(coefs) if isinstance(coefs[0], np.ndarray) else sp.vstack(coefs, format="csr")
+        return ClassShard(coef=coef, passes=mean_passes(shards), **arrays)
+
+    def to_arrays(self) -> Arrays:
+        """As a checkpoint keeps it."""
+        arrays = dict(vars(self))
+        if not isinstance(self.coef, np.ndarray):
+            arrays.update(coef=self.coef.data, indices=self.coef.indices, indptr=self.coef.indptr)
+        return arrays
+
+    @staticmethod
+    def from_arrays(arrays: Arrays, n_features: int) -> "ClassShard":
+        """A shard that an earlier run solved, so that it has cost this one no pass."""
+        arrays = arrays | {"passes": 0.0}
+        if "indptr" in arrays:
+            parts = arrays["coef"], arrays.pop("indices"), arrays.pop("indptr")
+            arrays["coef"] = sp.csr_array(parts, shape=(len(arrays["classes"]), n_features))
+        return ClassShard(**arrays)
 
 
-def solve_group(
-    training_rows: TrainingRows,
-    brief: Brief,
-    subproblem: Subproblem,
-    problems: np.ndarray,
-    previous: Previous,
-    features: np.ndarray | None = None,
-) -> Piece:
-    """Solve `subproblem`, whose basis covers only these `features` of the user's if they are given."""
-    basis, penalty = brief.basis, brief.settings.penalty(brief.basis, brief.work_dtype)
-    if previous:
-        coef = previous[0] if features is None else previous[0][:, features]
-        coef = coef.toarray() if sp.issparse(coef) else coef
-        start = warm_start(subproblem, basis.express(coef.T, previous[1], brief.work_dtype))
-    else:
-        start = cold_start(subproblem, penalty)
-    solver = solve_margins if isinstance(subproblem.loss, Hinge | SquaredHinge) else solve
-    solved = solver(training_rows, subproblem, start, penalty, brief.settings.stop)
-    solution = solved.solution
-    coef, intercept = basis.restore(solution.coef, brief.model_dtype)
-    coef = coef.T
-    if brief.prune or features is not None:
-        columns, kept = np.nonzero(abs(coef) >= brief.prune if brief.prune else coef)
-        indptr = columns.searchsorted(np.arange(len(coef) + 1))
-        indices = (kept if features is None else features[kept]).astype(np.int32)
-        coef = sp.csr_array(
-            (coef[columns, kept], indices, indptr.astype(np.int32)), shape=(len(coef), brief.n_features)
-        )
-    elif coef.nbytes < HUGE_PAGE:
-        coef = coef.copy("F")  # or each piece would hold on to a whole page
-    ends = solution.objectives, solution.gaps, solution.iterations, solution.statuses
-    return Piece(subproblem.classes, coef, intercept, problems, *ends, solved.columns_passed)
-
-
-def solve_stacked(
-    blocks: list[RowBlock], brief: Brief, subproblem: Subproblem, problems: np.ndarray, previous: Previous
-) -> Piece:
-    """Solve a group on rows of its own, and so only for the features that those rows use."""
-    block = join_blocks(blocks)
-    X, coordinates = block.X.without_empty_columns()
-    basis, features = brief.basis.narrowed(coordinates)
-    with Threads(brief.threads) as threads:
-        training_rows = TrainingRows.held([replace(block, X=X)], threads)
-        return solve_group(training_rows, replace(brief, basis=basis), subproblem, problems, previous, features)
+def mean_passes(shards: Sequence[ClassShard]) -> float:
+    n_classes = sum(len(shard.classes) for shard in shards)
+    return sum(shard.passes * len(shard.classes) for shard in shards) / max(n_classes, 1)

@@ -8,112 +8,135 @@ import logging
 
 import numpy as np
 
-from ..dataset.dataset import TrainingRows
 from ..kernels.arrays import aligned_zeros
-from ..kernels.dual import STATE, ascend_columns
-from ..kernels.threads import stop_if_cancelled
+from ..kernels.dual import STATE, DualRows, Variables, ascend_classes
+from ..kernels.threads import stop_if_cancelled, tiles
 from ..objectives.losses import SquaredHinge
-from ..objectives.penalties import ElasticNet
 from ..objectives.sample_size import phases
 from ..objectives.subproblem import Subproblem
 from ..solvers.newton import Solution, Start
-from ..solvers.stopping import Status, Stop, relative_gaps
-from .starting_points import Solved
-from .working_set import ROW_BITS, Found, Members, Search, find_positives, find_violators
+from ..solvers.stopping import Status, relative_gaps
+from .minimiser import Minimiser
+from .working_set import Members, Violations, ViolationSearch, find_positives, find_violations
 
 logger = logging.getLogger(__name__)
 
 MOST_PASSES = 30
-CLASSES_PER_CALL = 4  # of the kernel, which cannot be interrupted
-# Visits per row, which take about as long as Newton steps would.
-SQUARED_BUDGET, PLAIN_BUDGET = 10, 300
-ROWS_PER_POSITIVE = 50  # that each positive counts for in those budgets, as it brings support vectors of its own
+CLASSES_PER_CALL = 4  # Of the kernel, which cannot be interrupted.
+SWEEPS_PER_ASCENT = 30  # Roughly, for judging how many threads an ascent repays.
+# So many visits for each row take about as long as Newton steps would.
+SQUARED_BUDGET = 10
+PLAIN_BUDGET = 300
+ROWS_PER_POSITIVE = 50  # A positive counts for so many rows in those budgets, as it brings support vectors of its own.
 # Each member of a working set is a copy of a row, so beyond these Newton steps take over.
-MOST_MEMBERS_PER_ROW, SPARE_MEMBERS = 4, 1_000_000
-ROUND_SHARE = 0.1  # of the present gap, which an ascent aims at
-FINAL_SHARE = 0.3  # of `tol`, below which none aims
+MOST_MEMBERS_PER_ROW = 4
+SPARE_MEMBERS = 1_000_000
+ROUND_SHARE = 0.1  # An ascent aims at this share of the present gap,
+FINAL_SHARE = 0.3  # but never at less than this share of `tol`.
+# The first pass adds about so many rows to a class's working set, and so many more for each positive.
+FIRST_MEMBERS = 100
+FIRST_MEMBERS_PER_POSITIVE = 2
+MEMBERS_GROWTH = 1.5  # From one pass to the next.
 
 
-def solve_by_support(
-    training_rows: TrainingRows, subproblem: Subproblem, start: Start, penalty: ElasticNet, stop: Stop
-) -> Solved:
+def solve_dual(minimiser: Minimiser, subproblem: Subproblem, start: Start) -> Solution:
     """Leaves as `STALLED` the classes on which the dual is slow, as under a weak penalty with noisy labels."""
-    sets, n, passed = _WorkingSets(training_rows, subproblem, start, penalty), len(subproblem.classes), 0
-    solution = Solution.blank(start.coef, n)
-    budgets = (SQUARED_BUDGET if sets.squared else PLAIN_BUDGET) * (
-        training_rows.n_rows + ROWS_PER_POSITIVE * sets.counts
-    )
-    for turn in range(last := min(stop.max_iter + 1, MOST_PASSES)):
-        found, going, states = sets.search(turn), sets.going, sets.states
-        values, passed = found.losses + states["penalty"], passed + len(going)
-        gaps = values - states["bound"]
-        solution.objectives[going] = values
-        solution.gaps[going] = relative_gaps(values, gaps)
-        solution.iterations[going] = turn
+    stop = minimiser.stop
+    sets = _WorkingSets(minimiser, subproblem, start)
+    solution = Solution.blank(start.coef, len(subproblem.classes))
+    last_iteration = min(stop.max_iter, MOST_PASSES - 1)
+    for iteration in range(last_iteration + 1):
+        columns = sets.columns
+        violations = sets.search(iteration)
+        minimiser.classes_passed += len(columns)
+        objectives = violations.losses + sets.states["penalty"]
+        gaps = objectives - sets.states["bound"]
+        solution.objectives[columns] = objectives
+        solution.gaps[columns] = relative_gaps(objectives, gaps)
+        solution.iterations[columns] = iteration
         message = "dual iteration %d, %d problems: objective %.10g, duality gap %.1e"
-        logger.debug(message, turn, len(going), values.sum(), solution.gaps[going].max())
-        done = solution.gaps[going] <= stop.tol
-        crowded = len(sets.members.keys) > MOST_MEMBERS_PER_ROW * training_rows.n_rows + SPARE_MEMBERS
-        leaving = done | (states["visits"] > budgets[going]) | crowded | (turn + 1 == last)
-        solution.coef[:, going[leaving]], solution.statuses[going[done]] = sets.weights[:, leaving], Status.CONVERGED
-        if leaving.all():
+        logger.debug(message, iteration, len(columns), objectives.sum(), solution.gaps[columns].max())
+
+        has_converged = solution.gaps[columns] <= stop.tol
+        is_leaving = has_converged | sets.is_over_budget() | (iteration == last_iteration)
+        solution.statuses[columns[has_converged]] = Status.CONVERGED
+        solution.coef[:, columns[is_leaving]] = sets.coef[:, is_leaving]
+        if is_leaving.all():
             break
-        # No finer than the violators that are still missing allow. At first the bound may be near zero.
-        rough = np.minimum(gaps, FINAL_SHARE * abs(states["bound"]) + ROUND_SHARE * subproblem.sides[0][going])
-        states["aim"] = np.maximum(ROUND_SHARE * rough, FINAL_SHARE * stop.tol * states["bound"])
-        sets.advance(found, ~leaving)
-    return Solved(solution, passed)
+        sets.aim(gaps, stop.tol)
+        sets.advance(violations, ~is_leaving)
+    return solution
 
 
 class _WorkingSets:
-    """Those of the columns `going`, with the weights that they lead to."""
+    """Those of the subproblem's unfinished `columns`, with the coefficients that they lead to."""
 
-    def __init__(self, training_rows: TrainingRows, subproblem: Subproblem, start: Start, penalty: ElasticNet) -> None:
-        self.training_rows, self.subproblem, self.penalty, self.squared = (
-            training_rows,
-            subproblem,
-            penalty,
-            isinstance(subproblem.loss, SquaredHinge),
-        )
-        self.going, self.counts = (
-            np.arange(len(subproblem.classes)),
-            subproblem.class_statistics.class_counts[subproblem.classes],
-        )
-        self.members = Members.join(
-            training_rows.blocks.reduce(find_positives, self.subproblem.column_of(self.going)), self.going
-        )
-        self.weights, self.states = start.coef.copy(), np.zeros(len(self.going), STATE)
-        if start.cold:  # the positives alone, with the negatives taken to lie on their margin
-            self.states["aim"], self.states["intercept"] = subproblem.sides[0], -float(penalty.intercept)
-            self._ascend(moving=False)
+    def __init__(self, minimiser: Minimiser, subproblem: Subproblem, start: Start) -> None:
+        self.rows = minimiser.rows
+        self.penalty = minimiser.penalty
+        self.subproblem = subproblem
+        self.squared = isinstance(subproblem.loss, SquaredHinge)
+        self.n_positives = subproblem.class_statistics.class_counts[subproblem.classes]
+        self.positive_weights, _ = subproblem.sides
+
+        self.columns = np.arange(len(subproblem.classes))
+        positives = self.rows.blocks.reduce(find_positives, subproblem.column_of(self.columns))
+        self.members = Members.join(positives, self.columns)
+        self.coef = start.coef.copy()
+        self.states = np.zeros(len(self.columns), STATE)
+        if start.cold:  # Solve for the positives alone, with the negatives taken to lie on their margin.
+            self.states["aim"] = self.positive_weights
+            self.states["intercept"] = -1 if self.penalty.intercept else 0
+            self._ascend(moves_intercept=False)
         else:
-            self.states["intercept"] = self.weights[-1] * penalty.intercept
-            self.states["penalty"] = penalty.value(self.weights)
+            self.states["intercept"] = self.coef[-1] if self.penalty.intercept else 0
+            self.states["penalty"] = self.penalty.value(self.coef)
 
-    def search(self, turn: int) -> Found:
-        going, members = self.going, self.members
-        supports = np.bincount(members.keys >> ROW_BITS, members.multipliers > 0, len(self.counts))
-        wanted = ((2 * self.counts + 100) * 1.5**turn + supports)[going] / self.training_rows.n_rows
-        draws = phases(self.subproblem.classes[going], turn).astype(self.weights.dtype)
-        search = Search(self.weights, going, self.subproblem.column_of(self.going), self.squared, wanted, draws)
-        return self.training_rows.blocks.reduce(find_violators, search)
+    def search(self, iteration: int) -> Violations:
+        """One pass over all the rows."""
+        n_support_vectors = np.bincount(self.members.columns, self.members.multipliers > 0, len(self.n_positives))
+        n_new = (FIRST_MEMBERS_PER_POSITIVE * self.n_positives + FIRST_MEMBERS) * MEMBERS_GROWTH**iteration
+        search = ViolationSearch(
+            coef=self.coef,
+            columns=self.columns,
+            column_of=self.subproblem.column_of(self.columns),
+            squared=self.squared,
+            wanted_per_row=(n_new + n_support_vectors)[self.columns] / self.rows.n_rows,
+            phases=phases(self.subproblem.classes[self.columns], iteration).astype(self.coef.dtype),
+        )
+        return self.rows.blocks.reduce(find_violations, search)
 
-    def advance(self, found: Found, staying: np.ndarray) -> None:
-        self.going, self.states = self.going[staying], self.states[staying]
-        self.members = Members.join([self.members, *found.members], self.going)
-        self._ascend(moving=self.penalty.intercept)
+    def is_over_budget(self) -> np.ndarray:
+        n_rows = self.rows.n_rows
+        visits_per_row = SQUARED_BUDGET if self.squared else PLAIN_BUDGET
+        budgets = visits_per_row * (n_rows + ROWS_PER_POSITIVE * self.n_positives[self.columns])
+        is_crowded = len(self.members.keys) > MOST_MEMBERS_PER_ROW * n_rows + SPARE_MEMBERS
+        return (self.states["visits"] > budgets) | is_crowded
 
-    def _ascend(self, moving: bool) -> None:
-        members, penalty, width = self.members, self.penalty, len(self.going)
-        X = *members.X.arrays, 1 / np.maximum(penalty.ridge.astype(float), np.finfo(float).tiny), penalty.intercept
-        starts = members.keys.searchsorted(np.append(self.going, len(self.counts)) << ROW_BITS)
-        self.weights = aligned_zeros((len(self.weights), width), self.weights.dtype)
+    def aim(self, gaps: np.ndarray, tol: float) -> None:
+        """Set the next ascent's gap, no finer than the rows that are still missing allow."""
+        bounds = self.states["bound"]
+        # At first the bound may be near zero, and the gap many times the minimum.
+        rough_gaps = np.minimum(gaps, FINAL_SHARE * abs(bounds) + ROUND_SHARE * self.positive_weights[self.columns])
+        self.states["aim"] = np.maximum(ROUND_SHARE * rough_gaps, FINAL_SHARE * tol * bounds)
+
+    def advance(self, violations: Violations, is_staying: np.ndarray) -> None:
+        self.columns = self.columns[is_staying]
+        self.states = self.states[is_staying]
+        self.members = Members.join([self.members, *violations.members], self.columns)
+        self._ascend(moves_intercept=self.penalty.intercept)
+
+    def _ascend(self, moves_intercept: bool) -> None:
+        members = self.members
+        compliance = 1 / np.maximum(self.penalty.ridge.astype(float), np.finfo(float).tiny)
+        rows = DualRows(members.X.arrays, compliance, self.penalty.intercept, self.squared)
+        variables = Variables(members.starts_of(self.columns), members.signed_weights, members.multipliers)
+        self.coef = aligned_zeros((len(self.coef), len(self.columns)), self.coef.dtype)
 
         def ascend(some: slice) -> None:
-            for first in range(some.start, some.stop, CLASSES_PER_CALL):
+            for call in tiles(some.stop - some.start, CLASSES_PER_CALL):
                 stop_if_cancelled()
-                sets = starts[first:], (members.signed_weights, members.multipliers)
-                states = self.states[first : min(first + CLASSES_PER_CALL, some.stop)]
-                ascend_columns(X, *sets, self.squared, moving, states, first, self.weights)
+                classes = np.arange(some.start + call.start, some.start + call.stop)
+                ascend_classes(rows, variables, classes, moves_intercept, self.states, self.coef)
 
-        self.training_rows.threads.split(ascend, width, 30 * members.X.stored)
+        self.rows.threads.split(ascend, len(self.columns), SWEEPS_PER_ASCENT * members.X.stored)

@@ -1,4 +1,4 @@
-"""The hinge losses: by their support vectors where that is quick, and otherwise by Newton steps.
+"""The hinge losses: in the dual where the plan says that is quick, and otherwise by Newton steps.
 
 For those the plain hinge has its corner rounded off, less and less, until each problem's gap is small.
 The smoothed minimum is below the true one and convex in the smoothing. So the line from one stage's objective through
@@ -9,100 +9,130 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..dataset.dataset import TrainingRows
 from ..objectives.linear import LinearObjective
 from ..objectives.losses import Hinge
-from ..objectives.penalties import ElasticNet
 from ..objectives.subproblem import Method, Subproblem
-from ..solvers.newton import Solution, Start, minimise
+from ..solvers.newton import Solution, Start
 from ..solvers.problems import take_classes
 from ..solvers.stopping import Status, Stop, relative_gaps
-from .dual import solve_by_support
-from .starting_points import Solved, cold_start, solve, warm_start
+from .dual import solve_dual
+from .minimiser import Minimiser
+from .starting_points import cold_start, warm_start
 
-SHRINK = 0.25  # of the smoothing, from one stage to the next
-NEAR = 0.01  # a gap at which what the dual has reached is worth starting from
-PRECISE_GAP = 1e-7  # for a small fit: further digits cost a hinge as much as all those before
-STAGE_SHARE = 0.25  # of the gap that is aimed at, which each of the last stages may use up
-SMOOTHING_SHARE = 0.01  # of the smoothing, as the gap of an early stage, whose own bias is much larger
+SHRINK = 0.25  # The smoothing is multiplied by this from one stage to the next.
+NEAR = 0.01  # Within this gap, what the dual has reached is worth starting from.
+PRECISE_GAP = 1e-7  # For a small fit. Further digits cost a hinge as much as all those before.
+STAGE_SHARE = 0.25  # Each of the last stages may use up this share of the gap that is aimed at.
+SMOOTHING_SHARE = 0.01  # An early stage stops at a gap of this times its smoothing, whose own bias is much larger.
 NO_SMOOTHING = 1e-30
-LEAST_SMOOTHING = 100  # units in the last place of a score
+LEAST_SMOOTHING = 100 * np.finfo(float).eps
 
 
-def solve_margins(
-    training_rows: TrainingRows, subproblem: Subproblem, start: Start, penalty: ElasticNet, stop: Stop
-) -> Solved:
-    by_newton = _solve_smoothed if isinstance(subproblem.loss, Hinge) else solve
+def solve_hinge(minimiser: Minimiser, subproblem: Subproblem, start: Start) -> Solution:
     if subproblem.method is not Method.DUAL:
-        return by_newton(training_rows, subproblem, start, penalty, stop)
-    solved = solve_by_support(training_rows, subproblem, start, penalty, stop)
-    solution = solved.solution
-    left = solution.statuses != Status.CONVERGED
-    near = solution.gaps < NEAR
-    for columns, warm in [(left & near, True), (left & ~near, False)]:
-        if columns.any():
-            part = replace(subproblem.of_columns(columns), method=Method.SUBSAMPLED)
-            start = warm_start(part, solution.coef.compress(columns, axis=1)) if warm else cold_start(part, penalty)
-            rest = by_newton(training_rows, part, start, penalty, stop)
-            solution.put(columns, columns, rest.solution)
-            solved.columns_passed += rest.columns_passed
-    return solved
+        return _solve_by_newton(minimiser, subproblem, start)
+    solution = solve_dual(minimiser, subproblem, start)
+    by_newton = replace(subproblem, method=Method.SUBSAMPLED)
+    is_left = solution.statuses != Status.CONVERGED
+    near = is_left & (solution.gaps < NEAR)
+    far = is_left & ~near
+    if near.any():
+        rest = by_newton.of_columns(near)
+        start = warm_start(rest, solution.coef.compress(near, axis=1))
+        solution.put(near, near, _solve_by_newton(minimiser, rest, start))
+    if far.any():
+        rest = by_newton.of_columns(far)
+        solution.put(far, far, _solve_by_newton(minimiser, rest, cold_start(rest, minimiser.penalty)))
+    return solution
 
 
-def _solve_smoothed(
-    training_rows: TrainingRows, subproblem: Subproblem, start: Start, penalty: ElasticNet, stop: Stop
-) -> Solved:
-    """`max_iter` applies to each stage."""
-    n_classes = len(subproblem.classes)
-    aim = min(stop.tol, PRECISE_GAP) if stop.precise else stop.tol
-    best = Solution.blank(start.coef.copy(), n_classes)
-    lower_bounds = np.zeros(n_classes)
-    going = np.arange(n_classes)
-    columns_passed = 0
-    smoothing = 1.0 if start.cold else SHRINK**2
-    last: Solution | None = None
-    masses: np.ndarray | None = None
-    while len(going) and smoothing > LEAST_SMOOTHING * np.finfo(float).eps:
-        stage = replace(subproblem.of_columns(going), loss=Hinge(smoothing))
-        objective = _as_precise_as(start.coef, LinearObjective(training_rows, stage, penalty, start.cold))
-        if masses is not None:
-            objective.masses = masses
-        now = minimise(objective, start, Stop(max(STAGE_SHARE * aim, SMOOTHING_SHARE * smoothing), stop.max_iter))
-
-        exact = _as_precise_as(
-            now.coef, LinearObjective(training_rows, replace(stage, loss=Hinge(NO_SMOOTHING)), penalty)
-        )
-        values = exact.losses(now.coef) + exact.penalty.value(now.coef)
-        columns_passed += objective.counts.classes_passed + len(going)
-        bounds = now.objectives / (1 + now.gaps)
-        if last:
-            bounds += np.maximum(bounds - last.objectives, 0) * SHRINK / (1 - SHRINK)
-        lower_bounds[going] = np.maximum(lower_bounds[going], bounds)
-
-        better = values < best.objectives[going]
-        best.coef = best.coef.astype(now.coef.dtype, copy=False)
-        best.coef[:, going[better]] = now.coef[:, better]
-        best.objectives[going[better]] = values[better]
-        best.gaps = relative_gaps(best.objectives, best.objectives - lower_bounds)
-        best.iterations[going] = np.maximum(best.iterations[going], now.iterations)
-        best.statuses[going] = now.statuses
-
-        # A stage that did not converge may still have come close enough to lead on to the next.
-        leads_on = (now.statuses == Status.CONVERGED) | (better & (now.statuses != Status.SEPARATED))
-        more = (best.gaps[going] > aim) & leads_on & (stop.max_iter > 0)
-        lead = SHRINK * (now.coef - last.coef) if last and not penalty.has_lasso else 0
-        going = going[more]
-        smoothing *= SHRINK
-        masses = objective.masses[more]
-        start = warm_start(subproblem.of_columns(going), take_classes(now.coef + lead, more))
-        last = Solution(*(values.compress(more, axis=-1) for values in vars(now).values()))
-    best.gaps[best.statuses == Status.SEPARATED] = np.inf
-    failure = np.where(best.statuses == Status.CONVERGED, Status.STALLED, best.statuses)
-    failure[best.iterations >= stop.max_iter] = Status.MAX_ITER
-    best.statuses = np.where(best.gaps <= stop.tol, Status.CONVERGED, failure)
-    return Solved(best, columns_passed)
+def _solve_by_newton(minimiser: Minimiser, subproblem: Subproblem, start: Start) -> Solution:
+    if isinstance(subproblem.loss, Hinge):
+        return _Smoothing(minimiser, subproblem, start).run()
+    return minimiser.solve(subproblem, start)
 
 
-def _as_precise_as(coef: np.ndarray, objective: LinearObjective) -> LinearObjective:
-    """A stage may have moved the coefficients to float64."""
-    return objective if coef.dtype == objective.penalty.ridge.dtype else objective.in_float64()
+class _Smoothing:
+    """The stages of a plain hinge. `max_iter` applies to each."""
+
+    def __init__(self, minimiser: Minimiser, subproblem: Subproblem, start: Start) -> None:
+        self.minimiser = minimiser
+        self.subproblem = subproblem
+        self.stop = minimiser.stop
+        self.aim = min(self.stop.tol, PRECISE_GAP) if self.stop.precise else self.stop.tol
+        n_classes = len(subproblem.classes)
+        self.best = Solution.blank(start.coef.copy(), n_classes)  # By the hinge's own objective.
+        self.lower_bounds = np.zeros(n_classes)
+
+        # These are for the classes that go on to the next stage.
+        self.classes = np.arange(n_classes)
+        self.smoothing = 1.0 if start.cold else SHRINK**2
+        self.start = start
+        self.previous: Solution | None = None
+        self.masses: np.ndarray | None = None
+
+    def run(self) -> Solution:
+        while len(self.classes) and self.smoothing > LEAST_SMOOTHING:
+            stage = self._solve_stage()
+            self._raise_lower_bounds(stage)
+            is_better = self._keep_the_better(stage)
+            # A stage that did not converge may still have come close enough to lead on to the next.
+            leads_on = (stage.statuses == Status.CONVERGED) | (is_better & (stage.statuses != Status.SEPARATED))
+            self._prepare_next(stage, leads_on & (self.best.gaps[self.classes] > self.aim) & (self.stop.max_iter > 0))
+        return self._judged()
+
+    def _objective(self, smoothing: float, coef: np.ndarray, cold: bool = False) -> LinearObjective:
+        smoothed = replace(self.subproblem.of_columns(self.classes), loss=Hinge(smoothing))
+        objective = self.minimiser.objective(smoothed, cold)
+        # An earlier stage may have moved the coefficients to float64.
+        return objective if coef.dtype == objective.penalty.ridge.dtype else objective.in_float64()
+
+    def _solve_stage(self) -> Solution:
+        objective = self._objective(self.smoothing, self.start.coef, self.start.cold)
+        if self.masses is not None:
+            objective.masses = self.masses
+        stop = Stop(max(STAGE_SHARE * self.aim, SMOOTHING_SHARE * self.smoothing), self.stop.max_iter)
+        stage = self.minimiser.minimise(objective, self.start, stop)
+        self.masses = objective.masses
+        return stage
+
+    def _raise_lower_bounds(self, stage: Solution) -> None:
+        bounds = stage.objectives / (1 + stage.gaps)
+        if self.previous:
+            bounds += np.maximum(bounds - self.previous.objectives, 0) * SHRINK / (1 - SHRINK)
+        self.lower_bounds[self.classes] = np.maximum(self.lower_bounds[self.classes], bounds)
+
+    def _keep_the_better(self, stage: Solution) -> np.ndarray:
+        """Returns for which of the stage's classes it is the best so far."""
+        exact = self._objective(NO_SMOOTHING, stage.coef)
+        values = exact.losses(stage.coef) + exact.penalty.value(stage.coef)
+        self.minimiser.classes_passed += len(self.classes)
+        best = self.best
+        is_better = values < best.objectives[self.classes]
+        best.coef = best.coef.astype(stage.coef.dtype, copy=False)
+        best.coef[:, self.classes[is_better]] = stage.coef[:, is_better]
+        best.objectives[self.classes[is_better]] = values[is_better]
+        best.gaps = relative_gaps(best.objectives, best.objectives - self.lower_bounds)
+        best.iterations[self.classes] = np.maximum(best.iterations[self.classes], stage.iterations)
+        best.statuses[self.classes] = stage.statuses
+        return is_better
+
+    def _prepare_next(self, stage: Solution, goes_on: np.ndarray) -> None:
+        coef = stage.coef
+        if self.previous and not self.minimiser.penalty.has_lasso:  # Under L1 the line would leave no zero exact.
+            coef = coef + SHRINK * (coef - self.previous.coef)
+        self.classes = self.classes[goes_on]
+        self.smoothing *= SHRINK
+        self.start = warm_start(self.subproblem.of_columns(self.classes), take_classes(coef, goes_on))
+        self.previous = Solution(*(values.compress(goes_on, axis=-1) for values in vars(stage).values()))
+        assert self.masses is not None
+        self.masses = self.masses[goes_on]
+
+    def _judged(self) -> Solution:
+        """Only the gap of the hinge itself makes a class converged."""
+        best = self.best
+        best.gaps[best.statuses == Status.SEPARATED] = np.inf
+        failures = np.where(best.statuses == Status.CONVERGED, Status.STALLED, best.statuses)
+        failures[best.iterations >= self.stop.max_iter] = Status.MAX_ITER
+        best.statuses = np.where(best.gaps <= self.stop.tol, Status.CONVERGED, failures)
+        return best

@@ -1,16 +1,15 @@
-"""What a strategy is lent while it runs, and what it hands back."""
+"""Following a fit while it runs: its plan, its progress, its costs and its checkpoint."""
 
+import logging
 import time
-from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from ..execution.checkpoints import Checkpoint
+from ..execution.executor import Ledger
 from ..execution.progress import Show
+from .plan import Plan
 
-# The intercept of a class that is left out of the solve: far below any score, yet finite.
-ABSENT = -1e6
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -18,31 +17,43 @@ class Moment:
     """One entry of a fit's history: an iteration of a softmax, or else a finished task."""
 
     seconds: float
-    objective: float  # of the classes or nodes finished so far, if the fit has many
-    gap: float  # the relative duality gap, or between two of those an estimate
+    objective: float  # Of the classes or nodes that are finished so far, if the fit has many.
+    gap: float  # The relative duality gap, or between two of those an estimate.
 
 
-@dataclass
 class Monitor:
-    show: Show = lambda share, words: None
-    checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    history: list[Moment] = field(default_factory=list)
-    began: float = field(default_factory=time.perf_counter)
+    """Time and costs count from when it is made."""
 
-    def record(self, objective: float, gap: float, share: float, words: str) -> None:
-        self.history.append(Moment(time.perf_counter() - self.began, float(objective), float(gap)))
-        self.show(share, words)
+    plan: Plan
 
+    def __init__(self, ledger: Ledger, show: Show | None = None) -> None:
+        ledger.phases = {}
+        self.ledger = ledger
+        self.checkpoint = Checkpoint()
+        self.history: list[Moment] = []
+        self._show = show
+        self._ledger_before = replace(ledger)
+        self._began = time.perf_counter()
 
-@dataclass
-class Outcome:
-    """A linear model in the user's coordinates; `objectives`, `gaps`, `iterations` and `statuses` are per problem."""
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._began
 
-    coef: Any  # (columns, p): an array that is the transpose of a C-contiguous one, or a SciPy matrix
-    intercept: np.ndarray
-    objectives: np.ndarray
-    gaps: np.ndarray
-    iterations: np.ndarray
-    statuses: np.ndarray
-    passes: int
-    route: str
+    @property
+    def costs(self) -> Ledger:
+        """This fit's own. Other fits on the same input may have used the ledger before."""
+        return Ledger(
+            tasks=self.ledger.tasks - self._ledger_before.tasks,
+            rounds=self.ledger.rounds - self._ledger_before.rounds,
+            bytes_moved=self.ledger.bytes_moved - self._ledger_before.bytes_moved,
+            phases=self.ledger.phases,
+        )
+
+    def adopt(self, plan: Plan) -> None:
+        self.plan = plan
+        logger.debug("plan: %s", plan.describe())
+
+    def record(self, objective: float, gap: float, share_done: float, words: str) -> None:
+        self.history.append(Moment(self.seconds, float(objective), float(gap)))
+        if self._show:
+            self._show(share_done, words)

@@ -1,124 +1,118 @@
-"""One-vs-rest: independent binary problems, a group of classes per task."""
+"""One-vs-rest: independent binary problems, a group of classes at a time."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..dataset.dataset import ClassStatistics, Dataset, TrainingRows
+from ..dataset.class_statistics import ClassStatistics
+from ..dataset.dataset import Dataset
 from ..dataset.row_block import RowBlock
-from ..dataset.statistics import InputStatistics
-from ..execution.memory import Measured, gigabytes, require_memory
-from ..kernels.hashing import draw_rows
-from ..kernels.threads import Threads
-from ..objectives.losses import BinaryLoss, Logistic
+from ..execution.memory import Measured
 from ..objectives.subproblem import Method, Subproblem
-from .assembly import Assembly, Piece
-from .class_shard import Brief, solve_group, solve_stacked, take_columns
-from .job import Job, Previous
-from .monitor import ABSENT, Outcome
-from .plan import Options, group_classes
+from .assembly import Assembly, Storage
+from .class_shard import ABSENT, ClassShard, Coefficients
+from .monitor import Monitor
+from .negative_sampling import NegativeSampling
+from .plan import plan_ovr
+from .settings import Settings
+from .shard_solver import ShardSolver
 
-Order = tuple[np.ndarray, Previous]  # a group's classes, and where they start
+
+class _Group(NamedTuple):
+    classes: np.ndarray
+    initial: Coefficients | None
+
+
+def fit_ovr(dataset: Dataset, settings: Settings, initial: Coefficients | None, monitor: Monitor) -> ClassShard:
+    """One problem for each class. Two exclusive classes make one problem, which is the second's."""
+    statistics = dataset.class_statistics
+    first_class = 1 if statistics.n_classes == 2 and not dataset.input_statistics.multilabel else 0
+    classes = np.arange(first_class, statistics.n_classes)
+    fixed_intercepts = _fixed_intercepts(dataset, settings)[classes]
+    plan = plan_ovr(dataset, settings, classes[fixed_intercepts == 0])
+    monitor.adopt(plan)
+
+    storage = Storage.SPARSE_BY_CLASS if settings.prune else Storage.DENSE_BY_FEATURE
+    assembly = Assembly((len(classes), dataset.basis.n_features), len(classes), storage, monitor, "classes")
+    sampling = None if plan.negative_rates is None else NegativeSampling.of(plan.negative_rates, settings)
+    solver = _GroupSolver(ShardSolver.of(dataset, settings, plan), statistics, plan.method, sampling)
+
+    def unfinished(planned: list[np.ndarray]) -> list[_Group]:
+        remaining = (group[~assembly.is_done[group - first_class]] for group in planned)
+        return [_Group(group, initial and initial.take(group - first_class)) for group in remaining if len(group)]
+
+    def deliver(shard: ClassShard) -> None:
+        coef_rows = shard.classes - first_class
+        assembly.add(replace(shard, classes=coef_rows, problems=coef_rows))
+
+    for group in unfinished(plan.map_reduces):
+        deliver(solver.solve_by_map_reduce(dataset, group))
+    groups = unfinished(plan.tasks)
+    if groups:
+        dataset.executor.run(_solve_in_task, dataset.for_tasks(plan.gathers_rows), solver, groups, deliver)
+    model = assembly.finish(dataset.executor.threads)
+    model.intercept += fixed_intercepts.astype(model.intercept.dtype)
+    return model
+
+
+def _fixed_intercepts(dataset: Dataset, settings: Settings) -> np.ndarray:
+    """Those of the classes with no rows on one side, which would run to infinity. The others get zero."""
+    statistics = dataset.class_statistics
+    intercepts = np.zeros(statistics.n_classes)
+    if settings.fit_intercept or not dataset.input_statistics.multilabel:
+        intercepts[statistics.class_weights == 0] = ABSENT
+        intercepts[statistics.class_counts == statistics.count] = -ABSENT
+    return intercepts
 
 
 @dataclass(frozen=True)
-class _Shared(Measured):
-    brief: Brief
-    class_statistics: ClassStatistics
-    loss: BinaryLoss
+class _GroupSolver(Measured):
+    shard_solver: ShardSolver
+    statistics: ClassStatistics
     method: Method
-    rates: np.ndarray | None  # the share of each class's negatives that is kept
+    sampling: NegativeSampling | None
+
+    def solve_in_task(self, blocks: list[RowBlock], group: _Group) -> ClassShard:
+        subproblem = self._subproblem(group.classes)
+        if self.sampling is None:
+            return self.shard_solver.solve_in_task(blocks, subproblem, group.initial)
+        samples = [self.sampling.sample(block, group.classes) for block in blocks]
+        return self._corrected(self.shard_solver.solve_on_own_rows(samples, subproblem, self._uncorrected(group)))
+
+    def solve_by_map_reduce(self, dataset: Dataset, group: _Group) -> ClassShard:
+        subproblem = self._subproblem(group.classes)
+        if self.sampling is None:
+            return self.shard_solver.solve(dataset.for_map_reduce(), subproblem, group.initial)
+        shares = self.statistics.class_counts / dataset.n_rows + self.sampling.rates
+        samples = dataset.map_blocks(_sample_negatives, (self.sampling, group.classes))
+        rows = dataset.with_blocks(samples, shares[group.classes].sum()).for_map_reduce()
+        return self._corrected(self.shard_solver.solve(rows, subproblem, self._uncorrected(group)))
+
+    def _subproblem(self, classes: np.ndarray) -> Subproblem:
+        loss = self.shard_solver.settings.loss
+        subproblem = Subproblem(classes, np.ones(len(classes), int), self.statistics, loss, self.method)
+        if self.sampling is None:
+            return subproblem
+        _, negative_weights = subproblem.sides
+        return replace(subproblem, against=negative_weights * self.sampling.negative_weight_shares(classes))
+
+    def _uncorrected(self, group: _Group) -> Coefficients | None:
+        """The group's start, with the intercepts that suit its sample."""
+        if group.initial is None or self.sampling is None:
+            return group.initial
+        return Coefficients(group.initial.coef, group.initial.intercept - self.sampling.intercept_shifts(group.classes))
+
+    def _corrected(self, shard: ClassShard) -> ClassShard:
+        assert self.sampling is not None
+        return replace(shard, intercept=shard.intercept + self.sampling.intercept_shifts(shard.classes))
 
 
-def require_room(statistics: InputStatistics, options: Options) -> None:
-    K, p = len(statistics.classes), statistics.n_features
-    size = (1 if options.prune or K == 2 else K) * p * statistics.dtype.itemsize
-    what = (
-        f"One-vs-rest with {K} classes and {p} features has {gigabytes(K * p * statistics.dtype.itemsize)} of weights"
-    )
-    require_memory(2.1 * size + 20 * 8 * p, what, "Use fewer features, or prune= to keep only the large weights.")
+def _solve_in_task(blocks: list[RowBlock], solver: _GroupSolver, group: _Group) -> ClassShard:
+    return solver.solve_in_task(blocks, group)
 
 
-def fit_per_class(job: Job, options: Options, multilabel: bool) -> Outcome:
-    """One problem per class; two exclusive classes make one problem, which is the second's."""
-    dataset, settings, dtype = job.dataset, job.settings, job.dtype
-    class_statistics, executor = dataset.class_statistics, dataset.executor
-    K = len(class_statistics.class_counts)
-    first = int(K == 2 and not multilabel)
-    shape = K - first, len(dataset.basis.mean)
-    assembly = Assembly(shape, K - first, dtype, options.prune > 0, job.monitor, "classes")
-    if settings.fit_intercept or not multilabel:
-        # With nothing on one side the intercept would run to infinity.
-        never, always = (
-            class_statistics.class_weights[first:] == 0,
-            class_statistics.class_counts[first:] == class_statistics.count,
-        )
-        assembly.intercept[never], assembly.intercept[always] = ABSENT, -ABSENT
-        assembly.done |= never | always
-    plan = group_classes(job, options, np.flatnonzero(~assembly.done) + first)
-    shared = _Shared(
-        Brief.of(job, options.prune, plan.threads), class_statistics, options.loss, plan.method, plan.rates
-    )
-    # What each intercept needs added to undo the subsampling.
-    shifts = (
-        np.log(plan.rates[first:]) if plan.rates is not None and _corrects_intercept(shared) else np.zeros(K - first)
-    )
-    previous = job.previous and (job.previous[0], job.previous[1] - shifts)
-    orders = [(group, take_columns(previous, group - first)) for group in plan.groups]
-
-    def deliver(piece: Piece) -> None:
-        columns = piece.columns - first
-        assembly.add(replace(piece, columns=columns, problems=columns, intercept=piece.intercept + shifts[columns]))
-
-    if plan.by_map_reduce:
-        for order in orders:
-            deliver(_fit_by_map_reduce(dataset, shared, order))
-    elif orders:
-        executor.run(_fit_in_task, dataset.for_tasks(), shared, orders, deliver)
-    return assembly.finish("map-reduce" if plan.by_map_reduce else "tasks", executor.threads)
-
-
-def _fit_in_task(blocks: list[RowBlock], shared: _Shared, order: Order) -> Piece:
-    classes, previous = order
-    if shared.rates is None:
-        with Threads(shared.brief.threads) as threads:
-            training_rows = TrainingRows.held(blocks, threads, len(classes))
-            return solve_group(training_rows, shared.brief, _subproblem(shared, classes), classes, previous)
-    sampled = [_sample_negatives([block], (shared, classes)) for block in blocks]
-    return solve_stacked(sampled, shared.brief, _subproblem(shared, classes), classes, previous)
-
-
-def _fit_by_map_reduce(dataset: Dataset, shared: _Shared, order: Order) -> Piece:
-    classes, previous = order
-    if shared.rates is not None:
-        share = (shared.class_statistics.class_counts[classes] / dataset.n_rows + shared.rates[classes]).sum()
-        dataset = dataset.selection(_sample_negatives, (shared, classes), share)
-    return solve_group(dataset.for_map_reduce(0), shared.brief, _subproblem(shared, classes), classes, previous)
-
-
-def _subproblem(shared: _Shared, classes: np.ndarray) -> Subproblem:
-    subproblem = Subproblem(classes, np.ones(len(classes), int), shared.class_statistics, shared.loss, shared.method)
-    if shared.rates is None or not _corrects_intercept(shared):
-        return subproblem
-    return replace(subproblem, against=subproblem.sides[1] * shared.rates[classes])
-
-
-def _corrects_intercept(shared: _Shared) -> bool:
-    """A margin has no log-odds to shift, so there the kept negatives stand in for the others by weight."""
-    return isinstance(shared.loss, Logistic) and shared.brief.settings.fit_intercept
-
-
-def _sample_negatives(blocks: list[RowBlock], chosen: tuple[_Shared, np.ndarray], _: None = None) -> RowBlock:
-    """Each class's positives and its own draw of negatives, stacked."""
-    (block,), (shared, classes) = blocks, chosen
-    assert shared.rates is not None
-    positives, counts = block.rows_of(classes, len(shared.rates))
-    rows, labels = [positives], [classes.repeat(counts)]
-    for k, own in zip(classes, np.split(positives, counts.cumsum()[:-1]), strict=True):
-        drawn = draw_rows(block.first_row, len(block), shared.brief.settings.seed, k, shared.rates[k])
-        rows.append(drawn[own.searchsorted(drawn) == own.searchsorted(drawn, "right")])
-        labels.append(np.full(len(rows[-1]), ~k))
-    stacked = block.stacked(np.concatenate(rows), np.concatenate(labels))
-    if not _corrects_intercept(shared):
-        stacked.sample_weight[len(positives) :] /= shared.rates[~stacked.labels[len(positives) :]]
-    return stacked
+def _sample_negatives(blocks: list[RowBlock], shared: tuple[NegativeSampling, np.ndarray], _: None) -> RowBlock:
+    (block,) = blocks
+    sampling, classes = shared
+    return sampling.sample(block, classes)

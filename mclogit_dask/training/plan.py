@@ -1,97 +1,403 @@
-"""Planning one-vs-rest: which classes go together, where they are solved, and by which method."""
+"""Every choice of precision, route, grouping and size. The other modules only carry the plan out.
+
+The layout of the rows is chosen first, from the input's statistics. The rest is chosen once the row blocks exist,
+since class weights and folds change which classes have rows.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..dataset.dataset import WHOLE_BYTES, Dataset
+from ..dataset.dataset import Dataset, Layout
+from ..dataset.statistics import InputStatistics
+from ..dataset.training_rows import threads_for_a_pass
+from ..dataset.validated_input import ValidatedInput
+from ..execution.memory import available_memory
 from ..kernels.threads import tiles
-from ..objectives.losses import BinaryLoss, Hinge, Logistic
+from ..objectives.losses import Hinge, Logistic
 from ..objectives.subproblem import Method
-from .job import Job
-from .settings import expected_pairs, matrix_is_cheaper
-
-# Classes that share one read of X: whole vectors, and few enough for their weights to stay in cache.
-DENSE_GROUP, SPARSE_GROUP, MAP_REDUCE_GROUP = 256, 128, 256
-STACKED_BYTES = 20e6  # of a group's subsampled rows, which are a copy
-FEWEST_NEGATIVES = 50  # a rare class that drew none, or two, would claim every row
-# C times the mean weight and squared length of a row, between which the dual of a hinge is quick.
-LEAST_DUAL_REACH, MOST_DUAL_REACH = 0.25, 1e5
-WEIGHT_COPIES = 6  # that a solver holds at once
+from ..trees.class_order import ClassOrder
+from . import costs
+from .settings import Settings
 
 
-@dataclass(frozen=True)
-class Options:
-    loss: BinaryLoss
-    classes_per_task: int | None
-    negative_ratio: float | None
-    prune: float
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """A problem is a softmax, a class of one-vs-rest or a decision of a tree. Groups hold their numbers."""
 
-
-@dataclass(frozen=True)
-class Grouping:
-    groups: list[np.ndarray]  # of classes
-    by_map_reduce: bool  # one group after another, rather than each in a task
-    threads: int  # for each task
+    layout: Layout
+    coef_dtype: np.dtype
     method: Method
-    rates: np.ndarray | None  # the share of each class's negatives that is kept
+    map_reduces: list[np.ndarray] = field(default_factory=list)  # Groups that the driver solves, one after another.
+    tasks: list[np.ndarray] = field(default_factory=list)  # Groups that are each solved inside a task.
+    threads_per_task: int = 1
+    gathers_rows: bool = False  # Whether rows that are on workers are brought together for the solver.
+    negative_rates: np.ndarray | None = None  # One-vs-rest: the share of each class's negatives that is kept.
+    waves: list[slice] = field(default_factory=list)  # Trees: runs of tasks whose rows are held at the same time.
+    copies_rows: bool = False  # Trees: whether each task gets its own copy of its rows.
+    names_solver: bool = False  # Whether the user has a choice of solver, which the route then names.
+
+    @property
+    def route(self) -> str:
+        if self.names_solver:
+            return "map-reduce, newton-cg" if self.method is Method.SUBSAMPLED else "map-reduce, newton"
+        if self.map_reduces:
+            return "map-reduce and tasks" if self.tasks else "map-reduce"
+        return "tasks"
+
+    def describe(self) -> dict[str, str | int | bool]:
+        """The choices as `fit_report_.plan` shows them."""
+        return {
+            "route": self.route,
+            "method": self.method.name.lower(),
+            "dtype": self.layout.dtype.name,
+            "whitened": self.layout.whiten,
+            "row_blocks": self.layout.n_blocks,
+            "map_reduces": len(self.map_reduces),
+            "tasks": len(self.tasks),
+            "most_problems_together": max(map(len, self.map_reduces + self.tasks), default=0),
+            "threads_per_task": self.threads_per_task,
+        }
 
 
-def group_classes(job: Job, options: Options, classes: np.ndarray) -> Grouping:
-    dataset = job.dataset
-    class_statistics, executor = dataset.class_statistics, dataset.executor
+# Precision
+
+SMALL_FLOPS = 2e9  # A fit is small if its exact Newton iteration costs less, and small fits are solved fully.
+FLOAT32_TOL = 1e-5  # The least gap that float32 sums resolve. Coefficients in float32 can hold its square.
+# An error e in the gradient moves the duality gap by C * e**2 / 2. With float32's e of ten units in the last place,
+# that stays under a tenth of the default `tol` up to this stiffness.
+TAME_STIFFNESS = 7e6
+TAME_CORNER_STIFFNESS = 100  # At a corner, the error of a score counts in full and not squared.
+FLOAT32_WEIGHTS = 1e12  # Beyond this factor from 1, squares of weighted sums would leave float32's range.
+
+
+def is_small(newton_flops: float) -> bool:
+    return newton_flops < SMALL_FLOPS
+
+
+def _stiffness(statistics: InputStatistics, settings: Settings) -> float:
+    """The ratio of the heaviest row's curvature to the penalty's, for a row of the mean length."""
+    is_centred = settings.fit_intercept and not statistics.stays_sparse
+    squares = statistics.columns.variances if is_centred else statistics.columns.mean_squares
+    return settings.C * statistics.largest_weight * settings.largest_class_factor * max(squares.sum(), 1e-300)
+
+
+def _suits_float32(statistics: InputStatistics, settings: Settings) -> bool:
+    largest_weight = statistics.largest_weight * settings.largest_class_factor
+    if statistics.dtype != np.float32 or not 1 / FLOAT32_WEIGHTS < largest_weight < FLOAT32_WEIGHTS:
+        return False
+    if settings.has_corner:
+        # Centring dense rows would round the intercept, on which whole classes of rows may sit.
+        return statistics.stays_sparse and _stiffness(statistics, settings) <= TAME_CORNER_STIFFNESS
+    return _stiffness(statistics, settings) <= TAME_STIFFNESS
+
+
+def _coef_dtype(dataset: Dataset, settings: Settings) -> np.dtype:
+    needs_digits = settings.tol < FLOAT32_TOL**2 or settings.needs_hessian or dataset.basis.fragile
+    is_single = not needs_digits and _suits_float32(dataset.input_statistics, settings)
+    return np.dtype(np.float32 if is_single else np.float64)
+
+
+# The layout of the rows
+
+WIDEST_WHITENED = 4096  # So many columns are whitened even at a loss of time, if the penalty leaves them untamed.
+WHOLE_BYTES = 128e6  # Rows up to this size are kept as one block, so that a subsampled Hessian need only name them.
+ROWS_PER_FEATURE_ALL_SAMPLED = 20  # With fewer dense rows, nearly all would be copied into each subsampled Hessian.
+BLOCK_BYTES = 32e6  # Small enough to spill and move, and large enough to dwarf a task's overhead.
+BYTES_PER_WORK = 16  # Of row blocks, for each unit of the work by which `Threads` judges.
+BLOCKS_PER_SLOT = 3  # On a cluster, so that a worker that joins can be given some.
+FEWEST_BLOCK_OPERATIONS = 2e6  # A task costs the scheduler a millisecond, which is longer than so many take.
+FEWEST_BLOCK_ROWS = 500  # Sending and adding a block's gradient takes as long as computing it from a few hundred rows.
+
+
+def plan_layout(validated: ValidatedInput, settings: Settings) -> Layout:
+    statistics = validated.statistics
+    is_single = _suits_float32(statistics, settings) and settings.tol >= FLOAT32_TOL and not settings.precise
+    dtype = np.dtype(np.float32 if is_single else np.float64)
+    tamed = bool(_stiffness(statistics, settings) <= TAME_STIFFNESS)
+    nbytes = sum(statistics.block_bytes(dtype).values())
+    is_wide = not statistics.stays_sparse and statistics.n_rows < ROWS_PER_FEATURE_ALL_SAMPLED * statistics.n_features
+    contiguous = validated.is_local and (nbytes <= WHOLE_BYTES or is_wide)
+    return Layout(
+        dtype=dtype,
+        intercept=settings.fit_intercept,
+        whiten=_whitens(statistics, settings, tamed),
+        tamed=tamed,
+        n_blocks=_count_blocks(validated, settings, nbytes, contiguous),
+        contiguous=contiguous,
+    )
+
+
+def _whitens(statistics: InputStatistics, settings: Settings, tamed: bool) -> bool:
+    if settings.l1_ratio > 0 and math.isfinite(settings.C):
+        return False  # A rotation would mix up the L1 penalty.
+    if statistics.stays_sparse or costs.whitening_is_cheaper(statistics):
+        return True  # Sparse rows have only a few columns that are whitened.
+    return not tamed and statistics.n_features <= WIDEST_WHITENED
+
+
+def _count_blocks(validated: ValidatedInput, settings: Settings, nbytes: int, contiguous: bool) -> int:
+    statistics = validated.statistics
+    executor = validated.executor
+    n_values = statistics.block_values(settings.fit_intercept)
+    if executor.remote:
+        by_work = n_values * statistics.n_classes / FEWEST_BLOCK_OPERATIONS
+        repaid = int(min(by_work, statistics.n_rows / FEWEST_BLOCK_ROWS))
+        side_by_side = max(1, min(BLOCKS_PER_SLOT * executor.slots, repaid))
+    elif contiguous:
+        side_by_side = threads_for_a_pass(executor.threads, n_values, statistics.n_classes)
+    else:
+        side_by_side = executor.threads.worth(nbytes / BYTES_PER_WORK)
+    if contiguous:
+        return side_by_side
+    return side_by_side * int(nbytes / (side_by_side * BLOCK_BYTES) + 1)
+
+
+def _room(dataset: Dataset) -> float:
+    """The bytes of rows that one task may depend on."""
+    if dataset.blocks.streamed:
+        return min(available_memory() / 8, dataset.nbytes / 2)
+    return dataset.executor.room
+
+
+# Softmax
+
+FETCHED_SAMPLE_SHARE = 0.2  # If samples hold more of the rows, fetching them all once moves less over the rounds.
+
+
+def plan_softmax(dataset: Dataset, settings: Settings, classes: np.ndarray) -> Plan:
+    """`classes` have a column of coefficients each."""
+    match settings.solver:
+        case "newton":
+            method = Method.EXACT
+        case "auto" if costs.exact_hessian_is_cheaper(dataset, classes, settings.precise):
+            method = Method.EXACT if settings.needs_hessian else Method.EXACT_AT_LAST
+        case _:
+            method = Method.SUBSAMPLED
+    sampled_rows = costs.expected_pairs(dataset, classes, settings.precise) / costs.pairs_per_row(len(classes))
+    samples_many_rows = method is Method.SUBSAMPLED and sampled_rows > FETCHED_SAMPLE_SHARE * dataset.n_rows
+    return Plan(
+        layout=dataset.layout,
+        coef_dtype=_coef_dtype(dataset, settings),
+        method=method,
+        map_reduces=[np.zeros(1, int)],
+        gathers_rows=samples_many_rows and dataset.nbytes <= WHOLE_BYTES and not dataset.blocks.streamed,
+        names_solver=True,
+    )
+
+
+# One-vs-rest
+
+# Classes that share one read of X: whole vectors, and few enough for their coefficients to stay in cache.
+DENSE_GROUP = 256
+SPARSE_GROUP = 128
+WIDE_SPARSE_GROUP = 32
+WIDE_SPARSE_FEATURES = 100_000
+MAP_REDUCE_GROUP = 256
+VECTOR_CLASSES = 16
+COEF_COPIES = 6  # That a solver holds at once.
+STACKED_BYTES = 20e6  # Of a group's subsampled rows, which are a copy.
+FEWEST_NEGATIVES = 50  # A rare class that drew none, or two, would claim every row.
+# The dual of a hinge is quick if C times the mean weight and squared length of a row lies between these.
+LEAST_DUAL_REACH = 0.25
+MOST_DUAL_REACH = 1e5
+MOST_DUAL_LABELS_PER_ROW = 4  # The dual keeps a copy of a row for each of its labels.
+
+
+def plan_ovr(dataset: Dataset, settings: Settings, classes: np.ndarray) -> Plan:
+    """`classes` need a solve. Groups hold their numbers."""
+    executor = dataset.executor
     # Classes of similar frequency need similar numbers of iterations.
-    classes = classes[np.argsort(-class_statistics.class_counts[classes], kind="stable")]
-    rates = None
-    if options.negative_ratio:
-        wanted = np.maximum(options.negative_ratio * class_statistics.class_counts, FEWEST_NEGATIVES)
-        rates = np.minimum(1, wanted / np.maximum(class_statistics.count - class_statistics.class_counts, 1))
-    size = options.classes_per_task or _group_size(dataset, len(classes))
-    if rates is not None and not options.classes_per_task:
-        share = (rates + class_statistics.class_counts / class_statistics.count).mean()
-        size = max(1, min(size, int(STACKED_BYTES / (share * dataset.nbytes))))
-    idle = math.ceil(len(classes) / size) < executor.slots and not options.classes_per_task
-    by_map_reduce = not dataset.fits_in_a_task or (executor.remote and idle and dataset.nbytes > WHOLE_BYTES)
+    classes = classes[np.argsort(-dataset.class_statistics.class_counts[classes], kind="stable")]
+    rates = _negative_rates(dataset, settings.negative_ratio) if settings.negative_ratio else None
+    size = settings.classes_per_task or _group_size(dataset, len(classes), rates)
+    by_map_reduce = _ovr_needs_map_reduce(dataset, settings, n_groups=math.ceil(len(classes) / size))
     if by_map_reduce and rates is None:
         size = max(size, min(MAP_REDUCE_GROUP, _affordable_group(dataset) // 2))
     groups = [classes[group] for group in tiles(len(classes), size)]
-    threads = 1 if executor.remote else max(1, executor.slots // max(len(groups), 1))
-    method = Method.SUBSAMPLED if rates is not None else _method(job, options.loss, classes, by_map_reduce)
-    return Grouping(groups, by_map_reduce, threads, method, rates)
+    plan = Plan(
+        layout=dataset.layout,
+        coef_dtype=_coef_dtype(dataset, settings),
+        method=_ovr_method(dataset, settings, classes, by_map_reduce),
+        negative_rates=rates,
+    )
+    if by_map_reduce:
+        return replace(plan, map_reduces=groups)
+    return replace(
+        plan,
+        tasks=groups,
+        threads_per_task=1 if executor.remote else max(1, executor.slots // max(len(groups), 1)),
+        gathers_rows=dataset.nbytes <= min(WHOLE_BYTES, executor.room / 2),
+    )
 
 
-def _method(job: Job, loss: BinaryLoss, classes: np.ndarray, by_map_reduce: bool) -> Method:
-    dataset, settings = job.dataset, job.settings
-    if isinstance(loss, Logistic):
-        alone = len(classes) == 1 and matrix_is_cheaper(dataset, 1, expected_pairs(dataset, classes, settings.precise))
-        return Method.EXACT_AT_LAST if alone else Method.SUBSAMPLED
-    return Method.DUAL if not by_map_reduce and _suits_dual(job, loss) else Method.SUBSAMPLED
+def _ovr_needs_map_reduce(dataset: Dataset, settings: Settings, n_groups: int) -> bool:
+    """A task needs all the rows. That rules tasks out for too many rows, and for many rows with few groups."""
+    if dataset.nbytes > _room(dataset):
+        return True
+    leaves_workers_idle = dataset.executor.remote and n_groups < dataset.executor.slots
+    return leaves_workers_idle and dataset.nbytes > WHOLE_BYTES and not settings.classes_per_task
 
 
-def _suits_dual(job: Job, loss: BinaryLoss) -> bool:
-    dataset = job.dataset
-    settings = job.settings
-    # The dual needs a ridge, is slow to give the last digits, and keeps a copy of a row for each of its labels.
-    few_labels = dataset.class_statistics.class_counts.sum() < 4 * dataset.n_rows
-    if settings.l1_ratio or settings.precise or not (dataset.sparse and few_labels):
-        return False
-    basis = dataset.basis
-    penalised = basis.unit > 0
-    squared_length = (basis.metric[penalised] / basis.unit[penalised] ** 2).sum()
-    reach = settings.C * squared_length * dataset.class_statistics.weight / dataset.class_statistics.count
-    # Under a strong penalty nearly every row is inside the margin, and the squared hinge nearly a quadratic.
-    # Under a weak one, as with measurements in large units, the dual crawls.
-    return bool(reach < MOST_DUAL_REACH and (isinstance(loss, Hinge) or reach > LEAST_DUAL_REACH))
+def _negative_rates(dataset: Dataset, negative_ratio: float) -> np.ndarray:
+    n_positives = dataset.class_statistics.class_counts
+    n_negatives = dataset.class_statistics.count - n_positives
+    wanted = np.maximum(negative_ratio * n_positives, FEWEST_NEGATIVES)
+    return np.minimum(1, wanted / np.maximum(n_negatives, 1))
 
 
-def _group_size(dataset: Dataset, n_classes: int) -> int:
-    size = SPARSE_GROUP // (1 if dataset.basis.size < 100_000 else 4) if dataset.sparse else DENSE_GROUP
-    size, slots = max(1, min(size, _affordable_group(dataset))), dataset.executor.slots
+def _group_size(dataset: Dataset, n_classes: int, negative_rates: np.ndarray | None) -> int:
+    size = DENSE_GROUP
+    if dataset.sparse:
+        size = SPARSE_GROUP if dataset.basis.size < WIDE_SPARSE_FEATURES else WIDE_SPARSE_GROUP
+    size = max(1, min(size, _affordable_group(dataset)))
+
     # Every thread gets equally many groups, in whole vectors.
-    even = n_classes / (slots * math.ceil(n_classes / (slots * size))) if n_classes else 1
-    return min(size, 16 * math.ceil(even / 16))
+    slots = dataset.executor.slots
+    n_groups = slots * math.ceil(n_classes / (slots * size))
+    even_size = n_classes / n_groups if n_groups else 1
+    size = min(size, VECTOR_CLASSES * math.ceil(even_size / VECTOR_CLASSES))
+
+    if negative_rates is not None:
+        statistics = dataset.class_statistics
+        row_share = (negative_rates + statistics.class_counts / statistics.count).mean()
+        size = max(1, min(size, int(STACKED_BYTES / (row_share * dataset.nbytes))))
+    return size
 
 
 def _affordable_group(dataset: Dataset) -> int:
-    return int(dataset.executor.scratch / (WEIGHT_COPIES * dataset.basis.size * dataset.dtype.itemsize + 1))
+    class_bytes = dataset.basis.size * dataset.dtype.itemsize
+    return int(dataset.executor.scratch / (COEF_COPIES * class_bytes + 1))
+
+
+def _ovr_method(dataset: Dataset, settings: Settings, classes: np.ndarray, by_map_reduce: bool) -> Method:
+    if settings.negative_ratio:
+        return Method.SUBSAMPLED
+    if not isinstance(settings.loss, Logistic):
+        return Method.DUAL if not by_map_reduce and _suits_dual(dataset, settings) else Method.SUBSAMPLED
+    if len(classes) == 1 and costs.exact_hessian_is_cheaper(dataset, classes, settings.precise):
+        return Method.EXACT_AT_LAST
+    return Method.SUBSAMPLED
+
+
+def _suits_dual(dataset: Dataset, settings: Settings) -> bool:
+    statistics = dataset.class_statistics
+    has_few_labels = statistics.class_counts.sum() < MOST_DUAL_LABELS_PER_ROW * dataset.n_rows
+    # The dual needs a ridge, and is slow to give the last digits.
+    if settings.l1_ratio or settings.precise or not (dataset.sparse and has_few_labels):
+        return False
+    basis = dataset.basis
+    penalised = basis.unit > 0
+    squared_length = (basis.mean_squares[penalised] / basis.unit[penalised] ** 2).sum()
+    reach = settings.C * squared_length * statistics.weight / statistics.count
+    # Under a strong penalty nearly every row is inside the margin, and the squared hinge nearly a quadratic.
+    # Under a weak one, as with measurements in large units, the dual crawls.
+    return bool(reach < MOST_DUAL_REACH and (isinstance(settings.loss, Hinge) or reach > LEAST_DUAL_REACH))
+
+
+# Trees
+
+TASKS_PER_SLOT = 8  # So that the last tasks to end are short, and a lost worker costs little.
+LEAST_TASK_WORK = 1e6  # Values of X times edges. Less does not repay a task.
+SLOW_NODE_SHARE = 0.6  # Of one thread's work. A task with more would outlast the others, and leave cores idle.
+WORTH_MAP_REDUCE = 2e7  # Values of X.
+# Small nodes are solved side by side, to share one solver's overhead, up to so many coefficients' rows and values of X.
+PACK_EDGES = 48
+PACK_VALUES = 1_000_000
+
+
+def plan_tree(dataset: Dataset, settings: Settings, order: ClassOrder) -> Plan:
+    """Groups hold decisions. A task gets whole subtrees, and only the rows beneath them."""
+    executor = dataset.executor
+    row_shares = order.rows_beneath(dataset.class_statistics) / dataset.class_statistics.count
+    values = row_shares * dataset.stored
+    work = values * np.maximum(order.nodes.widths, VECTOR_CLASSES)
+    # A task holds its rows a second time, by node. If they do not all fit, its pieces are copies as well.
+    room = _room(dataset)
+    task_bytes = room / 2 if dataset.nbytes <= room else room / 4
+    is_too_large = row_shares * dataset.nbytes > task_bytes
+    is_too_slow = (work > SLOW_NODE_SHARE * work.sum() / executor.slots) & (values > WORTH_MAP_REDUCE)
+    is_large = is_too_large | is_too_slow
+
+    task_work = max(work[~is_large].sum() / (TASKS_PER_SLOT * executor.slots), LEAST_TASK_WORK)
+    tasks = _group_subtrees(order, np.where(is_large, np.inf, work), task_work, _SpanSizes(dataset, order), task_bytes)
+    tasks.sort(key=lambda decisions: -work[decisions].sum())  # The longest start first.
+    copies_rows = executor.remote or not dataset.is_local or len(dataset.blocks) > 1
+    return Plan(
+        layout=dataset.layout,
+        coef_dtype=_coef_dtype(dataset, settings),
+        method=Method.SUBSAMPLED,
+        map_reduces=[np.array([decision]) for decision in np.flatnonzero(is_large)],
+        tasks=tasks,
+        waves=_waves(dataset, order, tasks) if copies_rows else [slice(None)],
+        copies_rows=copies_rows,
+    )
+
+
+class _SpanSizes:
+    """The bytes of the rows beneath runs of decisions."""
+
+    def __init__(self, dataset: Dataset, order: ClassOrder) -> None:
+        self._nodes = order.nodes
+        self._all_bytes = dataset.nbytes
+        statistics = dataset.class_statistics
+        self._bytes_before = order.labels_before(statistics) * (dataset.nbytes / statistics.count)
+
+    def of(self, first: int, stop: int) -> float:
+        last_position = self._nodes.stops[first:stop].max()
+        return min(self._bytes_before[last_position] - self._bytes_before[self._nodes.starts[first]], self._all_bytes)
+
+
+def _group_subtrees(
+    order: ClassOrder, work: np.ndarray, task_work: float, sizes: _SpanSizes, task_bytes: float
+) -> list[np.ndarray]:
+    """Runs of consecutive decisions, without those of infinite work. A subtree is split only if it is too much work."""
+    subtree_stops = order.subtree_stops()
+    runs: list[range] = []
+    decision = 0
+    while decision < len(work):
+        stop = subtree_stops[decision]
+        if work[decision:stop].sum() > task_work:
+            stop = decision + 1
+        first = runs[-1].start if runs else decision
+        if runs and work[first:stop].sum() <= task_work and sizes.of(first, stop) <= task_bytes:
+            runs[-1] = range(first, stop)
+        elif work[decision] < np.inf:
+            runs.append(range(decision, stop))
+        decision = stop
+    return [np.array(run) for run in runs]
+
+
+def _waves(dataset: Dataset, order: ClassOrder, tasks: list[np.ndarray]) -> list[slice]:
+    executor = dataset.executor
+    wave_bytes = _room(dataset) / 2 if dataset.blocks.streamed else executor.scratch * executor.slots
+    sizes = _SpanSizes(dataset, order)
+    return _runs(np.array([[sizes.of(task[0], task[-1] + 1)] for task in tasks]), np.array([wave_bytes]))
+
+
+def pack_nodes(widths: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+    """The nodes of one task that are solved in lockstep, given their edges and their values of X.
+
+    Neighbours in the tree share features, so they go together. Binary nodes have another loss, and keep to themselves.
+    """
+    is_binary = widths == 2
+    sizes = np.column_stack([np.where(is_binary, 1, widths), values])
+    packs = []
+    for alike in (np.flatnonzero(is_binary), np.flatnonzero(~is_binary)):
+        packs += [alike[run] for run in _runs(sizes[alike], np.array([PACK_EDGES, PACK_VALUES]))]
+    return packs
+
+
+def _runs(sizes: np.ndarray, limits: np.ndarray) -> list[slice]:
+    """Runs of at least one item, whose `sizes` (items, kinds) add up to no more than the `limits` (kinds,)."""
+    runs: list[slice] = []
+    filled = np.full(len(limits), np.inf)
+    for item, size in enumerate(sizes):
+        filled += size
+        if (filled > limits).any():
+            runs.append(slice(item, item + 1))
+            filled[:] = size
+        else:
+            runs[-1] = slice(runs[-1].start, item + 1)
+    return runs

@@ -1,39 +1,68 @@
 """Standard errors of an unpenalised softmax, from its exact Hessian."""
 
+import math
+
 import numpy as np
 import scipy.linalg
 
-from ..dataset.basis import Basis
+from ..dataset.statistics import InputStatistics
 from ..solvers.stopping import Status
-from .softmax import JointOutcome
+from .settings import Settings
+from .softmax import SoftmaxFit
 
 MOST_FREE_PARAMETERS = 2000
-SINGULAR = 1e-11  # the smallest eigenvalue, at a unit diagonal, whose inverse still has five digits
+SINGULAR = 1e-11  # The smallest eigenvalue, at a unit diagonal, whose inverse still has five digits.
+COLLINEAR = "some columns are collinear or constant, so their coefficients are not determined. Drop the redundant ones"
 
 
-def standard_errors(outcome: JointOutcome, basis: Basis, live: np.ndarray, reference: int) -> np.ndarray | str:
-    """The errors (classes, features + 1) of coefficients and intercepts against `reference`, or why there are none."""
-    collinear = (
-        "some columns are collinear or constant, so their coefficients are not determined. Drop the redundant ones"
-    )
-    if outcome.statuses[0] == Status.SEPARATED:
-        return "separation makes some coefficients infinite. Merge classes, or drop the separating column"
-    if outcome.statuses[0] != Status.CONVERGED or outcome.hessian is None:
-        return "the fit did not converge. Raise max_iter"
-    d, p = basis.size, len(basis.mean)
-    if d < p + basis.intercept or basis.least_share < SINGULAR:
-        return collinear
-    others = np.flatnonzero(live & (np.arange(len(live)) != reference))
-    hessian = outcome.hessian
-    if len(others) > 1:
-        free = (np.flatnonzero(live) != reference).repeat(d)
-        hessian = hessian[np.ix_(free, free)]
-    scale = 1 / np.sqrt(hessian.diagonal() + 1e-300)
-    values, vectors = scipy.linalg.eigh(hessian * scale * scale[:, None], lower=True)
-    if values[0] < SINGULAR:
-        return collinear
-    root = vectors * scale[:, None] / np.sqrt(values)  # root @ root.T is the covariance
-    errors = np.zeros((len(live), p + 1))
-    for k, rows in zip(others, np.split(root, len(others)), strict=True):
-        errors[k] = np.linalg.norm(np.vstack(basis.restore(rows, np.dtype(np.float64))), axis=1)
+class NoStandardErrors(ValueError):
+    """Its message is the cause and the cure."""
+
+
+def require_estimable(statistics: InputStatistics, settings: Settings) -> None:
+    """Raise if it is clear before the fit that there will be no standard errors."""
+    if math.isfinite(settings.C):
+        raise NoStandardErrors(f"the penalty of C={settings.C} biases the coefficients. Fit with C=numpy.inf")
+    n_free = (statistics.n_classes - 1) * (statistics.n_features + int(settings.fit_intercept))
+    if n_free > MOST_FREE_PARAMETERS:
+        raise NoStandardErrors(
+            f"the Hessian of {n_free:,} free parameters is too large. Use at most {MOST_FREE_PARAMETERS:,}"
+        )
+
+
+def standard_errors(fit: SoftmaxFit, status: Status, reference: int) -> np.ndarray:
+    """Those (classes, features + 1) of the coefficients and intercept against the class `reference`.
+
+    They are zero where nothing is estimated. `status` is how the fit ended.
+    """
+    basis = fit.dataset.basis
+    require_estimable(fit.dataset.input_statistics, fit.settings)
+    if status == Status.SEPARATED:
+        raise NoStandardErrors(
+            "separation makes some coefficients infinite. Merge classes, or drop the separating column"
+        )
+    if status != Status.CONVERGED or fit.hessian is None:
+        raise NoStandardErrors("the fit did not converge. Raise max_iter")
+    if basis.size_without_intercept < basis.n_features or basis.least_share < SINGULAR:
+        raise NoStandardErrors(COLLINEAR)
+
+    is_free = fit.present != reference
+    hessian = fit.hessian
+    if len(fit.present) > 2:  # A binary problem is already one class against the other.
+        free_rows = is_free.repeat(basis.size)
+        hessian = hessian[np.ix_(free_rows, free_rows)]
+    root = _root_of_inverse(hessian)
+    errors = np.zeros((fit.dataset.class_statistics.n_classes, basis.n_features + 1))
+    for k, own_rows in zip(fit.present[is_free], np.split(root, is_free.sum()), strict=True):
+        in_users_units = np.vstack(basis.restore(own_rows, np.dtype(np.float64)))
+        errors[k] = np.linalg.norm(in_users_units, axis=1)
     return errors
+
+
+def _root_of_inverse(lower_triangle: np.ndarray) -> np.ndarray:
+    """A matrix R for which R @ R.T is the inverse of the Hessian, and so the covariance."""
+    scale = 1 / np.sqrt(lower_triangle.diagonal() + 1e-300)
+    eigenvalues, eigenvectors = scipy.linalg.eigh(lower_triangle * scale * scale[:, None], lower=True)
+    if eigenvalues[0] < SINGULAR:
+        raise NoStandardErrors(COLLINEAR)
+    return eigenvectors * scale[:, None] / np.sqrt(eigenvalues)

@@ -9,7 +9,6 @@ import scipy.sparse as sp
 
 from ..dataset.dataset import Dataset
 from ..dataset.row_block import RowBlock
-from ..kernels.rows import DenseRows
 
 ROUNDS = 8  # of two-means per split
 
@@ -46,7 +45,7 @@ def _class_sums(blocks: list[RowBlock], n_classes: int) -> Any:
         members = sp.csc_array(
             (block.sample_weight, block.labels, np.arange(len(block) + 1)), shape=(n_classes, len(block))
         ).tocsr()
-        sums = members @ (block.X.values if isinstance(block.X, DenseRows) else block.X.to_scipy())
+        sums = members @ block.X.as_matrix()
         total = total + sums.astype(float)
     return total
 

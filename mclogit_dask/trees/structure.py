@@ -1,62 +1,65 @@
-"""A tree of labels, reduced to the decisions that need a model."""
+"""A tree of named nodes, reduced to the decisions that need a model."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ..dataset.labels import Label
+from .decisions import Decisions
+
+Name = Hashable  # Of a node. None stands for the root, which is above the top nodes.
+
 
 @dataclass
-class Tree:
-    """Decision d chooses among edges `bounds[d]:bounds[d + 1]`; decision 0 is the first, and parents come first.
+class Tree(Decisions):
+    """A node with one child decides nothing. A node that is itself a label has an edge to that label."""
 
-    A node with one child decides nothing. A node that is itself a label has an edge to that label.
-    """
-
-    nodes: np.ndarray  # the names of all nodes with rows, parents first
-    parents: np.ndarray  # per node; -1 for a top node
-    node_edges: np.ndarray  # the last edge on the way to each node; -1 if it is certain
-    class_nodes: np.ndarray  # per class; -1 if it has no weight
-    class_edges: np.ndarray  # likewise
-    bounds: np.ndarray
-    targets: np.ndarray  # per edge: the next decision, or ~class
-    ends: np.ndarray  # per edge: the deepest node that it makes certain
-    start: int  # the deepest node that is certain from the outset, or -1
+    nodes: np.ndarray  # The names of all nodes with rows, parents first.
+    parents: np.ndarray  # Per node, and -1 for a top node.
+    node_edges: np.ndarray  # The last edge on the way to each node, or -1 if the node is certain.
+    class_nodes: np.ndarray  # Per class, and -1 if it has no weight.
+    class_edges: np.ndarray  # Likewise.
+    ends: np.ndarray  # Per edge: the deepest node that it makes certain.
+    start: int  # The deepest node that is certain from the outset, or -1.
 
     def names(self, nodes: np.ndarray) -> np.ndarray:
         """The names of these nodes, and None for -1."""
         return np.where(nodes >= 0, self.nodes[nodes], np.array(None))
 
-    def edge_parents(self) -> np.ndarray:
-        """The edge that leads to each edge's decision, or -1."""
-        leading = np.full(len(self.bounds) - 1, -1)
-        leading[self.targets[self.targets >= 0]] = np.flatnonzero(self.targets >= 0)
-        return leading.repeat(np.diff(self.bounds))
-
-    def memberships(self) -> tuple[np.ndarray, np.ndarray]:
-        """(edges, classes): every edge, in order, with each class beneath it."""
-        parents, edges, classes = self.edge_parents(), [], []
-        below = np.flatnonzero(self.class_edges >= 0)
-        above = self.class_edges[below]
-        while len(below):
-            edges.append(above)
-            classes.append(below)
-            below, above = below[parents[above] >= 0], parents[above][parents[above] >= 0]
-        order = np.argsort(np.concatenate(edges), kind="stable")
-        return np.concatenate(edges)[order], np.concatenate(classes)[order]
-
     def decision_nodes(self) -> np.ndarray:
-        """The node at which each decision is made; -1 for a choice among top nodes."""
-        leading = self.edge_parents()[self.bounds[:-1]]
+        """The node at which each decision is made, or -1 for a choice among top nodes."""
+        leading = self.leading_edges()
         return np.where(leading >= 0, self.ends[leading], self.start)
 
+    def distances(self, classes: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """How many links of the tree lie between each class and the other."""
+        earlier = self.class_nodes[classes]
+        later = self.class_nodes[others]
+        distances = np.zeros(len(classes))
+        # Parents come first, so the later of two nodes is never their common ancestor, and can move up.
+        while (earlier != later).any():
+            earlier, later = np.minimum(earlier, later), np.maximum(earlier, later)
+            is_apart = earlier != later
+            later = np.where(is_apart, self.parents[later], later)
+            distances += is_apart
+        return distances
 
-def parents_from_paths(labels: list[Any], separator: str) -> dict[Any, Any]:
+
+def given_tree(
+    hierarchy: Mapping[Name, Name] | None, separator: str | None, labels: list[Label], has_rows: np.ndarray
+) -> Tree | None:
+    """The tree that one of a classifier's two options gives, if either does."""
+    parents = parents_from_paths(labels, separator) if separator else hierarchy
+    return None if parents is None else build_tree(parents, labels, has_rows)
+
+
+def parents_from_paths(labels: list[Label], separator: str) -> dict[Name, Name]:
     """Nodes are named by their whole path, so one name may occur under two parents."""
-    parents: dict[Any, Any] = {}
+    parents: dict[Name, Name] = {}
     for label in labels:
         if not isinstance(label, str):
             raise ValueError(
@@ -68,39 +71,55 @@ def parents_from_paths(labels: list[Any], separator: str) -> dict[Any, Any]:
     return parents
 
 
-def build_tree(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarray) -> Tree:
+class _Visit(NamedTuple):
+    name: Name
+    parent: int  # Its parent's number.
+    edge: int  # The last edge on the way to it.
+
+
+def build_tree(parents: Mapping[Name, Name], labels: list[Label], has_rows: np.ndarray) -> Tree:
     """The tree over `labels`, from {child: parent}. A top node has no entry, a missing parent, or itself."""
     parents = {child: _parent_name(child, parent) for child, parent in parents.items()}
     children = _children(parents, labels, has_rows)
     class_of = {label: k for k, label in enumerate(labels) if has_rows[k]}
-    visited: list[tuple[Any, int, int]] = []
+    class_nodes = np.full(len(labels), -1)
+    class_edges = np.full(len(labels), -1)
     bounds = [0]
-    targets, ends = {}, {-1: -1}
-    class_nodes, class_edges = np.full((2, len(labels)), -1)
-    stack = [(None, -1, -1)]  # (name, parent node, last edge); None is the root above the top nodes
+    targets = {}  # By edge, as are the ends. The edge -1 leads into the tree.
+    ends = {-1: -1}
+    visited: list[_Visit] = []
+    stack = [_Visit(None, -1, -1)]
     while stack:
-        name, node, edge = stack.pop()
-        if name is not None:
-            visited.append((name, node, edge))
-            node = ends[edge] = len(visited) - 1
-        below, own = children.get(name, []), class_of.get(name)
-        edges = [edge]
-        if (choices := len(below) + (own is not None)) > 1:
-            targets[edge] = len(bounds) - 1
-            edges = list(range(bounds[-1], bounds[-1] + choices))
-            bounds.append(edges[-1] + 1)
-        if own is not None:
-            class_nodes[own], class_edges[own], targets[edges[0]], ends[edges[0]] = node, edges[0], ~own, node
-        stack += [(child, node, edge) for child, edge in zip(below[::-1], edges[::-1], strict=False)]
-    names, node_parents, node_edges = zip(*visited, strict=True)
+        visit = stack.pop()
+        node = -1
+        if visit.name is not None:
+            node = len(visited)
+            visited.append(visit)
+            ends[visit.edge] = node
+        below = children.get(visit.name, [])
+        own_class = class_of.get(visit.name)
+        n_choices = len(below) if own_class is None else len(below) + 1
+
+        edges = range(visit.edge, visit.edge + 1)  # An only choice needs no edge of its own.
+        if n_choices > 1:
+            targets[visit.edge] = len(bounds) - 1
+            edges = range(bounds[-1], bounds[-1] + n_choices)
+            bounds.append(edges.stop)
+        if own_class is not None:
+            class_nodes[own_class] = node
+            class_edges[own_class] = edges[0]
+            targets[edges[0]] = ~own_class
+            ends[edges[0]] = node
+        # The first child goes on top of the stack.
+        stack += [_Visit(child, node, edge) for child, edge in zip(reversed(below), reversed(edges), strict=False)]
     return Tree(
-        nodes=np.fromiter(names, np.dtype(object), len(names)),
-        parents=np.array(node_parents),
-        node_edges=np.array(node_edges),
-        class_nodes=class_nodes,
-        class_edges=class_edges,
         bounds=np.array(bounds),
         targets=np.array([targets[edge] for edge in range(bounds[-1])]),
+        nodes=np.fromiter((visit.name for visit in visited), np.dtype(object), len(visited)),
+        parents=np.array([visit.parent for visit in visited]),
+        node_edges=np.array([visit.edge for visit in visited]),
+        class_nodes=class_nodes,
+        class_edges=class_edges,
         ends=np.array([ends[edge] for edge in range(bounds[-1])]),
         start=ends[-1],
     )
@@ -124,11 +143,12 @@ def _several_names(key: Hashable, value: object) -> ValueError:
     )
 
 
-def _children(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarray) -> dict[Any, list[Any]]:
+def _children(parents: Mapping[Name, Name], labels: list[Label], has_rows: np.ndarray) -> dict[Name, list[Name]]:
     """The children with rows beneath them, in the order of their first label."""
     _refuse_cycles(parents)
     known = {*parents, *parents.values()}
-    if missing := [label for label in labels if label not in known]:
+    missing = [label for label in labels if label not in known]
+    if missing:
         # A tuple may be a node's name, so only a label inside it shows that it was meant as a list.
         for key, value in parents.items():
             if isinstance(value, tuple | frozenset) and missing[0] in value:
@@ -138,8 +158,8 @@ def _children(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarra
             f"The label {missing[0]!r}{more} is missing from the hierarchy. "
             "Add it with its parent, or with None to make it a top node; names and labels must have the same type."
         )
-    children: dict[Any, list[Any]] = {}
-    placed = {None}
+    children: dict[Name, list[Name]] = {}
+    placed: set[Name] = {None}
     for node in (label for label, counted in zip(labels, has_rows, strict=True) if counted):
         while node not in placed:
             placed.add(node)
@@ -148,13 +168,14 @@ def _children(parents: Mapping[Any, Any], labels: list[Any], has_rows: np.ndarra
     return children
 
 
-def _refuse_cycles(parents: Mapping[Any, Any]) -> None:
-    sound = {None}
+def _refuse_cycles(parents: Mapping[Name, Name]) -> None:
+    sound: set[Name] = {None}  # Nodes whose ancestors are known to end.
     for node in parents:
-        trail: dict[Any, None] = {}
+        trail: dict[Name, None] = {}  # A set that keeps its order.
         while node not in sound:
             if node in trail:
-                cycle = " -> ".join(map(repr, [*list(trail)[list(trail).index(node) :], node]))
+                path = [*trail, node]
+                cycle = " -> ".join(map(repr, path[path.index(node) :]))
                 raise ValueError(f"The hierarchy has a cycle: {cycle}. A top node has no parent, or the parent None.")
             trail[node] = None
             node = parents.get(node)

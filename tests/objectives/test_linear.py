@@ -69,7 +69,9 @@ def test_derivatives(form, intercept, widths, loss):
     hessian = differences(lambda W: evaluate(objective, W).gradient.T.ravel(), W)
     damped = hessian + np.diag(np.tile(ridge + 1, sum(widths)))
     expected = -np.linalg.solve(damped, (gradient + ridge[:, None] * W).T.ravel())
-    exact = LinearObjective(objective.training_rows, replace(objective.subproblem, method=Method.EXACT), objective.penalty)
+    exact = LinearObjective(
+        objective.training_rows, replace(objective.subproblem, method=Method.EXACT), objective.penalty
+    )
     for each in [objective, exact] if len(widths) == 1 else [objective]:
         point = evaluate(each, W)
         tolerance = Tolerance(np.full(len(widths), 1e-9))

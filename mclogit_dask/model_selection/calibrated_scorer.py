@@ -1,0 +1,77 @@
+"""Another model's scores, turned into calibrated probabilities."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..estimators.row_scorer import RowScorer
+from ..estimators.scores import Scores
+from ..kernels.ranking import log_sigmoid, log_softmax
+from ..kernels.rows import Rows
+from ..training.class_shard import ABSENT
+
+
+class Scaling(NamedTuple):
+    """As the attributes of `CalibratedClassifier`."""
+
+    temperature: float
+    offset: float = 0.0
+    floor: float = 0.0
+
+
+@dataclass
+class CalibratedScorer(RowScorer):
+    inner: RowScorer
+    scaling: Scaling
+
+    def to_log_proba(self, scores: Scores) -> None:
+        is_scored = self.to_scaled_logits(scores)
+        floor = self.scaling.floor
+        if self.traits.multilabel:
+            log_sigmoid(scores.values)
+            scores.raise_to_floor(floor, own_share=1 - floor)
+        else:
+            log_softmax_of_scored(scores.values, is_scored)
+            scores.raise_to_floor(floor, own_share=1 - floor * len(self.traits.classes))
+
+    def to_scaled_logits(self, scores: Scores) -> np.ndarray:
+        """Overwrite the scores, and return which of them count. The others keep their extreme values."""
+        self.inner.to_logits(scores)
+        is_scored = scores.is_scored(self.traits.class_prior)
+        np.multiply(scores.values, 1 / self.scaling.temperature, out=scores.values, where=is_scored)
+        scores.values += self.scaling.offset
+        return is_scored
+
+    # Predictions are the inner model's own.
+
+    @property
+    def scores_per_row(self) -> int:
+        return self.inner.scores_per_row
+
+    def dtype_for(self, X: Any) -> np.dtype:
+        return self.inner.dtype_for(X)
+
+    def scores(self, tile: Rows) -> Scores:
+        return self.inner.scores(tile)
+
+    def marks(self, scores: Scores) -> sp.csr_array:
+        return self.inner.marks(scores)
+
+    def rank(self, tile: Rows, scores: Scores, k: int) -> np.ndarray:
+        return self.inner.rank(tile, scores, k)
+
+    def best_classes(self, tile: Rows) -> np.ndarray:
+        return self.inner.best_classes(tile)
+
+    def decisions(self, tile: Rows) -> np.ndarray:
+        return self.inner.decisions(tile)
+
+
+def log_softmax_of_scored(logits: np.ndarray, is_scored: np.ndarray) -> None:
+    """In place. The other classes get no probability, at any temperature."""
+    is_unscored = ~is_scored
+    np.copyto(logits, -np.inf, where=is_unscored)
+    log_softmax(logits)
+    np.copyto(logits, ABSENT, where=is_unscored)

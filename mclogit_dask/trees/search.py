@@ -1,0 +1,79 @@
+"""Searching a fitted tree for a tile of rows, without scoring all its edges."""
+
+import weakref
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from ..kernels.arrays import plain
+from ..kernels.edge_scores import EdgeCoef, SparseEdges, TreeArrays, index_decisions
+from ..kernels.rows import RowArrays, Rows, as_sparse_rows
+from ..kernels.tree_search import best_leaves, confident_edges
+from .decisions import Decisions
+
+
+class Ranking(NamedTuple):
+    """Each is (rows, k), best first."""
+
+    classes: np.ndarray
+    values: np.ndarray
+
+
+class TreeSearch:
+    """For tiles of one dtype. `coef` is (edges, features)."""
+
+    def __init__(
+        self, decisions: Decisions, coef: np.ndarray | sp.sparray, intercept: np.ndarray, dtype: np.dtype
+    ) -> None:
+        self.dtype = dtype
+        self.tree = TreeArrays(decisions.bounds, decisions.targets, intercept.astype(dtype, copy=False))
+        self.coef: EdgeCoef
+        if isinstance(coef, np.ndarray):
+            self.coef = plain(coef, dtype, writable=False)
+        else:
+            self.coef = _indexed(coef, decisions)
+
+    def rows_like_coef(self, tile: Rows) -> RowArrays:
+        if isinstance(self.coef, SparseEdges):
+            return tile.as_sparse().arrays
+        return tile.dense_tile(slice(0, tile.shape[0]))
+
+    def most_probable(self, tile: Rows, k: int, priority: np.ndarray) -> Ranking:
+        """In a tree of softmaxes: classes and their log-probabilities. Ties go to the higher `priority`."""
+        shape = tile.shape[0], k
+        ranking = Ranking(np.empty(shape, np.int64), np.empty(shape, self.dtype))
+        best_leaves(self.rows_like_coef(tile), self.coef, self.tree, priority, ranking.classes, ranking.values)
+        return ranking
+
+    def last_confident_edges(self, tile: Rows, least_log_proba: float, edge_priority: np.ndarray) -> np.ndarray:
+        """In a tree of softmaxes: the last edge of each row's likeliest path that is probable enough, or -1."""
+        edges = np.empty(tile.shape[0], np.int64)
+        confident_edges(self.rows_like_coef(tile), self.coef, self.tree, edge_priority, least_log_proba, edges)
+        return edges
+
+
+class _Index(NamedTuple):
+    """With the arrays that it was made from, which SciPy replaces when it changes a matrix's pattern."""
+
+    data: np.ndarray
+    bounds: np.ndarray
+    edges: SparseEdges
+
+
+_indices: dict[int, _Index] = {}  # By the id of the matrix, for as long as that lives.
+
+
+def _indexed(coef: sp.sparray, decisions: Decisions) -> SparseEdges:
+    """The index is made at a model's first prediction, since it takes far longer than a row does."""
+    index = _indices.get(id(coef))
+    if index is None:
+        weakref.finalize(coef, _indices.pop, id(coef), None)
+    if index is None or index.data is not coef.data or index.bounds is not decisions.bounds:
+        by_feature = coef.T.tocsr()
+        if not by_feature.has_sorted_indices:
+            by_feature = by_feature.sorted_indices()
+        decision_of_edge = np.arange(decisions.n_decisions, dtype=np.int32).repeat(decisions.widths)
+        edges = index_decisions(as_sparse_rows(by_feature).arrays, decision_of_edge)
+        index = _indices[id(coef)] = _Index(coef.data, decisions.bounds, edges)
+    return index.edges
