@@ -28,7 +28,7 @@ def run(options: SimpleNamespace) -> None:
                 examples.y,
                 *examples.test,
                 _models(options, examples),
-                sample_weight=examples.weights,
+                sample_weight=examples.sample_weight,
                 verbose=terminal.is_interactive(),
                 **given(options, ("n_jobs",)),
             )

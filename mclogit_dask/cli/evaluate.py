@@ -12,12 +12,12 @@ from . import figures, terminal
 from .cluster import connect
 from .examples import read_test
 from .inputs import label_column, open_table
-from .saved import Model
+from .saved import SavedModel
 
 
 def run(options: SimpleNamespace) -> None:
     figures.check(options.plot, options.model)
-    model = Model.load(options.model)
+    model = SavedModel.load(options.model)
     model.label_separator = options.multi_label or model.label_separator
     label = options.label or model.label
     if options.plot and (model.label_names or not hasattr(model.classifier, "predict_proba")):

@@ -9,32 +9,32 @@ from typing import Any
 import click
 import pyarrow as pa
 
-from ..io import fasttext
 from ..io.columns import folded
 from ..io.files import without_query
-from ..io.partitions import Partitions
+from ..io.formats import fasttext
+from ..io.stored import StoredTable
 from ..io.tables import Table
 from ..preprocessing import TableEncoder
 from ..preprocessing.kinds import kind_from_notation
 from . import taxonomy, terminal
-from .features import Columns, Pairs, Weights
+from .features import FrameConverter, MatrixConverter, SampleWeightConverter
 from .inputs import given_notation, label_column, open_table, store_labelled
-from .label_survey import adapt_labels, learn_labels
+from .label_statistics import adapt_labels, learn_labels
 from .labels import ManyLabels, OneLabel
 from .options import given
-from .saved import Model
+from .saved import SavedModel
 
 ENCODER_OPTIONS = ("word_ngrams", "char_ngrams", "min_df", "max_features")
 
 
 @dataclass
 class Examples:
-    model: Model  # all but its classifier
+    model: SavedModel  # all but its classifier
     X: Any
     y: Any
     n_rows: int
     labels: OneLabel | ManyLabels
-    weights: Any = None
+    sample_weight: Any = None
     tree: taxonomy.Tree | None = None
     test: tuple[Any, Any] | None = None
 
@@ -50,20 +50,22 @@ def read_examples(options: SimpleNamespace, cleanup: ExitStack) -> Examples:
         everything = store_labelled(table, label, options)
         labels, classes = _learn_labels(table, everything, label, options)
         features = _learn_features(table, everything, names, encoder, options)
-        if isinstance(features, Columns):
+        if isinstance(features, FrameConverter):
             _check_header(table, label, classes, features)
         rows, held_out = _split(everything, options)
-        model = Model(None, encoder, label, has_header=False if options.header is False else None)
+        model = SavedModel(None, encoder, label, has_header=False if options.header is False else None)
         examples = Examples(model, rows.convert(features), rows.convert(labels), len(rows), labels)
         examples.tree = _read_tree(table, everything, labels, classes, options)
         if options.weight:
-            column = Columns.of_kinds(table, everything, {options.weight: "numeric"}, given_notation(options), {})
-            examples.weights = rows.convert(Weights(column))
+            column = FrameConverter.of_kinds(
+                table, everything, {options.weight: "numeric"}, given_notation(options), {}
+            )
+            examples.sample_weight = rows.convert(SampleWeightConverter(column))
         reading.done = f"Read {len(everything):,} rows"
     if isinstance(labels, ManyLabels):
         model.label_separator = labels.separator
         model.label_names = labels.names
-    if encoder and isinstance(features, Columns):
+    if encoder and isinstance(features, FrameConverter):
         with terminal.stage("Encoding") as encoding:
             examples.X = encoder.fit_transform(examples.X)
             # The encoder met these columns parsed already, but must be able to read them as the file has them.
@@ -81,7 +83,7 @@ def read_examples(options: SimpleNamespace, cleanup: ExitStack) -> Examples:
 
 
 def read_test(
-    model: Model,
+    model: SavedModel,
     n_features: int,
     table: Table,
     labels: OneLabel | ManyLabels,
@@ -94,7 +96,7 @@ def read_test(
     return model.encode(rows.convert(features)), rows.convert(adapt_labels(labels, classes, table, rows))
 
 
-def _split(rows: Partitions, options: SimpleNamespace) -> tuple[Partitions, Partitions | None]:
+def _split(rows: StoredTable, options: SimpleNamespace) -> tuple[StoredTable, StoredTable | None]:
     if not options.holdout:
         return rows, None
     training, held_out = rows.split(options.holdout, options.random_state)
@@ -104,7 +106,7 @@ def _split(rows: Partitions, options: SimpleNamespace) -> tuple[Partitions, Part
 
 
 def _learn_labels(
-    table: Table, rows: Partitions, label: str, options: SimpleNamespace
+    table: Table, rows: StoredTable, label: str, options: SimpleNamespace
 ) -> tuple[OneLabel | ManyLabels, list[object]]:
     # A tree's names are text, so its labels must be too.
     has_tree = bool(given(options, ("hierarchy", "path", "separator")))
@@ -136,12 +138,14 @@ def _plan_features(table: Table, label: str, options: SimpleNamespace) -> tuple[
 
 
 def _learn_features(
-    table: Table, rows: Partitions, names: list[str], encoder: TableEncoder | None, options: SimpleNamespace
-) -> Columns | Pairs:
+    table: Table, rows: StoredTable, names: list[str], encoder: TableEncoder | None, options: SimpleNamespace
+) -> FrameConverter | MatrixConverter:
     if encoder is None:
-        return Pairs.to_learn(table, rows)
+        return MatrixConverter.to_learn(table, rows)
     named = _find_all(table, options.text + options.categorical)
-    return Columns.to_learn(table, rows, names, [name for name in names if name not in named], given_notation(options))
+    return FrameConverter.to_learn(
+        table, rows, names, [name for name in names if name not in named], given_notation(options)
+    )
 
 
 def _find_all(table: Table, values: tuple[str, ...]) -> list[str]:
@@ -151,7 +155,7 @@ def _find_all(table: Table, values: tuple[str, ...]) -> list[str]:
     return [table.find(name) for names in lists for name in names]
 
 
-def _check_header(table: Table, label: str, classes: list[object], features: Columns) -> None:
+def _check_header(table: Table, label: str, classes: list[object], features: FrameConverter) -> None:
     """Notice a first row that was taken for the header: it has a class, and numbers where the others have them."""
     is_numbered = table.columns == [str(number) for number in range(len(table.columns))]
     if table.is_typed or table.reading.has_header is not None or is_numbered or label not in classes:
@@ -169,7 +173,7 @@ def _check_header(table: Table, label: str, classes: list[object], features: Col
 
 
 def _read_tree(
-    table: Table, rows: Partitions, labels: OneLabel | ManyLabels, classes: list[object], options: SimpleNamespace
+    table: Table, rows: StoredTable, labels: OneLabel | ManyLabels, classes: list[object], options: SimpleNamespace
 ) -> taxonomy.Tree | None:
     if options.hierarchy and (options.path or options.separator):
         raise click.UsageError("Give the tree with --hierarchy, or with --path or --separator, not both.")

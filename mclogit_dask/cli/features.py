@@ -9,9 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from ..io import cells, svmlight
-from ..io.chunks import Part
-from ..io.partitions import Partitions
+from ..io import cells
+from ..io.chunks import TableChunk
+from ..io.formats import svmlight
+from ..io.stored import StoredTable
 from ..io.tables import Table
 from ..preprocessing.kinds import SAMPLE_SIZE, kind_from_notation
 from ..preprocessing.notation import Conventions, Notation, settle_notations
@@ -21,7 +22,7 @@ PARSED_KINDS = ("numeric", "date")
 
 
 @dataclass(frozen=True)
-class Columns:
+class FrameConverter:
     """Makes a frame. Numbers and dates that the file holds as text are parsed here, where a bad cell has a row.
 
     Attributes
@@ -36,7 +37,9 @@ class Columns:
     notations: dict[Hashable, Notation]
 
     @classmethod
-    def to_learn(cls, table: Table, rows: Partitions, names: list[str], free: list[str], given: Notation) -> "Columns":
+    def to_learn(
+        cls, table: Table, rows: StoredTable, names: list[str], free: list[str], given: Notation
+    ) -> "FrameConverter":
         """Columns for a new encoder, of which the `free` ones were given no kind.
 
         Strings of a format with types are left to the encoder, exactly as those of a frame are.
@@ -51,11 +54,11 @@ class Columns:
     def of_kinds(
         cls,
         table: Table,
-        rows: Partitions,
+        rows: StoredTable,
         kinds: Mapping[Hashable, str],
         given: Notation,
         fitted: Mapping[Hashable, Notation],
-    ) -> "Columns":
+    ) -> "FrameConverter":
         """Columns whose kinds are known. This file may write them otherwise than the one that was `fitted` on."""
         names = {name: table.find(str(name)) for name in kinds}
         types = table.head.rows.schema
@@ -71,19 +74,19 @@ class Columns:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(self.names.values()))
 
-    def __call__(self, part: Part) -> pd.DataFrame:
-        columns = [self._read(name, part) for name in self.names]
+    def __call__(self, chunk: TableChunk) -> pd.DataFrame:
+        columns = [self._read(name, chunk) for name in self.names]
         frame = pa.table(columns, list(self.names.values())).to_pandas(types_mapper=_without_python_objects)
         return frame.set_axis(list(self.names), axis=1)
 
-    def _read(self, name: Hashable, part: Part) -> pa.Array | pa.ChunkedArray:
-        column = part.rows[self.names[name]]
+    def _read(self, name: Hashable, chunk: TableChunk) -> pa.Array | pa.ChunkedArray:
+        column = chunk.rows[self.names[name]]
         if name not in self.parsed:
             return cells.tidy(column) if cells.is_text(column.type) else column
         try:
             return self.notations.get(name, Notation()).parse(column.combine_chunks(), self.parsed[name])
         except CellError as error:
-            place = f"column {self.names[name]!r}, {part.locate(error.position)}"
+            place = f"column {self.names[name]!r}, {chunk.locate(error.position)}"
             raise ValueError(f"{error.cell!r:.60} in {place}, {error.problem}") from None
 
 
@@ -94,18 +97,18 @@ def _conventions(table: Table, given: Notation) -> Conventions:
     return Conventions(given, likely_mark, columns_agree=table.format != "excel")
 
 
-def _sample(rows: Partitions, names: Mapping[Hashable, str]) -> dict[Hashable, pa.Array]:
-    """Cells from every part of the table, since a column may show what it is only near its end."""
+def _sample(rows: StoredTable, names: Mapping[Hashable, str]) -> dict[Hashable, pa.Array]:
+    """Cells from every chunk of the table, since a column may show what it is only near its end."""
     if not names:
         return {}
     columns = list(dict.fromkeys(names.values()))
-    size = SAMPLE_SIZE // len(rows.parts) + 1
-    samples = rows.map(columns, partial(_sample_part, size))
+    size = SAMPLE_SIZE // len(rows.chunks) + 1
+    samples = rows.map(columns, partial(_sample_chunk, size))
     return {name: pa.concat_arrays([sample[column] for sample in samples]) for name, column in names.items()}
 
 
-def _sample_part(size: int, part: Part) -> dict[str, pa.Array]:
-    return {name: cells.sample_cells(part.rows[name], size) for name in part.rows.column_names}
+def _sample_chunk(size: int, chunk: TableChunk) -> dict[str, pa.Array]:
+    return {name: cells.sample_cells(chunk.rows[name], size) for name in chunk.rows.column_names}
 
 
 def _without_python_objects(kind: pa.DataType) -> pd.ArrowDtype | None:
@@ -113,20 +116,20 @@ def _without_python_objects(kind: pa.DataType) -> pd.ArrowDtype | None:
 
 
 @dataclass(frozen=True)
-class Pairs:
+class MatrixConverter:
     """Makes a CSR matrix from svmlight's index:value pairs. `first_index` is that of feature 0."""
 
     n_features: int
     first_index: int = 0
 
     @classmethod
-    def to_learn(cls, table: Table, rows: Partitions) -> "Pairs":
+    def to_learn(cls, table: Table, rows: StoredTable) -> "MatrixConverter":
         """Index j is feature j, so files that count from 0 and from 1 need not be told apart."""
         declared = table.declared_counts.n_features if table.declared_counts else 0
         return cls(max(declared, *rows.map([svmlight.INDICES], _count_features)))
 
     @classmethod
-    def for_python_model(cls, table: Table, rows: Partitions, n_features: int) -> "Pairs":
+    def for_python_model(cls, table: Table, rows: StoredTable, n_features: int) -> "MatrixConverter":
         """scikit-learn's reader shifts a file that counts from 1, and a model does not know whether it did."""
         ranges = list(filter(None, rows.map([svmlight.INDICES], _index_range)))
         if table.declared_counts or not ranges or min(ranges)[0] == 0:
@@ -142,29 +145,29 @@ class Pairs:
     def columns(self) -> list[str]:
         return [svmlight.INDICES, svmlight.VALUES]
 
-    def __call__(self, part: Part) -> sp.csr_matrix:
-        return svmlight.to_matrix(part.rows, self.n_features, self.first_index)
+    def __call__(self, chunk: TableChunk) -> sp.csr_matrix:
+        return svmlight.to_matrix(chunk.rows, self.n_features, self.first_index)
 
 
-def _count_features(part: Part) -> int:
-    return svmlight.count_features(part.rows)
+def _count_features(chunk: TableChunk) -> int:
+    return svmlight.count_features(chunk.rows)
 
 
-def _index_range(part: Part) -> tuple[int, int] | None:
-    return svmlight.index_range(part.rows)
+def _index_range(chunk: TableChunk) -> tuple[int, int] | None:
+    return svmlight.index_range(chunk.rows)
 
 
 @dataclass(frozen=True)
-class Weights:
-    column: Columns
+class SampleWeightConverter:
+    column: FrameConverter
 
     @property
     def columns(self) -> list[str]:
         return self.column.columns
 
-    def __call__(self, part: Part) -> pd.Series:
-        weights = self.column(part).iloc[:, 0].astype("float64")
+    def __call__(self, chunk: TableChunk) -> pd.Series:
+        weights = self.column(chunk).iloc[:, 0].astype("float64")
         position = pc.index(pa.array(weights >= 0), False).as_py()
         if position >= 0:
-            raise ValueError(f"The weight in {part.locate(position)} is missing or negative. Give 0 or more.")
+            raise ValueError(f"The weight in {chunk.locate(position)} is missing or negative. Give 0 or more.")
         return weights

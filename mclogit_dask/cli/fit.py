@@ -15,7 +15,7 @@ from . import figures, terminal
 from .cluster import connect
 from .evaluate import show_metrics
 from .examples import Examples, read_examples
-from .saved import Model
+from .saved import SavedModel
 from .settings import asked_strategy, make_classifier, with_search
 
 
@@ -54,14 +54,14 @@ def _fit(strategy: str, options: SimpleNamespace, examples: Examples) -> Any:
     if options.C == "auto":
         terminal.note("Choosing C on held-out rows. To skip the search next time, give its result as --C.")
     with terminal.stage("Fitting", spinner=False) as fitting:
-        estimator.fit(examples.X, examples.y, examples.weights)
+        estimator.fit(examples.X, examples.y, examples.sample_weight)
         best = getattr(estimator, "best_estimator_", estimator)
         size = f"{examples.n_rows:,} rows and {len(best.classes_):,} classes"
         fitting.done = f"Fitted {strategy} with C = {best.C:g} to {size}"
     return estimator
 
 
-def _warn_of_twins(model: Model) -> None:
+def _warn_of_twins(model: SavedModel) -> None:
     """Point out classes, nodes of a tree and categories that may be one thing typed in two ways."""
     labels = dict.fromkeys([*model.classes, *getattr(model.classifier, "nodes_", [])])
     names = [label for label in labels if isinstance(label, str)]

@@ -5,20 +5,20 @@ from types import SimpleNamespace
 
 import click
 
-from ..io import svmlight
-from ..io.parquet import RowGroups
-from ..io.partitions import Partitions
-from ..io.sources import Reading
+from ..io.formats import svmlight
+from ..io.formats.parquet import RowGroups
+from ..io.input_files import ReadSettings
+from ..io.stored import StoredTable
 from ..io.tables import Table
 from ..preprocessing.notation import Notation
 from . import terminal
-from .label_survey import LISTING_FORMATS
+from .label_statistics import LISTING_FORMATS
 from .labels import has_label
 
 
 def open_table(url: str, options: SimpleNamespace, wanted: list[object], has_header: bool | None = None) -> Table:
     """`has_header` holds unless the options say otherwise."""
-    reading = Reading(
+    reading = ReadSettings(
         format=options.format,
         encoding=options.encoding,
         delimiter=options.delimiter,
@@ -41,16 +41,16 @@ def label_column(table: Table, name: str | None) -> str:
     return table.find(name)
 
 
-def store_labelled(table: Table, label: str, options: SimpleNamespace) -> Partitions:
+def store_labelled(table: Table, label: str, options: SimpleNamespace) -> StoredTable:
     """The table's rows, ready to be read many times, and without unlabelled ones if the options ask for that."""
-    rows = Partitions(*table.store(options.scratch))
-    first = rows.parts[0].stored
+    rows = StoredTable(*table.store(options.scratch))
+    first = rows.chunks[0].stored
     if options.scheduler and isinstance(first, RowGroups):
         _require_shared_storage(first, table)
     if not options.skip_unlabelled:
         return rows
     labelled = rows.where([label], partial(has_label, label))
-    if not labelled.parts:
+    if not labelled.chunks:
         raise ValueError(f"No row of {table.name} has a label in column {label!r}. Give another as --label.")
     terminal.note(
         f"Skipped {len(rows) - len(labelled):,} of the {len(rows):,} rows of {table.name} for want of a label."

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from . import figures, terminal
-from .saved import Model
+from .saved import SavedModel
 
 # Of a longer list, a terminal shows the most frequent classes.
 CLASSES_ON_SCREEN = 20
@@ -17,7 +17,7 @@ NOT_SETTINGS = ("verbose", "n_jobs", "checkpoint", "warm_start", "hierarchy")
 
 def run(options: SimpleNamespace) -> None:
     figures.check(options.plot, options.model)
-    model = Model.load(options.model)
+    model = SavedModel.load(options.model)
     core = model.core
     labels = model.label_names or core.classes_.tolist()
     chosen = [_find_class(name, labels) for name in options.classes] or list(range(len(labels)))
@@ -52,7 +52,7 @@ def _show(sections: dict[str, Any], kinds: dict[Any, str], strongest: dict[Any, 
     terminal.show_table(rows, ["Class", "Strongest features"])
 
 
-def _overview(model: Model) -> dict[str, Any]:
+def _overview(model: SavedModel) -> dict[str, Any]:
     core = model.core
     return {
         "type": type(core).__name__,
@@ -95,7 +95,7 @@ def _find_class(name: str, labels: list[Any]) -> int:
     return names.index(name)
 
 
-def _feature_names(model: Model) -> Any:
+def _feature_names(model: SavedModel) -> Any:
     if model.encoder:
         return model.encoder.get_feature_names_out()
     return getattr(model.core, "feature_names_in_", range(model.core.n_features_in_))

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from ..io import cells
-from ..io.chunks import Part
+from ..io.chunks import TableChunk
 from ..preprocessing.lists import SEPARATOR, ListSyntax
 from .label_spelling import respell_whole_numbers
 
@@ -29,34 +29,34 @@ class OneLabel:
     def columns(self) -> list[str]:
         return [self.column]
 
-    def __call__(self, part: Part) -> pd.Series:
-        return self.read(part).to_pandas().rename(self.column)
+    def __call__(self, chunk: TableChunk) -> pd.Series:
+        return self.read(chunk).to_pandas().rename(self.column)
 
-    def read(self, part: Part) -> pa.ChunkedArray:
-        labels = part.rows[self.column]
+    def read(self, chunk: TableChunk) -> pa.ChunkedArray:
+        labels = chunk.rows[self.column]
         if cells.is_list(labels.type):
             position = pc.index(pc.greater(pc.list_value_length(labels), 1), True).as_py()
             if position >= 0:
                 raise ValueError(
-                    f"Expected one label in {part.locate(position)}, but found {labels[position].as_py()}. "
+                    f"Expected one label in {chunk.locate(position)}, but found {labels[position].as_py()}. "
                     "For any number of labels per row, fit with --multi-label ,"
                 )
-            self._refuse_missing(pc.equal(pc.list_value_length(labels).fill_null(0), 0), part)
+            self._refuse_missing(pc.equal(pc.list_value_length(labels).fill_null(0), 0), chunk)
             labels = pc.list_flatten(labels)
         try:
             is_missing = pc.is_null(labels, nan_is_null=True)
             if cells.is_text(labels.type) or cells.is_text(self.kind):
                 labels = respell_whole_numbers(cells.tidy(labels), self.whole_ending)
                 is_missing = pc.or_(is_missing, labels.is_null())
-            self._refuse_missing(is_missing, part)
+            self._refuse_missing(is_missing, chunk)
             return labels.cast(self.kind)
         except pa.ArrowException as error:
-            raise ValueError(f"The labels in {part.source} must be of the type {self.kind}. {error}") from None
+            raise ValueError(f"The labels in {chunk.source} must be of the type {self.kind}. {error}") from None
 
-    def _refuse_missing(self, is_missing: pa.ChunkedArray, part: Part) -> None:
+    def _refuse_missing(self, is_missing: pa.ChunkedArray, chunk: TableChunk) -> None:
         if (position := pc.index(is_missing, True).as_py()) >= 0:
             raise ValueError(
-                f"No label in column {self.column!r}, {part.locate(position)}. Label that row, or give "
+                f"No label in column {self.column!r}, {chunk.locate(position)}. Label that row, or give "
                 "--skip-unlabelled to leave out all such rows."
             )
 
@@ -78,8 +78,8 @@ class ManyLabels:
     def columns(self) -> list[str]:
         return [self.column]
 
-    def __call__(self, part: Part) -> sp.csr_matrix:
-        lists = to_name_lists(part.rows[self.column], self.separator)
+    def __call__(self, chunk: TableChunk) -> sp.csr_matrix:
+        lists = to_name_lists(chunk.rows[self.column], self.separator)
         rows = lists.value_parent_indices()
         if self.are_indicators:
             positions = pc.subtract(pa.array(np.arange(len(rows))), lists.offsets.take(rows))
@@ -104,9 +104,9 @@ def to_name_lists(column: pa.ChunkedArray, separator: str | None) -> pa.ListArra
     return pa.ListArray.from_arrays(kept.offsets, names.drop_null())
 
 
-def has_label(column: str, part: Part) -> np.ndarray:
+def has_label(column: str, chunk: TableChunk) -> np.ndarray:
     """Which rows have something in their label cell."""
-    labels = part.rows[column]
+    labels = chunk.rows[column]
     if cells.is_list(labels.type):
         is_labelled = pc.greater(pc.list_value_length(labels).fill_null(0), 0)
     elif cells.is_text(labels.type) or pa.types.is_dictionary(labels.type):

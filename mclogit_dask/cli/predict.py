@@ -18,16 +18,16 @@ import scipy.sparse as sp
 
 from ..execution.context import execution
 from ..execution.executor import Executor
-from ..io import svmlight
-from ..io.chunks import Part
+from ..io.chunks import TableChunk
 from ..io.files import refuse_to_overwrite
-from ..io.partitions import Partitions
+from ..io.formats import svmlight
+from ..io.stored import StoredTable
 from ..io.writing import check_output_name, write_delimited, write_table
 from . import terminal
 from .cluster import connect
-from .features import Columns, Pairs
+from .features import FrameConverter, MatrixConverter
 from .inputs import open_table
-from .saved import Model
+from .saved import SavedModel
 
 PREVIEW_ROWS = 20
 # The most rows × classes values to hold at once.
@@ -38,46 +38,46 @@ def run(options: SimpleNamespace) -> None:
     if options.output:
         check_output_name(options.output)
         refuse_to_overwrite(options.output, options.data, options.model)
-    model = Model.load(options.model)
+    model = SavedModel.load(options.model)
     if options.min_confidence is not None and not hasattr(model.classifier, "predict_proba"):
         raise click.UsageError("--min-confidence needs probabilities. Fit a hinge model with --calibrate.")
     with ExitStack() as cleanup:
         table = cleanup.enter_context(open_table(options.data, options, list(model.kinds), model.has_header))
-        # The rows are read only once, so the first part must show how they are written.
-        features = model.features(table, Partitions([table.head], True), model.core.n_features_in_, options)
-        predictor = Predictor(model, features, options.top_k, options.min_confidence, options.prefix)
-        parts: Iterator[pa.Table] = map(predictor, table.stream())
+        # The rows are read only once, so the first chunk must show how they are written.
+        features = model.features(table, StoredTable([table.head], True), model.core.n_features_in_, options)
+        predictor = ChunkPredictor(model, features, options.top_k, options.min_confidence, options.prefix)
+        chunks: Iterator[pa.Table] = map(predictor, table.stream())
         if cleanup.enter_context(connect(options)):
             executor = cleanup.enter_context(execution(n_jobs=1, lazy_input=False))
-            parts = _on_cluster(executor, predictor, table.stream())
+            chunks = _on_cluster(executor, predictor, table.stream())
         if options.output:
             with terminal.stage("Predicting") as stage:
-                write_table(_counted(parts, stage, options.output), options.output)
+                write_table(_counted(chunks, stage, options.output), options.output)
         elif terminal.shows_results():
-            _preview(parts)
+            _preview(chunks)
         else:
-            write_delimited(parts, sys.stdout.buffer)
+            write_delimited(chunks, sys.stdout.buffer)
 
 
 @dataclass(frozen=True)
-class Predictor:
-    model: Model
-    features: Columns | Pairs
+class ChunkPredictor:
+    model: SavedModel
+    features: FrameConverter | MatrixConverter
     top_k: int | None
     min_confidence: float | None
     prefix: str
 
-    def __call__(self, part: Part) -> pa.Table:
-        """The part's own columns, then the new ones."""
-        X = self.model.encode(self.features(part))
+    def __call__(self, chunk: TableChunk) -> pa.Table:
+        """The chunk's own columns, then the new ones."""
+        X = self.model.encode(self.features(chunk))
         if not X.shape[0]:  # estimators refuse no rows, but the output still needs its columns
             X = sp.csr_array((1, X.shape[1]))
         as_sets = self.model.label_names is not None and not self.top_k
-        rows = part.rows.select([svmlight.LABEL]) if isinstance(self.features, Pairs) else part.rows
+        rows = chunk.rows.select([svmlight.LABEL]) if isinstance(self.features, MatrixConverter) else chunk.rows
         rows = rows.replace_schema_metadata()
         for name, column in (self._label_sets(X) if as_sets else self._ranked(X)).items():
             if self.prefix + name in rows.column_names:
-                raise ValueError(f"{part.source} has a column {self.prefix + name!r} already. Add --prefix new_")
+                raise ValueError(f"{chunk.source} has a column {self.prefix + name!r} already. Add --prefix new_")
             rows = rows.append_column(self.prefix + name, column[: len(rows)])
         return rows
 
@@ -131,16 +131,16 @@ def _tiles(X: Any, width: int) -> Iterator[Any]:
     return (X[start : start + step] for start in range(0, X.shape[0], step))
 
 
-def _on_cluster(executor: Executor, predictor: Predictor, parts: Iterator[Part]) -> Iterator[pa.Table]:
-    """Results in order, with only a few parts on their way at a time.
+def _on_cluster(executor: Executor, predictor: ChunkPredictor, chunks: Iterator[TableChunk]) -> Iterator[pa.Table]:
+    """Results in order, with only a few chunks on their way at a time.
 
     The executor keeps what it has sent, and sends it again if a worker is lost.
     """
     held = executor.hold([predictor])
 
-    def predict(batch: list[Part]) -> list[pa.Table]:
+    def predict(batch: list[TableChunk]) -> list[pa.Table]:
         results: list[tuple[int, pa.Table]] = []
-        executor.run(_predict_part, held, None, list(enumerate(batch)), results.append)
+        executor.run(_predict_chunk, held, None, list(enumerate(batch)), results.append)
         return [rows for _, rows in sorted(results, key=itemgetter(0))]
 
     # While the workers have one batch, this thread writes the one before it and reads the next.
@@ -148,7 +148,7 @@ def _on_cluster(executor: Executor, predictor: Predictor, parts: Iterator[Part])
     pending: deque[Future[list[pa.Table]]] = deque()
     batch_size = executor.slots
     try:
-        while batch := list(islice(parts, batch_size)):
+        while batch := list(islice(chunks, batch_size)):
             pending.append(sender.submit(predict, batch))
             if len(pending) > 1:
                 yield from pending.popleft().result()
@@ -158,22 +158,22 @@ def _on_cluster(executor: Executor, predictor: Predictor, parts: Iterator[Part])
         sender.shutdown(wait=False, cancel_futures=True)
 
 
-def _predict_part(held: list[Predictor], shared: None, job: tuple[int, Part]) -> tuple[int, pa.Table]:
-    number, part = job
-    return number, held[0](part)
+def _predict_chunk(held: list[ChunkPredictor], shared: None, job: tuple[int, TableChunk]) -> tuple[int, pa.Table]:
+    number, chunk = job
+    return number, held[0](chunk)
 
 
-def _counted(parts: Iterator[pa.Table], stage: terminal.Stage, output: str) -> Iterator[pa.Table]:
+def _counted(chunks: Iterator[pa.Table], stage: terminal.Stage, output: str) -> Iterator[pa.Table]:
     n_rows = 0
-    for rows in parts:
+    for rows in chunks:
         n_rows += len(rows)
         stage.update(f"Predicted {n_rows:,} rows")
         stage.done = f"Wrote {n_rows:,} rows to {output}"
         yield rows
 
 
-def _preview(parts: Iterator[pa.Table]) -> None:
-    rows = next(parts)
+def _preview(chunks: Iterator[pa.Table]) -> None:
+    rows = next(chunks)
     terminal.show_table([list(row.values()) for row in rows[:PREVIEW_ROWS].to_pylist()], rows.column_names)
-    if len(rows) > PREVIEW_ROWS or next(parts, None):
+    if len(rows) > PREVIEW_ROWS or next(chunks, None):
         terminal.note("These are the first rows. For all of them, add -o FILE or a pipe.")

@@ -8,10 +8,10 @@ import click
 import pyarrow as pa
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from ..io.partitions import Partitions
+from ..io.stored import StoredTable
 from ..io.tables import Table
 from ..persistence import load, save
-from .features import Columns, Pairs
+from .features import FrameConverter, MatrixConverter
 from .inputs import given_notation
 from .labels import ManyLabels, OneLabel
 
@@ -20,7 +20,7 @@ STORED = ("label", "label_separator", "label_names", "has_header")
 
 
 @dataclass
-class Model:
+class SavedModel:
     """Models saved from Python know neither their label column nor the names of several labels per row."""
 
     classifier: Any
@@ -31,7 +31,7 @@ class Model:
     has_header: bool | None = None
 
     @classmethod
-    def load(cls, url: str) -> "Model":
+    def load(cls, url: str) -> "SavedModel":
         saved = load(url)
         *encoders, classifier = [step for _, step in saved.steps] if isinstance(saved, Pipeline) else [saved]
         if len(encoders) > 1 or not hasattr(classifier, "predict"):
@@ -67,7 +67,9 @@ class Model:
     def classes(self) -> list[object]:
         return list(self.label_names or self.classifier.classes_.tolist())
 
-    def features(self, table: Table, rows: Partitions, n_features: int, options: SimpleNamespace) -> Columns | Pairs:
+    def features(
+        self, table: Table, rows: StoredTable, n_features: int, options: SimpleNamespace
+    ) -> FrameConverter | MatrixConverter:
         """How the table is read for this model, judging by `rows` of it."""
         if (table.format == "svmlight") == bool(self.kinds):
             fitted_on = "named columns" if self.kinds else "a matrix without column names"
@@ -79,10 +81,10 @@ class Model:
             raise click.UsageError("--first-index is only for svmlight files and a model that was fitted in Python.")
         if self.kinds:
             fitted = getattr(self.encoder, "notations_", {})
-            return Columns.of_kinds(table, rows, self.kinds, given_notation(options), fitted)
+            return FrameConverter.of_kinds(table, rows, self.kinds, given_notation(options), fitted)
         if is_from_python and first_index is None:
-            return Pairs.for_python_model(table, rows, n_features)
-        return Pairs(n_features, first_index or 0)
+            return MatrixConverter.for_python_model(table, rows, n_features)
+        return MatrixConverter(n_features, first_index or 0)
 
     def labels(self, column: str) -> OneLabel | ManyLabels:
         if self.label_names is not None:

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..io import cells
-from ..io.chunks import Part
-from ..io.partitions import Partitions
-from ..io.sources import Reading
+from ..io.chunks import TableChunk
+from ..io.input_files import ReadSettings
+from ..io.stored import StoredTable
 from ..io.tables import Table
 from . import terminal
 from .label_spelling import beside_nearest, has_dotted_codes, respell_whole_numbers, whole_ending
@@ -21,9 +21,9 @@ _STEP = "\x1f"
 
 def tree_from_pairs(url: str, encoding: str, labels: list[str]) -> Tree:
     """A row without a parent, or that is its own parent, names a top node."""
-    with Table(url, Reading(encoding=encoding), ["child", "parent"], terminal.note) as table:
+    with Table(url, ReadSettings(encoding=encoding), ["child", "parent"], terminal.note) as table:
         columns = [table.find("child"), table.find("parent")]
-        rows = pa.concat_tables(part.rows.select(columns) for part in table.stream())
+        rows = pa.concat_tables(chunk.rows.select(columns) for chunk in table.stream())
     children, parents = _in_one_spelling(cells.tidy(rows[0]), cells.tidy(rows[1]), pa.array(labels, pa.string()))
     tree: Tree = {}
     for child, parent in zip(children, parents, strict=True):
@@ -54,7 +54,7 @@ def _in_one_spelling(children: pa.ChunkedArray, parents: pa.ChunkedArray, labels
     return children.to_pylist(), pc.if_else(is_misspelt, without_point, parents).to_pylist()
 
 
-def tree_from_paths(table: Table, rows: Partitions, labels: OneLabel, column: str, separator: str | None) -> Tree:
+def tree_from_paths(table: Table, rows: StoredTable, labels: OneLabel, column: str, separator: str | None) -> Tree:
     """A path may end with the label or above it. Inner nodes that share a name go by their paths."""
     if not separator and not cells.is_list(table.head.rows[column].type):
         raise ValueError(f"Say what separates the steps of the paths in {column!r}, as in --separator /")
@@ -72,9 +72,9 @@ def tree_from_paths(table: Table, rows: Partitions, labels: OneLabel, column: st
     return tree
 
 
-def _distinct_paths(labels: OneLabel, column: str, separator: str | None, part: Part) -> set[tuple[str, ...]]:
-    steps = pc.binary_join(to_name_lists(part.rows[column], separator), _STEP)
-    pairs = pa.table({"steps": steps, "label": labels(part)}).group_by(["steps", "label"]).aggregate([])
+def _distinct_paths(labels: OneLabel, column: str, separator: str | None, chunk: TableChunk) -> set[tuple[str, ...]]:
+    steps = pc.binary_join(to_name_lists(chunk.rows[column], separator), _STEP)
+    pairs = pa.table({"steps": steps, "label": labels(chunk)}).group_by(["steps", "label"]).aggregate([])
     paths = set()
     for pair in pairs.to_pylist():
         path = tuple(filter(None, pair["steps"].split(_STEP)))

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from .parquet import RowGroups
+from .formats.parquet import RowGroups
 
 
 @dataclass(frozen=True)
-class Part:
+class TableChunk:
     """Rows in memory or on disk.
 
     Attributes
@@ -30,15 +30,15 @@ class Part:
 
     @cached_property
     def rows(self) -> pa.Table:
-        """The rows that count, of a part that is in memory."""
+        """The rows that count, of a chunk that is in memory."""
         assert isinstance(self.stored, pa.Table)
         return self.stored.take(self.positions()) if len(self.skipped) else self.stored
 
-    def select(self, columns: list[str]) -> "Part":
+    def select(self, columns: list[str]) -> "TableChunk":
         """These columns, in memory."""
         return replace(self, stored=self.stored.select(columns))
 
-    def keeping(self, mask: np.ndarray) -> "Part":
+    def keeping(self, mask: np.ndarray) -> "TableChunk":
         return replace(self, skipped=np.union1d(self.skipped, self.positions()[~mask]))
 
     def positions(self) -> np.ndarray:

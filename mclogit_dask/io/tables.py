@@ -1,4 +1,4 @@
-"""A file, folder or glob of any supported format, as one table that is read a part at a time."""
+"""A file, folder or glob of any supported format, as one table that is read a chunk at a time."""
 
 import itertools
 import logging
@@ -12,18 +12,18 @@ import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from . import fasttext, svmlight
-from .arrow import read_arrow
-from .chunks import Part
+from .chunks import TableChunk
 from .columns import find_column
 from .files import check_writable, find_files, without_query
-from .formats import UNTYPED, detect_format
-from .json_lines import read_json
-from .parquet import RowGroups, split_parquet
+from .formats import fasttext, svmlight
+from .formats.arrow import read_arrow
+from .formats.json_lines import read_json
+from .formats.parquet import RowGroups, split_parquet
+from .formats.registry import UNTYPED, detect_format
+from .input_files import InputFile, Note, ReadSettings
 from .schemas import index_columns
-from .sources import Note, Reading, Source
 
-PART_BYTES = 8 * 2**20
+CHUNK_BYTES = 8 * 2**20
 IN_MEMORY_BYTES = 64 * 2**20
 
 logger = logging.getLogger(__name__)
@@ -38,17 +38,17 @@ class Table:
     Attributes
     ----------
     name : what messages call the table.
-    head : its first part, in memory.
+    head : its first chunk, in memory.
     index_columns : the columns that hold the index of a frame that was saved.
     delimiter : of a CSV file.
     declared_counts : of a file of the Extreme Classification Repository.
     """
 
     def __init__(
-        self, url: str, reading: Reading | None = None, wanted: Sequence[str] = (), note: Note = logger.info
+        self, url: str, reading: ReadSettings | None = None, wanted: Sequence[str] = (), note: Note = logger.info
     ) -> None:
         self.name = without_query(url)
-        self.reading = reading or Reading()
+        self.reading = reading or ReadSettings()
         self.columns: list[str] = []
         self.delimiter: str | None = None
         self.declared_counts: svmlight.Counts | None = None
@@ -56,13 +56,13 @@ class Table:
         self._note = note
         filesystem, paths = find_files(url)
         self._root = fsspec.url_to_fs(url)[1]
-        self._sources = [Source(filesystem, path, self.name if len(paths) == 1 else path) for path in paths]
+        self._sources = [InputFile(filesystem, path, self.name if len(paths) == 1 else path) for path in paths]
         self.format = self.reading.format or detect_format(self._sources[0], self.reading.encoding)
         self._cleanup = ExitStack()
-        self._parts = self._cleanup.enter_context(closing(self._numbered_parts()))
-        self._first = next(self._parts)
+        self._chunks = self._cleanup.enter_context(closing(self._numbered_chunks()))
+        self._first = next(self._chunks)
         if not len(self._first):  # Spark, for one, leaves files without rows.
-            self._first = next(filter(len, self._parts), self._first)
+            self._first = next(filter(len, self._chunks), self._first)
         self.columns = self._first.stored.schema.names
         self.index_columns = index_columns(self._first.stored.schema)
         self.head = self._first.select(self.columns)
@@ -90,64 +90,64 @@ class Table:
                 raise ValueError(f"{error} If each line is one text, give --format fasttext.") from None
             raise
 
-    def stream(self) -> Iterator[Part]:
-        """Every part in order, in memory. There is at least one, though it may have no rows."""
+    def stream(self) -> Iterator[TableChunk]:
+        """Every chunk in order, in memory. There is at least one, though it may have no rows."""
         yield self.head
-        for part in self._parts:
-            yield part.select(self.columns)
+        for chunk in self._chunks:
+            yield chunk.select(self.columns)
 
-    def store(self, scratch: str | None = None) -> tuple[list[Part], bool]:
+    def store(self, scratch: str | None = None) -> tuple[list[TableChunk], bool]:
         """Parts that can be read many times, and whether they are in memory.
 
         Only Parquet can be entered in the middle, so a large file of another format is parsed once, into Parquet
         under `scratch`.
         """
-        parts = []
+        chunks = []
         size = 0
-        rest = filter(len, itertools.chain([self._first], self._parts))
-        for part in rest:
-            parts.append(part)
-            size += part.stored.nbytes
+        rest = filter(len, itertools.chain([self._first], self._chunks))
+        for chunk in rest:
+            chunks.append(chunk)
+            size += chunk.stored.nbytes
             if size > IN_MEMORY_BYTES:
-                everything = itertools.chain(parts, rest)
+                everything = itertools.chain(chunks, rest)
                 return list(everything if self.format == "parquet" else self._spool(everything, scratch)), False
-        if not parts:
+        if not chunks:
             raise ValueError(f"{self.name} has no rows.")
-        return [self.head, *(part.select(self.columns) for part in parts[1:])], True
+        return [self.head, *(chunk.select(self.columns) for chunk in chunks[1:])], True
 
-    def _spool(self, parts: Iterator[Part], scratch: str | None) -> Iterator[Part]:
+    def _spool(self, chunks: Iterator[TableChunk], scratch: str | None) -> Iterator[TableChunk]:
         scratch = scratch or self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mclogit-dask-"))
         url = f"{scratch.rstrip('/')}/{uuid.uuid4().hex}"
         check_writable(f"{url}/0.parquet")
         filesystem, folder = fsspec.url_to_fs(url)
         self._cleanup.callback(_remove_folder, filesystem, folder)
-        for part in parts:
-            path = f"{folder}/{part.start}.parquet"
+        for chunk in chunks:
+            path = f"{folder}/{chunk.start}.parquet"
             with filesystem.open(path, "wb") as file:
-                pq.write_table(part.rows, file, row_group_size=len(part))
-            source = Source(filesystem, path, path)
-            yield replace(part, stored=RowGroups(source, part.rows.schema, {}, (0,), len(part)))
+                pq.write_table(chunk.rows, file, row_group_size=len(chunk))
+            source = InputFile(filesystem, path, path)
+            yield replace(chunk, stored=RowGroups(source, chunk.rows.schema, {}, (0,), len(chunk)))
 
-    def _numbered_parts(self) -> Generator[Part, None, None]:
+    def _numbered_chunks(self) -> Generator[TableChunk, None, None]:
         start = 0
         rows_read = {source.name: 0 for source in self._sources}
         for source, rows in self._read():
-            yield Part(rows, source.name, rows_read[source.name], start)
+            yield TableChunk(rows, source.name, rows_read[source.name], start)
             rows_read[source.name] += len(rows)
             start += len(rows)
 
-    def _read(self) -> Iterator[tuple[Source, pa.Table | RowGroups]]:
+    def _read(self) -> Iterator[tuple[InputFile, pa.Table | RowGroups]]:
         if self.format == "parquet":
-            return ((rows.source, rows) for rows in split_parquet(self._sources, self._root, PART_BYTES))
+            return ((rows.source, rows) for rows in split_parquet(self._sources, self._root, CHUNK_BYTES))
         if self.format == "arrow":
             return _regrouped(read_arrow(self._sources))
         if self.format == "json":
             return _regrouped(read_json(self._sources, self.reading.encoding))
         return _regrouped((source, rows) for source in self._sources for rows in self._read_text(source))
 
-    def _read_text(self, source: Source) -> Iterator[pa.Table]:
+    def _read_text(self, source: InputFile) -> Iterator[pa.Table]:
         if self.format == "excel":
-            from . import excel
+            from .formats import excel
 
             text = excel.sheet_as_csv(source, self.reading.sheet, self._wanted, self._note)
             reading = replace(self.reading, delimiter=excel.DELIMITER, has_quotes=True)
@@ -165,9 +165,9 @@ class Table:
                 yield from self._read_delimited(start, blocks, source, self.reading)
 
     def _read_delimited(
-        self, start: str, blocks: Iterator[str], source: Source, reading: Reading
+        self, start: str, blocks: Iterator[str], source: InputFile, reading: ReadSettings
     ) -> Iterator[pa.Table]:
-        from .delimited import read_delimited, sniff
+        from .formats.delimited import read_delimited, sniff
 
         dialect = sniff(start, source, reading, self._wanted)
         self.delimiter = self.delimiter or dialect.delimiter
@@ -179,13 +179,13 @@ class Table:
             yield rows.select(own_names).rename_columns(names)
 
 
-def _regrouped(batches: Iterator[tuple[Source, pa.Table]]) -> Iterator[tuple[Source, pa.Table]]:
-    """Each file's batches joined into parts of about `PART_BYTES`."""
+def _regrouped(batches: Iterator[tuple[InputFile, pa.Table]]) -> Iterator[tuple[InputFile, pa.Table]]:
+    """Each file's batches joined into chunks of about `CHUNK_BYTES`."""
     for source, group in itertools.groupby(batches, key=lambda batch: batch[0]):
         waiting: list[pa.Table] = []
         size = 0
         for _, rows in group:
-            if size >= PART_BYTES:
+            if size >= CHUNK_BYTES:
                 yield source, pa.concat_tables(waiting).combine_chunks()
                 waiting = []
                 size = 0

@@ -1,4 +1,4 @@
-"""Writing a table a part at a time, as CSV, TSV or Parquet."""
+"""Writing a table a chunk at a time, as CSV, TSV or Parquet."""
 
 import itertools
 import json
@@ -24,22 +24,22 @@ def check_output_name(url: str) -> None:
         raise ValueError(f"Cannot tell what to write to {url}. End its name in .csv, .tsv, .csv.gz or .parquet.")
 
 
-def write_table(parts: Iterator[pa.Table], url: str) -> None:
-    """Write one or more parts, in the format that the extension names. A failure leaves `url` as it was."""
+def write_table(chunks: Iterator[pa.Table], url: str) -> None:
+    """Write one or more chunks, in the format that the extension names. A failure leaves `url` as it was."""
     check_output_name(url)
     with replacing(url, infer_compression(url)) as file:
         if extension(url) in _DELIMITERS:
-            write_delimited(parts, file, _DELIMITERS[extension(url)])
+            write_delimited(chunks, file, _DELIMITERS[extension(url)])
             return
-        first = next(parts)
+        first = next(chunks)
         with pq.ParquetWriter(file, first.schema, compression="zstd") as writer:
-            for rows in itertools.chain([first], parts):
+            for rows in itertools.chain([first], chunks):
                 writer.write_table(rows)
 
 
-def write_delimited(parts: Iterator[pa.Table], file: IO[bytes], delimiter: str = ",") -> None:
+def write_delimited(chunks: Iterator[pa.Table], file: IO[bytes], delimiter: str = ",") -> None:
     """Write UTF-8 text in which no cell or column name is a formula to a spreadsheet."""
-    for number, rows in enumerate(parts):
+    for number, rows in enumerate(chunks):
         names = _defused(pa.array(rows.column_names)).to_pylist()
         options = pa.csv.WriteOptions(include_header=number == 0, delimiter=delimiter)
         buffer = pa.BufferOutputStream()

@@ -59,14 +59,14 @@ def jobs(shell):
 
 
 @pytest.fixture
-def by_partitions(monkeypatch):
+def in_chunks(monkeypatch):
     """Call it to have even a tiny file read as a large one is."""
 
     def switch():
-        monkeypatch.setattr(tables, "PART_BYTES", 1)
+        monkeypatch.setattr(tables, "CHUNK_BYTES", 1)
         monkeypatch.setattr(tables, "IN_MEMORY_BYTES", 1)
-        monkeypatch.setattr("mclogit_dask.io.delimited.BATCH_ROWS", 50)
-        monkeypatch.setattr("mclogit_dask.io.sources.BLOCK_BYTES", 500)
-        monkeypatch.setattr("mclogit_dask.io.arrow.BATCH_ROWS", 50)
+        monkeypatch.setattr("mclogit_dask.io.formats.delimited.BATCH_ROWS", 50)
+        monkeypatch.setattr("mclogit_dask.io.input_files.BLOCK_BYTES", 500)
+        monkeypatch.setattr("mclogit_dask.io.formats.arrow.BATCH_ROWS", 50)
 
     return switch

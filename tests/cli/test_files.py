@@ -30,12 +30,12 @@ def accuracy(shell, line):
 
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("name", WRITERS)
-def test_every_format_gives_the_model_and_predictions_of_csv(shell, jobs, by_partitions, name, lazy):
+def test_every_format_gives_the_model_and_predictions_of_csv(shell, jobs, in_chunks, name, lazy):
     WRITERS[name](jobs, name)
     shell(f"fit jobs.csv {OPTIONS} -o expected")
     expected = shell.table("predict expected jobs.csv")
     if lazy:
-        by_partitions()
+        in_chunks()
     shell(f"fit {name} {OPTIONS} -o m")
     np.testing.assert_allclose(load("m")[-1].coef_, load("expected")[-1].coef_, atol=1e-4)
     assert shell.table(f"predict m {name}")["prediction"].tolist() == expected["prediction"].tolist()

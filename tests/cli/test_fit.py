@@ -36,12 +36,12 @@ def test_a_spreadsheet_export_gives_the_clean_model(shell, jobs):
 
 @pytest.mark.parametrize("data", ["jobs.csv", "jobs.parquet"])
 @pytest.mark.parametrize("remote", [False, True])
-def test_partitions_and_a_cluster_give_the_same_model(shell, jobs, by_partitions, request, data, remote):
+def test_chunks_and_a_cluster_give_the_same_model(shell, jobs, in_chunks, request, data, remote):
     jobs.assign(weight=np.arange(len(jobs)) % 3).to_csv("jobs.csv", index=False)
     pd.read_csv("jobs.csv", na_filter=False).to_parquet("jobs.parquet", row_group_size=50)
     line = f"fit {data} --label code --weight weight --holdout 0.3 --C 10"
     expected = shell(f"{line} -o m").stdout
-    by_partitions()
+    in_chunks()
     where = f"--scheduler {request.getfixturevalue('cluster').scheduler_address}" if remote else ""
     assert shell(f"{line} -o other {where}").stdout.splitlines()[0] == expected.splitlines()[0]
     np.testing.assert_allclose(coefficients("other"), coefficients(), atol=1e-4)
@@ -78,11 +78,11 @@ def test_C_is_chosen_by_default(shell, jobs, monkeypatch, one_split_rows):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-def test_svmlight_matches_scikit_learn(shell, by_partitions, lazy):
+def test_svmlight_matches_scikit_learn(shell, in_chunks, lazy):
     X, y = load_iris(return_X_y=True)
     dump_svmlight_file(X, y - 1, "iris", zero_based=False)
     if lazy:
-        by_partitions()
+        in_chunks()
     shell("fit iris --C 1 --reference-class -1 -o m")
     oracle = LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y - 1)
     np.testing.assert_allclose(load("m").coef_[:, 1:], oracle.coef_ - oracle.coef_[0], atol=1e-3)
@@ -152,10 +152,10 @@ def test_a_mistake_is_one_message_and_writes_nothing(shell, jobs, line, message)
 
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize(("column", "cell"), [("code", " "), ("pay", "see note")])
-def test_a_bad_cell_is_located(shell, jobs, by_partitions, lazy, column, cell):
+def test_a_bad_cell_is_located(shell, jobs, in_chunks, lazy, column, cell):
     jobs.astype(str).assign(**{column: lambda rows: rows[column].mask(rows.index == 110, cell)}).to_csv("jobs.csv")
     if lazy:
-        by_partitions()
+        in_chunks()
     assert f"column {column!r}, row 111 of jobs.csv" in shell.error(FIT)
 
 

@@ -91,13 +91,13 @@ def test_joined_labels_get_a_pointer_to_the_option(shell):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-def test_unlabelled_rows_are_skipped_and_counted_on_request(shell, jobs, by_partitions, lazy):
+def test_unlabelled_rows_are_skipped_and_counted_on_request(shell, jobs, in_chunks, lazy):
     is_blank = jobs.index % 7 == 0
     jobs[~is_blank].to_csv("labelled.csv", index=False)
     jobs.assign(code=jobs["code"].mask(is_blank)).to_csv("jobs.csv", index=False)
     shell("fit labelled.csv --label code --C 1 -o expected")
     if lazy:
-        by_partitions()
+        in_chunks()
     line = "fit jobs.csv --label code --C 1 -o m"
     assert "--skip-unlabelled" in shell.error(line)
     assert "Skipped 18 of the 120 rows" in shell(f"{line} --skip-unlabelled").stderr

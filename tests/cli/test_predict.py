@@ -25,9 +25,9 @@ def test_rows_and_cells_are_kept_and_columns_found_by_name(shell, jobs):
 
 
 @pytest.mark.parametrize("remote", [False, True])
-def test_parts_come_out_in_order(shell, jobs, by_partitions, request, remote):
+def test_chunks_come_out_in_order(shell, jobs, in_chunks, request, remote):
     shell(FIT)
-    by_partitions()
+    in_chunks()
     where = f"--scheduler {request.getfixturevalue('cluster').scheduler_address}" if remote else ""
     shell(f"predict m jobs.parquet -o out.parquet {where}")
     rows = pd.read_parquet("out.parquet")
@@ -63,13 +63,13 @@ def test_a_hinge_model_gives_scores_until_it_is_calibrated(shell, jobs):
 
 @pytest.mark.parametrize("lazy", [False, True])
 @pytest.mark.parametrize("source", ["tags.parquet", "tags.csv --multi-label |", "printed.csv --multi-label ,"])
-def test_several_labels_per_row_keep_their_names(shell, jobs, by_partitions, source, lazy):
+def test_several_labels_per_row_keep_their_names(shell, jobs, in_chunks, source, lazy):
     tags = [[word for word in ("night", "nurse", "ward") if word in title] for title in jobs["title"]]
     jobs[["title"]].assign(tags=tags).to_parquet("tags.parquet", row_group_size=50)
     jobs[["title"]].assign(tags=tags).to_csv("printed.csv", index=False)
     jobs[["title"]].assign(tags=list(map("|".join, tags))).to_csv("tags.csv", index=False)
     if lazy:
-        by_partitions()
+        in_chunks()
     shell(f"fit {source} --label tags --C 100 -o m")
     rows = shell.table("predict m jobs.csv")
     assert [sorted(json.loads(cell)) for cell in rows["prediction"]] == tags

@@ -17,12 +17,12 @@ def as_json(result):
 
 
 @pytest.mark.parametrize("lazy", [False, True])
-def test_evaluate_matches_scikit_learn(shell, jobs, by_partitions, lazy):
+def test_evaluate_matches_scikit_learn(shell, jobs, in_chunks, lazy):
     shell(FIT)
     test = jobs.assign(code=np.roll(jobs["code"], 7))
     test.rename(columns=str.title).to_csv("test.csv", index=False)
     if lazy:
-        by_partitions()
+        in_chunks()
     metrics = as_json(shell("evaluate m test.csv --json"))
     assert metrics["accuracy"] == pytest.approx(accuracy_score(test["code"], load("m").predict(test)))
     assert metrics["log_loss"] == pytest.approx(log_loss(test["code"], load("m").predict_proba(test)), rel=1e-4)

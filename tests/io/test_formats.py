@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
-from mclogit_dask.io import sources, svmlight
-from mclogit_dask.io.sources import Reading
+from mclogit_dask.io import input_files
+from mclogit_dask.io.formats import svmlight
+from mclogit_dask.io.input_files import ReadSettings
 from mclogit_dask.io.tables import Table
 
 ROWS = {"title": ["nurse, senior", "café cook"], "code": ["007", "2024-01-31"]}
@@ -20,8 +21,8 @@ RECORDS = pa.table(ROWS).to_pylist()
 
 
 def read(url, **reading):
-    with Table(str(url), Reading(**reading), ["code"]) as table:
-        return pa.concat_tables(part.rows for part in table.stream()).to_pydict()
+    with Table(str(url), ReadSettings(**reading), ["code"]) as table:
+        return pa.concat_tables(chunk.rows for chunk in table.stream()).to_pydict()
 
 
 @pytest.fixture
@@ -84,7 +85,7 @@ def test_a_json_array_of_objects(folder):
 
 @pytest.mark.parametrize("block_bytes", [10, 1000])
 def test_json_keys_and_types_may_change_from_line_to_line(folder, monkeypatch, block_bytes):
-    monkeypatch.setattr(sources, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(input_files, "BLOCK_BYTES", block_bytes)
     records = [{"n": 1, "pay": 2, "tags": []}, {"n": 2.5, "pay": "n/a", "tags": ["a"], "late": True}]
     (folder / "rows.jsonl").write_text("\n".join(map(json.dumps, records)))
     assert read("rows.jsonl") == {"n": [1, 2.5], "pay": ["2", "n/a"], "tags": [[], ["a"]], "late": [None, True]}
@@ -128,13 +129,13 @@ def test_the_extreme_classification_format_declares_its_size(folder):
 
 @pytest.mark.parametrize("kind", [pa.float64(), pa.null(), pa.int32()])
 @pytest.mark.parametrize("value", ["text", ["a", "b"], datetime.date(2024, 1, 1)])
-def test_a_column_may_be_empty_in_one_part(folder, kind, value):
+def test_a_column_may_be_empty_in_one_file(folder, kind, value):
     pq.write_table(pa.table({"note": pa.nulls(1, kind)}), "0.parquet")
     pq.write_table(pa.table({"note": [value]}), "1.parquet")
     assert read(folder) == {"note": [None, value]}
 
 
-def test_parts_whose_types_cannot_be_merged_are_named(folder):
+def test_files_whose_types_cannot_be_merged_are_named(folder):
     pq.write_table(pa.table({"note": [1]}), "0.parquet")
     pq.write_table(pa.table({"note": [["a"]]}), "1.parquet")
     with pytest.raises(ValueError, match=r"'note' is int64 in .*0\.parquet and list.* in .*1\.parquet"):

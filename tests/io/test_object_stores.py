@@ -48,7 +48,7 @@ def bucket(s3):
 
 def read(url):
     with Table(url) as table:
-        return pa.concat_tables(part.rows for part in table.stream()).to_pydict()
+        return pa.concat_tables(chunk.rows for chunk in table.stream()).to_pydict()
 
 
 @pytest.mark.parametrize("pattern", ["", "/", "/**"])
@@ -99,8 +99,8 @@ def test_a_scratch_folder_with_brackets_is_cleared(s3, bucket, monkeypatch):
     monkeypatch.setattr(tables, "IN_MEMORY_BYTES", 1)
     s3.pipe_file(f"{bucket}/rows.csv", CSV)
     with Table(f"s3://{bucket}/rows.csv") as table:
-        (part,), _ = table.store(f"s3://{bucket}/scratch[1]")
-        assert part.select(["title", "code"]).rows.to_pydict() == ROWS
+        (chunk,), _ = table.store(f"s3://{bucket}/scratch[1]")
+        assert chunk.select(["title", "code"]).rows.to_pydict() == ROWS
     assert s3.find(bucket) == [f"{bucket}/rows.csv"]
 
 

@@ -15,8 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
-from mclogit_dask.io import sources, svmlight, tables
-from mclogit_dask.io.sources import Reading
+from mclogit_dask.io import input_files, tables
+from mclogit_dask.io.formats import svmlight
+from mclogit_dask.io.input_files import ReadSettings
 from mclogit_dask.io.tables import Table
 
 CLEAN = 'title,code\n"nurse, senior",007\ncafé cook,7\n#1 driver\'s mate,NA\n'
@@ -24,8 +25,8 @@ ROWS = {"title": ["nurse, senior", "café cook", "#1 driver's mate"], "code": ["
 
 
 def read(url, wanted=("code",), **reading):
-    with Table(str(url), Reading(**reading), wanted) as table:
-        return pa.concat_tables(part.rows for part in table.stream())
+    with Table(str(url), ReadSettings(**reading), wanted) as table:
+        return pa.concat_tables(chunk.rows for chunk in table.stream())
 
 
 def written(folder, content, name="rows.csv"):
@@ -34,8 +35,8 @@ def written(folder, content, name="rows.csv"):
 
 
 @pytest.fixture
-def small_parts(monkeypatch):
-    monkeypatch.setattr(tables, "PART_BYTES", 1000)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(tables, "CHUNK_BYTES", 1000)
     monkeypatch.setattr(tables, "IN_MEMORY_BYTES", 2000)
 
 
@@ -128,7 +129,7 @@ def test_the_header_of_a_joined_export_is_skipped_with_a_note(tmp_path, header):
     path = written(tmp_path, CLEAN.replace("007\n", f"007\n{header}\n"))
     notes = []
     with Table(str(path), note=notes.append) as table:
-        assert pa.concat_tables(part.rows for part in table.stream()).to_pydict() == ROWS
+        assert pa.concat_tables(chunk.rows for chunk in table.stream()).to_pydict() == ROWS
     assert notes == [f"{path} repeats its header in 1 of its rows, which were skipped."]
 
 
@@ -192,24 +193,24 @@ def test_any_fsspec_url_is_read():
 
 
 @pytest.mark.parametrize("name", ["rows.csv.gz", "rows.parquet"])
-def test_a_large_table_is_stored_as_parts_on_disk_and_cleared_away(tmp_path, small_parts, name):
+def test_a_large_table_is_stored_as_chunks_on_disk_and_cleared_away(tmp_path, small_chunks, name):
     frame = pd.DataFrame({"code": [f"line\n{i}" for i in range(30_000)], "x": "a"})
     if name.endswith("parquet"):
         frame.to_parquet(tmp_path / name, row_group_size=7000)
     else:
         frame.to_csv(tmp_path / name, index=False)
     with Table(str(tmp_path / name), wanted=["code"]) as table:
-        parts, in_memory = table.store(str(tmp_path / "scratch"))
-        assert not in_memory and len(parts) > 2
-        for part in parts:
-            codes = part.select(["code"]).rows["code"].to_pylist()
-            assert codes == frame["code"][part.start : part.start + len(part)].tolist()
-        assert sum(map(len, parts)) == len(frame)
+        chunks, in_memory = table.store(str(tmp_path / "scratch"))
+        assert not in_memory and len(chunks) > 2
+        for chunk in chunks:
+            codes = chunk.select(["code"]).rows["code"].to_pylist()
+            assert codes == frame["code"][chunk.start : chunk.start + len(chunk)].tolist()
+        assert sum(map(len, chunks)) == len(frame)
     assert not list(tmp_path.glob("scratch/*"))
 
 
 def test_svmlight_matches_scikit_learn_across_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(sources, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(input_files, "BLOCK_BYTES", 200)
     random = np.random.default_rng(0)
     X, y = random.integers(0, 3, (50, 9)) / 2, random.integers(-1, 2, 50)
     dump_svmlight_file(X, y, str(tmp_path / "rows"), comment="made up")

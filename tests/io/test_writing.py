@@ -17,7 +17,7 @@ def as_csv(columns):
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.TSV", "out.csv.gz", "new/out.parquet"])
-def test_parts_are_written_in_order(tmp_path, name):
+def test_chunks_are_written_in_order(tmp_path, name):
     frame = pd.DataFrame({"text": ['a "b", c', "line\nbreak", "é"], "x": [1.5, -2.0, 3.0]})
     rows = pa.table(frame)
     write_table(iter([rows[:0], rows[:2], rows[2:]]), str(tmp_path / name))
@@ -46,13 +46,13 @@ def test_durations_are_written_in_seconds():
 
 
 def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
-    def parts():
+    def chunks():
         yield pa.table({"a": [1]})
         raise KeyboardInterrupt
 
     (tmp_path / "out.csv").write_text("old")
     with pytest.raises(KeyboardInterrupt):
-        write_table(parts(), str(tmp_path / "out.csv"))
+        write_table(chunks(), str(tmp_path / "out.csv"))
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 

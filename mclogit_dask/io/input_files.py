@@ -25,7 +25,7 @@ Note = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadSettings:
     """What a user may say about how files are written. `None` leaves it to the file."""
 
     format: str | None = None
@@ -37,7 +37,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     """A file, and the `name` that messages call it by."""
 
     filesystem: AbstractFileSystem

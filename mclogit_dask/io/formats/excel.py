@@ -7,16 +7,16 @@ from collections.abc import Sequence
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from .columns import folded
+from ..columns import folded
+from ..input_files import InputFile, Note
 from .header import HEADER_WITHIN_LINES
-from .sources import Note, Source
 
 DELIMITER = ","
 # A workbook stores every number as a double, which holds whole numbers exactly up to here.
 LARGEST_WHOLE_NUMBER = 2**53
 
 
-def sheet_as_csv(source: Source, sheet: str | None, wanted: Sequence[str], note: Note) -> str:
+def sheet_as_csv(source: InputFile, sheet: str | None, wanted: Sequence[str], note: Note) -> str:
     """The named sheet, or else the first visible one that has the most of the `wanted` columns."""
     with source.open() as file:
         content = io.BytesIO(file.read())
@@ -42,7 +42,7 @@ def sheet_as_csv(source: Source, sheet: str | None, wanted: Sequence[str], note:
     return text.getvalue()
 
 
-def _choose_sheet(workbook: CalamineWorkbook, wanted: Sequence[str], source: Source, note: Note) -> str:
+def _choose_sheet(workbook: CalamineWorkbook, wanted: Sequence[str], source: InputFile, note: Note) -> str:
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or workbook.sheet_names
     if len(names) == 1:

@@ -2,9 +2,9 @@
 
 from contextlib import closing
 
+from ..files import extension
+from ..input_files import InputFile
 from .fasttext import looks_like_fasttext
-from .files import extension
-from .sources import Source
 from .svmlight import looks_like_svmlight
 
 EXTENSIONS = {
@@ -21,7 +21,7 @@ UNSUPPORTED = (".npy", ".npz")
 UNTYPED = ("csv", "excel")
 
 
-def detect_format(source: Source, encoding: str) -> str:
+def detect_format(source: InputFile, encoding: str) -> str:
     ending = extension(source.path)
     if ending in UNSUPPORTED:
         raise ValueError(f"Cannot read {ending} files. Save {source.name} as CSV or Parquet.")

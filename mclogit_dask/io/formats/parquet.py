@@ -1,4 +1,4 @@
-"""Parquet files as parts that any worker can read on its own."""
+"""Parquet files as chunks that any worker can read on its own."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 
-from .schemas import conform, merge_schemas, require_same_columns
-from .sources import Source
+from ..input_files import InputFile
+from ..schemas import conform, merge_schemas, require_same_columns
 
 # Dictionary encoding makes a file understate its size in memory; a cell is assumed to take at least this.
 CELL_BYTES = 16
@@ -21,7 +21,7 @@ FolderColumns = dict[str, str | None]
 class RowGroups:
     """Neighbouring row groups of one file."""
 
-    source: Source
+    source: InputFile
     schema: pa.Schema
     folder_columns: FolderColumns
     numbers: tuple[int, ...] = ()
@@ -39,21 +39,21 @@ class RowGroups:
         return conform(rows, pa.schema([self.schema.field(name) for name in columns]))
 
 
-def split_parquet(sources: list[Source], folder: str, part_bytes: int) -> list[RowGroups]:
-    """Parts of about `part_bytes`, or of one row group where that is larger, all with the same schema."""
+def split_parquet(sources: list[InputFile], folder: str, chunk_bytes: int) -> list[RowGroups]:
+    """Parts of about `chunk_bytes`, or of one row group where that is larger, all with the same schema."""
     keys = _folder_columns(sources[0].filesystem, [source.path for source in sources], folder)
-    files = {source.name: list(_split_file(source, keys[source.path], part_bytes)) for source in sources}
+    files = {source.name: list(_split_file(source, keys[source.path], chunk_bytes)) for source in sources}
 
     def is_empty(file: str, column: str) -> bool:
-        return all(part.select([column])[0].null_count == len(part) for part in files[file])
+        return all(chunk.select([column])[0].null_count == len(chunk) for chunk in files[file])
 
-    schemas = {file: parts[0].schema for file, parts in files.items()}
+    schemas = {file: chunks[0].schema for file, chunks in files.items()}
     require_same_columns(schemas)
     schema = merge_schemas(schemas, is_empty)
-    return [replace(part, schema=schema) for parts in files.values() for part in parts]
+    return [replace(chunk, schema=schema) for chunks in files.values() for chunk in chunks]
 
 
-def _split_file(source: Source, keys: FolderColumns, part_bytes: int) -> Iterator[RowGroups]:
+def _split_file(source: InputFile, keys: FolderColumns, chunk_bytes: int) -> Iterator[RowGroups]:
     try:
         with source.open_raw() as file:
             parquet = pq.ParquetFile(file)
@@ -64,20 +64,20 @@ def _split_file(source: Source, keys: FolderColumns, part_bytes: int) -> Iterato
     keys = {name: value for name, value in keys.items() if name not in schema.names}
     for name in keys:
         schema = schema.append(pa.field(name, pa.string()))
-    part = empty = RowGroups(source, schema, keys)
+    chunk = empty = RowGroups(source, schema, keys)
     for number in range(metadata.num_row_groups):
-        if part.nbytes >= part_bytes:
-            yield part
-            part = empty
+        if chunk.nbytes >= chunk_bytes:
+            yield chunk
+            chunk = empty
         group = metadata.row_group(number)
         cells = sum(group.column(i).num_values for i in range(group.num_columns))
-        part = replace(
-            part,
-            numbers=(*part.numbers, number),
-            n_rows=part.n_rows + group.num_rows,
-            nbytes=part.nbytes + max(group.total_byte_size, CELL_BYTES * cells),
+        chunk = replace(
+            chunk,
+            numbers=(*chunk.numbers, number),
+            n_rows=chunk.n_rows + group.num_rows,
+            nbytes=chunk.nbytes + max(group.total_byte_size, CELL_BYTES * cells),
         )
-    yield part
+    yield chunk
 
 
 def _folder_columns(filesystem: AbstractFileSystem, paths: list[str], folder: str) -> dict[str, FolderColumns]:

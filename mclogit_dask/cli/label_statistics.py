@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..io import cells
-from ..io.chunks import Part
-from ..io.partitions import Partitions
+from ..io.chunks import TableChunk
+from ..io.stored import StoredTable
 from ..io.tables import Table
 from ..preprocessing import lists
 from ..preprocessing.strings import matches
@@ -36,7 +36,7 @@ class ListStatistics:
 
 
 def learn_labels(
-    table: Table, rows: Partitions, column: str, separator: str | None, as_text: bool, wants_one: bool
+    table: Table, rows: StoredTable, column: str, separator: str | None, as_text: bool, wants_one: bool
 ) -> tuple[OneLabel | ManyLabels, list[object]]:
     """How the training table's labels are read, and the classes that it has.
 
@@ -67,7 +67,7 @@ def learn_labels(
 
 
 def adapt_labels(
-    labels: OneLabel | ManyLabels, classes: list[object], table: Table, rows: Partitions
+    labels: OneLabel | ManyLabels, classes: list[object], table: Table, rows: StoredTable
 ) -> OneLabel | ManyLabels:
     """How a test table's labels are read for a model with these `classes`. Unknown labels are reported."""
     if isinstance(labels, OneLabel):
@@ -98,22 +98,22 @@ def _many_labels(column: str, separator: str | None, statistics: ListStatistics)
     return labels, list(labels.names)
 
 
-def _distinct_labels(rows: Partitions, labels: OneLabel) -> pa.Array:
-    return pa.concat_arrays(rows.map(labels.columns, partial(_distinct_in_part, labels))).unique()
+def _distinct_labels(rows: StoredTable, labels: OneLabel) -> pa.Array:
+    return pa.concat_arrays(rows.map(labels.columns, partial(_distinct_in_chunk, labels))).unique()
 
 
-def _distinct_in_part(labels: OneLabel, part: Part) -> pa.Array:
-    return labels.read(part).unique()
+def _distinct_in_chunk(labels: OneLabel, chunk: TableChunk) -> pa.Array:
+    return labels.read(chunk).unique()
 
 
-def _list_statistics(rows: Partitions, column: str, separator: str | None) -> ListStatistics:
-    parts = rows.map([column], partial(_list_statistics_of_part, separator or ","))
-    names = set().union(*(part.names for part in parts))
-    return ListStatistics(sorted(names), set().union(*(part.lengths for part in parts)))
+def _list_statistics(rows: StoredTable, column: str, separator: str | None) -> ListStatistics:
+    chunks = rows.map([column], partial(_list_statistics_of_chunk, separator or ","))
+    names = set().union(*(chunk.names for chunk in chunks))
+    return ListStatistics(sorted(names), set().union(*(chunk.lengths for chunk in chunks)))
 
 
-def _list_statistics_of_part(separator: str, part: Part) -> ListStatistics:
-    names = to_name_lists(part.rows[0], separator)
+def _list_statistics_of_chunk(separator: str, chunk: TableChunk) -> ListStatistics:
+    names = to_name_lists(chunk.rows[0], separator)
     return ListStatistics(names.flatten().unique().to_pylist(), set(names.value_lengths().unique().to_pylist()))
 
 

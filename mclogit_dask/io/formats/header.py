@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .columns import folded
+from ..columns import folded
 
 HEADER_WITHIN_LINES = 50
 BYTE_ORDER_MARK = "\N{ZERO WIDTH NO-BREAK SPACE}"

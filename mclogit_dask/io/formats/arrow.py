@@ -5,14 +5,14 @@ from contextlib import contextmanager
 
 import pyarrow as pa
 
-from .schemas import conform, merge_schemas, require_same_columns
-from .sources import Source
+from ..input_files import InputFile
+from ..schemas import conform, merge_schemas, require_same_columns
 
 FILE_SIGNATURE = b"ARROW1"
 BATCH_ROWS = 4096
 
 
-def read_arrow(sources: list[Source]) -> Iterator[tuple[Source, pa.Table]]:
+def read_arrow(sources: list[InputFile]) -> Iterator[tuple[InputFile, pa.Table]]:
     """Each file's rows in one schema, a few thousand at a time and at least once."""
     files = {source.name: source for source in sources}
     schemas = {}
@@ -36,7 +36,7 @@ def read_arrow(sources: list[Source]) -> Iterator[tuple[Source, pa.Table]]:
 
 
 @contextmanager
-def _opened(source: Source) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+def _opened(source: InputFile) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
     try:
         with source.open() as file:
             is_stream = file.read(len(FILE_SIGNATURE)) != FILE_SIGNATURE

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import filter_items
+from ..cells import filter_items
 
 LABEL, TEXT = "label", "text"
 PREFIX = "__label__"

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from .schemas import conform, merge_schemas
-from .sources import Source
+from ..input_files import InputFile
+from ..schemas import conform, merge_schemas
 
 Record = dict[str, object]
 
 
-def read_json(sources: list[Source], encoding: str) -> Iterator[tuple[Source, pa.Table]]:
+def read_json(sources: list[InputFile], encoding: str) -> Iterator[tuple[InputFile, pa.Table]]:
     """Each file's rows in one schema, in which a key that a row lacks is null.
 
     A key may first appear on the last line, so the rows wait on disk until all types are known. Arrow's and
     DuckDB's readers will not do: they make dates of strings such as labels, or stop at "n/a" among numbers.
     """
     with tempfile.TemporaryDirectory(prefix="mclogit-dask-") as folder:
-        blocks: list[tuple[Source, Path]] = []
+        blocks: list[tuple[InputFile, Path]] = []
         schemas = {}
         for source in sources:
             for first_line, records in _read_records(source, encoding):
@@ -39,7 +39,7 @@ def read_json(sources: list[Source], encoding: str) -> Iterator[tuple[Source, pa
                 yield source, conform(pa.ipc.open_stream(file).read_all(), schema)
 
 
-def _read_records(source: Source, encoding: str) -> Iterator[tuple[int, list[Record]]]:
+def _read_records(source: InputFile, encoding: str) -> Iterator[tuple[int, list[Record]]]:
     """Blocks of objects, each with the number of its first line."""
     blocks = source.text_blocks(encoding)
     start = next(blocks)
@@ -60,7 +60,7 @@ def _read_records(source: Source, encoding: str) -> Iterator[tuple[int, list[Rec
         first_line += len(lines)
 
 
-def _refuse_whole_columns(record: Record, source: Source) -> None:
+def _refuse_whole_columns(record: Record, source: InputFile) -> None:
     """pandas by default writes a table as one object of columns, which would pass for a single row of lists."""
     lengths = {len(value) if isinstance(value, list | dict) else 1 for value in record.values()}
     if len(record) > 1 and len(lengths) == 1 and min(lengths) > 1:
@@ -70,12 +70,12 @@ def _refuse_whole_columns(record: Record, source: Source) -> None:
         )
 
 
-def _parse_record(line: str, number: int, source: Source) -> Record:
+def _parse_record(line: str, number: int, source: InputFile) -> Record:
     value = _parse(line, number, source)
     return value if isinstance(value, dict) else _as_record(value, f"Line {number} of {source.name}")
 
 
-def _parse(text: str, first_line: int, source: Source) -> list[object] | Record:
+def _parse(text: str, first_line: int, source: InputFile) -> list[object] | Record:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

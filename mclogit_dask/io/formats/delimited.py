@@ -14,10 +14,10 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .files import extension
+from ..files import extension
+from ..input_files import InputFile, Note, ReadSettings
 from .header import column_names, find_header_line, without_repeated_headers
 from .quotes import quotes_enclose_cells
-from .sources import Note, Reading, Source
 
 DELIMITERS = ",;\t|"
 BATCH_ROWS = 4096
@@ -48,7 +48,7 @@ class Dialect:
     escape: str
 
 
-def sniff(start: str, source: Source, reading: Reading, wanted: Sequence[str]) -> Dialect:
+def sniff(start: str, source: InputFile, reading: ReadSettings, wanted: Sequence[str]) -> Dialect:
     """How the file whose first lines are `start` is laid out. `wanted` are columns that it should have."""
     lines = start[: start.find("\n", SAMPLE_CHARACTERS)].split("\n")
     has_header = reading.has_header is not False
@@ -76,7 +76,7 @@ def sniff(start: str, source: Source, reading: Reading, wanted: Sequence[str]) -
     )
 
 
-def _evident_delimiter(first_line: str, source: Source) -> str | None:
+def _evident_delimiter(first_line: str, source: InputFile) -> str | None:
     """The delimiter, if the first line and the file's name leave no choice."""
     found = [delimiter for delimiter in DELIMITERS if delimiter in first_line]
     if "\t" in found and extension(source.path) == ".tsv":
@@ -84,7 +84,7 @@ def _evident_delimiter(first_line: str, source: Source) -> str | None:
     return None if len(found) > 1 else next(iter(found), ",")
 
 
-def _ask_duckdb(table: str, delimiter: str | None, source: Source) -> tuple[str, str]:
+def _ask_duckdb(table: str, delimiter: str | None, source: InputFile) -> tuple[str, str]:
     """The delimiter and the escape."""
     with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
         path = Path(folder, "sample.csv")
