@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 
 @contextmanager
-def connect(options: SimpleNamespace) -> Iterator[Any]:
+def connect(options: SimpleNamespace) -> Iterator["Client | None"]:
     """The ambient `Client` for the block, or `None` to run in this process."""
     if options.workers and options.scheduler:
         raise click.UsageError("Give --workers to start a cluster or --scheduler to join one, not both.")
@@ -23,7 +26,8 @@ def connect(options: SimpleNamespace) -> Iterator[Any]:
 
     from ..execution.private_cluster import private_cluster
 
-    address, security = options.scheduler, None
+    address = options.scheduler
+    security = None
     if secure:
         security = Security(
             require_encryption=True,
@@ -32,8 +36,11 @@ def connect(options: SimpleNamespace) -> Iterator[Any]:
             tls_client_key=options.tls_key,
         )
         address = address if "://" in address else f"tls://{address}"
-    elif str(address).startswith("tls://") and not Security().get_connection_args("client")["ssl_context"]:
-        raise click.UsageError(f"{address} uses TLS. Give --tls-ca-file, --tls-cert and --tls-key.")
+    elif str(address).startswith("tls://"):
+        # Dask's own configuration may name the certificates.
+        configured_tls = Security().get_connection_args("client")["ssl_context"]
+        if not configured_tls:
+            raise click.UsageError(f"{address} uses TLS. Give --tls-ca-file, --tls-cert and --tls-key.")
     with ExitStack() as stack:
         if options.workers:
             address = stack.enter_context(private_cluster(options.workers))

@@ -4,7 +4,6 @@ import os
 import warnings
 from importlib import import_module
 from types import SimpleNamespace
-from typing import Any
 
 import click
 from click import argument
@@ -23,7 +22,8 @@ class Command(click.Command):
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = terminal.show_warning
-                import_module(f"mclogit_dask.cli.{self.name}").run(SimpleNamespace(**context.params))
+                module = import_module(f"mclogit_dask.cli.{self.name}")
+                module.run(SimpleNamespace(**context.params))
         except BrokenPipeError:  # as in `| head`, which click ends quietly
             raise
         except click.UsageError as error:
@@ -38,8 +38,10 @@ class Command(click.Command):
     def format_options(self, context: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(context):
-            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(context)):
-                sections.setdefault(getattr(parameter, "section", "Options"), []).append(record)
+            record = parameter.get_help_record(context)
+            if isinstance(parameter, click.Option) and record:
+                title = getattr(parameter, "section", "Options")
+                sections.setdefault(title, []).append(record)
         for title, records in sections.items():
             with formatter.section(title):
                 formatter.write_dl(records, col_max=26)
@@ -59,7 +61,7 @@ def main() -> None:
     """
 
 
-def _plot(subject: str) -> Any:
+def _plot(subject: str) -> options.Decorator:
     return option("--plot", metavar="FILE", help=f"Draw {subject} to a .png, .svg or .pdf file.")
 
 

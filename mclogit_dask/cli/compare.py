@@ -2,7 +2,8 @@
 
 from contextlib import ExitStack
 from types import SimpleNamespace
-from typing import Any
+
+from sklearn.base import BaseEstimator
 
 from ..model_selection.comparison import compare, default_models
 from . import figures, terminal
@@ -26,7 +27,8 @@ def run(options: SimpleNamespace) -> None:
             table = compare(
                 examples.X,
                 examples.y,
-                *examples.test,
+                examples.test.X,
+                examples.test.y,
                 _models(options, examples),
                 sample_weight=examples.sample_weight,
                 verbose=terminal.is_interactive(),
@@ -43,9 +45,11 @@ def run(options: SimpleNamespace) -> None:
         figures.draw_comparison(table, options.plot)
 
 
-def _models(options: SimpleNamespace, examples: Examples) -> dict[str, Any]:
+def _models(options: SimpleNamespace, examples: Examples) -> dict[str, BaseEstimator]:
     multilabel = examples.model.label_names is not None
-    models = {name: search.estimator for name, search in default_models(multilabel, **given(options, SHARED)).items()}
+    searches = default_models(multilabel, **given(options, SHARED))
+    # The options decide how C is chosen, so the classifiers are taken out of their default searches.
+    models = {name: search.estimator for name, search in searches.items()}
     if not multilabel:
         models["hierarchical"] = make_classifier("hierarchical", options, examples).set_params(verbose=False)
     return {name: with_search(model, options, examples) for name, model in models.items()}

@@ -1,8 +1,8 @@
 """`mclogit-dask evaluate`"""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from types import SimpleNamespace
-from typing import Any
 
 import click
 
@@ -29,10 +29,13 @@ def run(options: SimpleNamespace) -> None:
             labels = model.labels(label_column(table, label))
             X, y = read_test(model, model.core.n_features_in_, table, labels, model.classes, options)
             metrics = mclogit_dask.evaluate(model.classifier, X, y)
-        (terminal.show_json if options.as_json else show_metrics)(metrics)
+        if options.as_json:
+            terminal.show_json(metrics)
+        else:
+            show_metrics(metrics)
         if options.plot:
             figures.draw_confidence(model.classifier, X, y, options.plot)
 
 
-def show_metrics(metrics: dict[str, Any]) -> None:
+def show_metrics(metrics: Mapping[str, object]) -> None:
     terminal.show_table(metrics.items())

@@ -4,7 +4,7 @@ import warnings
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
-from typing import Any
+from typing import NamedTuple
 
 import click
 import pyarrow as pa
@@ -12,14 +12,14 @@ import pyarrow as pa
 from ..io.columns import folded
 from ..io.files import without_query
 from ..io.formats import fasttext
-from ..io.stored import StoredTable
+from ..io.stored import ConvertedTable, StoredTable
 from ..io.tables import Table
 from ..preprocessing import TableEncoder
 from ..preprocessing.kinds import kind_from_notation
 from . import taxonomy, terminal
 from .features import FrameConverter, MatrixConverter, SampleWeightConverter
 from .inputs import given_notation, label_column, open_table, store_labelled
-from .label_statistics import adapt_labels, learn_labels
+from .label_statistics import LearnedLabels, adapt_labels, learn_labels
 from .labels import ManyLabels, OneLabel
 from .options import given
 from .saved import SavedModel
@@ -27,22 +27,37 @@ from .saved import SavedModel
 ENCODER_OPTIONS = ("word_ngrams", "char_ngrams", "min_df", "max_features")
 
 
+class LabelledRows(NamedTuple):
+    X: ConvertedTable
+    y: ConvertedTable
+
+
 @dataclass
 class Examples:
-    model: SavedModel  # all but its classifier
-    X: Any
-    y: Any
+    """Encoded training rows, and all else that the files gave.
+
+    Attributes
+    ----------
+    model : has the fitted encoder, but no classifier yet.
+    labels : how `y` was read.
+    test : the rows of --test or --holdout.
+    """
+
+    model: SavedModel
+    X: ConvertedTable
+    y: ConvertedTable
     n_rows: int
     labels: OneLabel | ManyLabels
-    sample_weight: Any = None
+    sample_weight: "ConvertedTable | None" = None
     tree: taxonomy.Tree | None = None
-    test: tuple[Any, Any] | None = None
+    test: LabelledRows | None = None
 
 
 def read_examples(options: SimpleNamespace, cleanup: ExitStack) -> Examples:
     """Large tables are read lazily, from files that last until `cleanup` closes."""
     if options.test and options.holdout:
         raise click.UsageError("Give --test or --holdout, not both.")
+
     with terminal.stage(f"Reading {without_query(options.data)}") as reading:
         table = cleanup.enter_context(open_table(options.data, options, [options.label, *options.text]))
         label = label_column(table, options.label)
@@ -52,28 +67,28 @@ def read_examples(options: SimpleNamespace, cleanup: ExitStack) -> Examples:
         features = _learn_features(table, everything, names, encoder, options)
         if isinstance(features, FrameConverter):
             _check_header(table, label, classes, features)
-        rows, held_out = _split(everything, options)
-        model = SavedModel(None, encoder, label, has_header=False if options.header is False else None)
-        examples = Examples(model, rows.convert(features), rows.convert(labels), len(rows), labels)
+        training, held_out = _split(everything, options)
+        model = _unfitted_model(encoder, labels, options)
+        examples = Examples(
+            model, X=training.convert(features), y=training.convert(labels), n_rows=len(training), labels=labels
+        )
         examples.tree = _read_tree(table, everything, labels, classes, options)
         if options.weight:
-            column = FrameConverter.of_kinds(
-                table, everything, {options.weight: "numeric"}, given_notation(options), {}
-            )
-            examples.sample_weight = rows.convert(SampleWeightConverter(column))
+            kinds = {options.weight: "numeric"}
+            column = FrameConverter.of_kinds(table, everything, kinds, given_notation(options), fitted={})
+            examples.sample_weight = training.convert(SampleWeightConverter(column))
         reading.done = f"Read {len(everything):,} rows"
-    if isinstance(labels, ManyLabels):
-        model.label_separator = labels.separator
-        model.label_names = labels.names
+
     if encoder and isinstance(features, FrameConverter):
         with terminal.stage("Encoding") as encoding:
             examples.X = encoder.fit_transform(examples.X)
             # The encoder met these columns parsed already, but must be able to read them as the file has them.
             encoder.notations_ |= features.notations
             encoding.done = f"Made {examples.X.shape[1]:,} features"
-        _show_columns(table, label, encoder, options, isinstance(labels, ManyLabels))
+        _show_columns(table, labels, encoder, options)
+
     if held_out is not None:
-        examples.test = model.encode(held_out.convert(features)), held_out.convert(labels)
+        examples.test = LabelledRows(X=model.encode(held_out.convert(features)), y=held_out.convert(labels))
     if options.test:
         test = cleanup.enter_context(open_table(options.test, options, [label, *model.kinds]))
         test_labels = replace(labels, column=label_column(test, label))
@@ -89,14 +104,30 @@ def read_test(
     labels: OneLabel | ManyLabels,
     classes: list[object],
     options: SimpleNamespace,
-) -> tuple[Any, Any]:
+) -> LabelledRows:
     """X and y of a table, for a model with so many features and these classes."""
     rows = store_labelled(table, labels.column, options)
     features = model.features(table, rows, n_features, options)
-    return model.encode(rows.convert(features)), rows.convert(adapt_labels(labels, classes, table, rows))
+    X = model.encode(rows.convert(features))
+    y = rows.convert(adapt_labels(labels, classes, table, rows))
+    return LabelledRows(X, y)
+
+
+def _unfitted_model(
+    encoder: TableEncoder | None, labels: OneLabel | ManyLabels, options: SimpleNamespace
+) -> SavedModel:
+    model = SavedModel(classifier=None, encoder=encoder, label=labels.column)
+    # Only --no-header is remembered, since the model then knows its columns by number.
+    if options.header is False:
+        model.has_header = False
+    if isinstance(labels, ManyLabels):
+        model.label_separator = labels.separator
+        model.label_names = labels.names
+    return model
 
 
 def _split(rows: StoredTable, options: SimpleNamespace) -> tuple[StoredTable, StoredTable | None]:
+    """The training rows, and the held-out ones if the options ask for any."""
     if not options.holdout:
         return rows, None
     training, held_out = rows.split(options.holdout, options.random_state)
@@ -105,9 +136,7 @@ def _split(rows: StoredTable, options: SimpleNamespace) -> tuple[StoredTable, St
     return training, held_out
 
 
-def _learn_labels(
-    table: Table, rows: StoredTable, label: str, options: SimpleNamespace
-) -> tuple[OneLabel | ManyLabels, list[object]]:
+def _learn_labels(table: Table, rows: StoredTable, label: str, options: SimpleNamespace) -> LearnedLabels:
     # A tree's names are text, so its labels must be too.
     has_tree = bool(given(options, ("hierarchy", "path", "separator")))
     wants_one = has_tree or getattr(options, "strategy", None) not in (None, "ovr")
@@ -128,7 +157,8 @@ def _plan_features(table: Table, label: str, options: SimpleNamespace) -> tuple[
         text = [fasttext.TEXT]
     roles = [label, *(table.find(name) for name in (options.weight, options.path) if name)]
     named = text + categorical
-    if twice := set(named) & {*roles, *ignored}:
+    twice = set(named) & {*roles, *ignored}
+    if twice:
         raise click.UsageError(f"The column {min(twice)!r} is named as a feature and as something else.")
     left_out = {*roles, *ignored, *table.index_columns} - set(named)
     names = [name for name in table.columns if name not in left_out]
@@ -142,10 +172,9 @@ def _learn_features(
 ) -> FrameConverter | MatrixConverter:
     if encoder is None:
         return MatrixConverter.to_learn(table, rows)
-    named = _find_all(table, options.text + options.categorical)
-    return FrameConverter.to_learn(
-        table, rows, names, [name for name in names if name not in named], given_notation(options)
-    )
+    with_kind = _find_all(table, options.text + options.categorical)
+    without_kind = [name for name in names if name not in with_kind]
+    return FrameConverter.to_learn(table, rows, names, without_kind, given_notation(options))
 
 
 def _find_all(table: Table, values: tuple[str, ...]) -> list[str]:
@@ -158,7 +187,7 @@ def _find_all(table: Table, values: tuple[str, ...]) -> list[str]:
 def _check_header(table: Table, label: str, classes: list[object], features: FrameConverter) -> None:
     """Notice a first row that was taken for the header: it has a class, and numbers where the others have them."""
     is_numbered = table.columns == [str(number) for number in range(len(table.columns))]
-    if table.is_typed or table.reading.has_header is not None or is_numbered or label not in classes:
+    if table.is_typed or table.settings.has_header is not None or is_numbered or label not in classes:
         return
     for name, kind in features.parsed.items():
         if kind_from_notation("", pa.array([name]), is_typed=False) != kind:
@@ -186,12 +215,18 @@ def _read_tree(
     return taxonomy.tree_from_paths(table, rows, labels, table.find(options.path), options.separator)
 
 
-def _show_columns(table: Table, label: str, encoder: TableEncoder, options: SimpleNamespace, has_many: bool) -> None:
+def _show_columns(table: Table, labels: OneLabel | ManyLabels, encoder: TableEncoder, options: SimpleNamespace) -> None:
+    """Tell the user what each column was taken for."""
     roles = dict.fromkeys(table.index_columns, "index") | encoder.kinds_
-    roles[label] = "labels" if has_many else "label"
-    roles |= {table.find(name): role for role in ("weight", "path") if (name := getattr(options, role))}
+    roles[labels.column] = "labels" if isinstance(labels, ManyLabels) else "label"
+    if options.weight:
+        roles[table.find(options.weight)] = "weight"
+    if options.path:
+        roles[table.find(options.path)] = "path"
     by_role: dict[str, list[str]] = {}
     for name in table.columns:
+        role = roles.get(name, "ignored")
         remark = encoder.notations_[name].describe() if name in encoder.notations_ else ""
-        by_role.setdefault(roles.get(name, "ignored"), []).append(f"{name} ({remark})" if remark else name)
-    terminal.show_table([(f"  {role}", terminal.shown(names, most=60)) for role, names in by_role.items()], stderr=True)
+        by_role.setdefault(role, []).append(f"{name} ({remark})" if remark else name)
+    lines = [(f"  {role}", terminal.shown(names, most=60)) for role, names in by_role.items()]
+    terminal.show_table(lines, stderr=True)

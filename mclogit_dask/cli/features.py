@@ -6,7 +6,6 @@ from functools import partial
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from ..io import cells
@@ -38,13 +37,14 @@ class FrameConverter:
 
     @classmethod
     def to_learn(
-        cls, table: Table, rows: StoredTable, names: list[str], free: list[str], given: Notation
+        cls, table: Table, rows: StoredTable, names: list[str], without_kind: list[str], given: Notation
     ) -> "FrameConverter":
-        """Columns for a new encoder, of which the `free` ones were given no kind.
+        """Columns for a new encoder, among them those that the user left `without_kind`.
 
         Strings of a format with types are left to the encoder, exactly as those of a frame are.
         """
-        samples = _sample(rows, {} if table.is_typed else {name: name for name in free})
+        undecided = [] if table.is_typed else without_kind
+        samples = _sample(rows, {name: name for name in undecided})
         kinds = {name: kind_from_notation(name, sample, is_typed=False) for name, sample in samples.items()}
         parsed = {name: kind for name, kind in kinds.items() if kind}
         notations = settle_notations({name: samples[name] for name in parsed}, parsed, _conventions(table, given))
@@ -112,6 +112,7 @@ def _sample_chunk(size: int, chunk: TableChunk) -> dict[str, pa.Array]:
 
 
 def _without_python_objects(kind: pa.DataType) -> pd.ArrowDtype | None:
+    """Text and lists stay in Arrow's memory. None leaves the type to pandas."""
     return pd.ArrowDtype(kind) if cells.is_text(kind) or pa.types.is_nested(kind) else None
 
 
@@ -126,15 +127,16 @@ class MatrixConverter:
     def to_learn(cls, table: Table, rows: StoredTable) -> "MatrixConverter":
         """Index j is feature j, so files that count from 0 and from 1 need not be told apart."""
         declared = table.declared_counts.n_features if table.declared_counts else 0
-        return cls(max(declared, *rows.map([svmlight.INDICES], _count_features)))
+        needed_by_chunks = rows.map([svmlight.INDICES], _count_features)
+        return cls(n_features=max(declared, *needed_by_chunks))
 
     @classmethod
     def for_python_model(cls, table: Table, rows: StoredTable, n_features: int) -> "MatrixConverter":
         """scikit-learn's reader shifts a file that counts from 1, and a model does not know whether it did."""
-        ranges = list(filter(None, rows.map([svmlight.INDICES], _index_range)))
-        if table.declared_counts or not ranges or min(ranges)[0] == 0:
+        ranges = [indices for indices in rows.map([svmlight.INDICES], _index_range) if indices is not None]
+        if table.declared_counts or not ranges or any(indices.smallest == 0 for indices in ranges):
             return cls(n_features, first_index=0)
-        if max(largest for _, largest in ranges) == n_features:
+        if max(indices.largest for indices in ranges) == n_features:
             return cls(n_features, first_index=1)
         raise ValueError(
             f"Cannot tell whether the model's first feature has the index 0 or 1 in {table.name}. Give --first-index 1 "
@@ -153,12 +155,14 @@ def _count_features(chunk: TableChunk) -> int:
     return svmlight.count_features(chunk.rows)
 
 
-def _index_range(chunk: TableChunk) -> tuple[int, int] | None:
+def _index_range(chunk: TableChunk) -> svmlight.IndexRange | None:
     return svmlight.index_range(chunk.rows)
 
 
 @dataclass(frozen=True)
 class SampleWeightConverter:
+    """Makes a series of sample weights from a frame of one column."""
+
     column: FrameConverter
 
     @property
@@ -166,8 +170,9 @@ class SampleWeightConverter:
         return self.column.columns
 
     def __call__(self, chunk: TableChunk) -> pd.Series:
-        weights = self.column(chunk).iloc[:, 0].astype("float64")
-        position = pc.index(pa.array(weights >= 0), False).as_py()
-        if position >= 0:
+        sample_weight = self.column(chunk).iloc[:, 0].astype("float64")
+        is_valid = sample_weight >= 0
+        if not is_valid.all():
+            position = int(is_valid.argmin())
             raise ValueError(f"The weight in {chunk.locate(position)} is missing or negative. Give 0 or more.")
-        return weights
+        return sample_weight

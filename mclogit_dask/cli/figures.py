@@ -3,14 +3,20 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
+import pandas as pd
+from sklearn.base import BaseEstimator
 
 import mclogit_dask
 
 from ..io.files import check_writable, extension, replacing
+from ..io.stored import ConvertedTable
 from .terminal import shown
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 FORMATS = (".png", ".svg", ".pdf")
 
@@ -26,7 +32,7 @@ def check(url: str | None, model: str | None = None) -> None:
     check_writable(url)
 
 
-def draw_fit(fitted: Any, url: str) -> None:
+def draw_fit(fitted: BaseEstimator, url: str) -> None:
     with _panels(1, url) as (axes,):
         if hasattr(fitted, "cv_results_"):
             fitted.plot(ax=axes)
@@ -34,15 +40,15 @@ def draw_fit(fitted: Any, url: str) -> None:
             mclogit_dask.plots.convergence(fitted, ax=axes)
 
 
-def draw_confidence(classifier: Any, X: Any, y: Any, url: str) -> None:
+def draw_confidence(classifier: BaseEstimator, X: ConvertedTable, y: ConvertedTable, url: str) -> None:
     with _panels(2, url) as (left, right):
         mclogit_dask.plots.reliability(classifier, X, y, ax=left)
         mclogit_dask.plots.accuracy_coverage(classifier, X, y, ax=right)
 
 
-def draw_comparison(table: Any, url: str) -> None:
+def draw_comparison(table: pd.DataFrame, url: str) -> None:
     metrics = ["accuracy", "macro_f1", "log_loss", "fit_seconds"]
-    with _panels(len(metrics), url, size=(3.2, 2.6)) as panels:
+    with _panels(len(metrics), url, width=3.2, height=2.6) as panels:
         for axes, metric in zip(panels, metrics, strict=True):
             bars = axes.barh(table.index, table[metric].fillna(0))
             axes.bar_label(bars, [shown(value) for value in table[metric]], padding=3)
@@ -52,10 +58,11 @@ def draw_comparison(table: Any, url: str) -> None:
 
 
 @contextmanager
-def _panels(count: int, url: str, size: tuple[float, float] = (6, 4.5)) -> Iterator[Any]:
+def _panels(count: int, url: str, width: float = 6, height: float = 4.5) -> Iterator[list["Axes"]]:
+    """A row of `count` panels, each of this size in inches, which is saved to `url` after the block."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(size[0] * count, size[1]), layout="constrained")
-    yield figure.subplots(1, count, squeeze=False)[0]
+    figure = Figure(figsize=(width * count, height), layout="constrained")
+    yield list(figure.subplots(1, count, squeeze=False).flat)
     with replacing(url) as file:
-        figure.savefig(file, format=extension(url)[1:], dpi=150)
+        figure.savefig(file, format=extension(url).removeprefix("."), dpi=150)

@@ -3,9 +3,9 @@
 import warnings
 from contextlib import ExitStack
 from types import SimpleNamespace
-from typing import Any
 
 import click
+from sklearn.base import BaseEstimator
 
 import mclogit_dask
 
@@ -37,19 +37,20 @@ def run(options: SimpleNamespace) -> None:
         model.classifier = getattr(fitted, "best_estimator_", fitted)
         _warn_of_twins(model)
         if options.calibrate and examples.test:
-            model.classifier = mclogit_dask.calibrate(model.classifier, *examples.test)
+            model.classifier = mclogit_dask.calibrate(model.classifier, examples.test.X, examples.test.y)
         with terminal.stage("Saving") as saving:
             model.save(options.output)
             saving.done = f"Saved {options.output}"
         if examples.test:
             with terminal.stage("Evaluating"):
-                metrics = mclogit_dask.evaluate(model.classifier, *examples.test)
+                metrics = mclogit_dask.evaluate(model.classifier, examples.test.X, examples.test.y)
             show_metrics(metrics)
     if options.plot:
         figures.draw_fit(fitted, options.plot)
 
 
-def _fit(strategy: str, options: SimpleNamespace, examples: Examples) -> Any:
+def _fit(strategy: str, options: SimpleNamespace, examples: Examples) -> BaseEstimator:
+    """The fitted classifier, or the fitted search for its C."""
     estimator = with_search(make_classifier(strategy, options, examples), options, examples)
     if options.C == "auto":
         terminal.note("Choosing C on held-out rows. To skip the search next time, give its result as --C.")
@@ -65,10 +66,13 @@ def _warn_of_twins(model: SavedModel) -> None:
     """Point out classes, nodes of a tree and categories that may be one thing typed in two ways."""
     labels = dict.fromkeys([*model.classes, *getattr(model.classifier, "nodes_", [])])
     names = [label for label in labels if isinstance(label, str)]
-    if prefixes := tuple(f"{column}=" for column, kind in model.kinds.items() if kind == "categorical"):
+    # The encoder names a category's feature `column=value`.
+    prefixes = tuple(f"{column}=" for column, kind in model.kinds.items() if kind == "categorical")
+    if model.encoder and prefixes:
         names += [name for name in model.encoder.get_feature_names_out() if name.startswith(prefixes)]
     spellings: dict[str, list[str]] = {}
     for name in names:
         spellings.setdefault(folded(name).removesuffix("."), []).append(str(name))
-    if twins := [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]:
+    twins = [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]
+    if twins:
         warnings.warn(f"These look alike but are kept apart: {terminal.shown(twins)}", stacklevel=1)

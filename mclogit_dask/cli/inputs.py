@@ -18,7 +18,7 @@ from .labels import has_label
 
 def open_table(url: str, options: SimpleNamespace, wanted: list[object], has_header: bool | None = None) -> Table:
     """`has_header` holds unless the options say otherwise."""
-    reading = ReadSettings(
+    settings = ReadSettings(
         format=options.format,
         encoding=options.encoding,
         delimiter=options.delimiter,
@@ -26,7 +26,7 @@ def open_table(url: str, options: SimpleNamespace, wanted: list[object], has_hea
         has_quotes=options.quotes,
         sheet=options.sheet,
     )
-    return Table(url, reading, [str(name) for name in wanted if name is not None], terminal.note)
+    return Table(url, settings, [str(name) for name in wanted if name is not None], terminal.note)
 
 
 def given_notation(options: SimpleNamespace) -> Notation:
@@ -43,7 +43,7 @@ def label_column(table: Table, name: str | None) -> str:
 
 def store_labelled(table: Table, label: str, options: SimpleNamespace) -> StoredTable:
     """The table's rows, ready to be read many times, and without unlabelled ones if the options ask for that."""
-    rows = StoredTable(*table.store(options.scratch))
+    rows = table.store(options.scratch)
     first = rows.chunks[0].stored
     if options.scheduler and isinstance(first, RowGroups):
         _require_shared_storage(first, table)
@@ -62,7 +62,8 @@ def _require_shared_storage(rows: RowGroups, table: Table) -> None:
     from distributed import get_client
 
     path = rows.source.path
-    blind = [worker for worker, sees in get_client().run(rows.source.filesystem.exists, path).items() if not sees]
+    exists_on = get_client().run(rows.source.filesystem.exists, path)
+    blind = [worker for worker, exists in exists_on.items() if not exists]
     if blind:
         cure = "Put it" if table.format == "parquet" else "Give a --scratch folder"
         raise ValueError(f"The worker {blind[0]} cannot read {path}. {cure} on storage that all workers share.")

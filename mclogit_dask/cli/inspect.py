@@ -1,11 +1,12 @@
 """`mclogit-dask inspect`"""
 
+from collections.abc import Hashable, Mapping, Sequence
 from difflib import get_close_matches
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import BaseEstimator
 
 from . import figures, terminal
 from .saved import SavedModel
@@ -20,64 +21,85 @@ def run(options: SimpleNamespace) -> None:
     model = SavedModel.load(options.model)
     core = model.core
     labels = model.label_names or core.classes_.tolist()
-    chosen = [_find_class(name, labels) for name in options.classes] or list(range(len(labels)))
-    abridged = terminal.shows_results() and not (options.as_json or options.classes) and len(labels) > CLASSES_ON_SCREEN
-    if abridged:
-        chosen = list(np.argsort(-core.class_prior_, kind="stable")[:CLASSES_ON_SCREEN])
+
+    wants_all_or_some = options.as_json or options.classes
+    abridged = terminal.shows_results() and not wants_all_or_some and len(labels) > CLASSES_ON_SCREEN
+    if options.classes:
+        chosen = [_find_class(name, labels) for name in options.classes]
+    elif abridged:
+        most_frequent_first = np.argsort(-core.class_prior_, kind="stable")
+        chosen = list(most_frequent_first[:CLASSES_ON_SCREEN])
+    else:
+        chosen = list(range(len(labels)))
+
     names = _feature_names(model)
-    strongest = {labels[k]: _strongest(_weights(core, k), names, options.top) for k in chosen}
+    strongest = {labels[k]: _strongest(_class_coef(core, k), names, options.top) for k in chosen}
     sections = {"model": _overview(model), "settings": _settings(core), "convergence": _convergence(core)}
     if options.as_json:
-        terminal.show_json(sections | {"columns": model.kinds, "strongest_features": strongest})
+        terminal.show_json({**sections, "columns": model.kinds, "strongest_features": strongest})
     else:
-        _show(sections, model.kinds, strongest)
+        _show_sections({**sections, "columns": _columns_by_kind(model.kinds)})
+        _show_strongest(strongest)
     if abridged:
         terminal.note(f"These are the most frequent of {len(labels):,} classes. For others, use --class or a pipe.")
     if options.plot:
-        figures.draw_fit(model.classifier if hasattr(model.classifier, "cv_results_") else core, options.plot)
+        is_search = hasattr(model.classifier, "cv_results_")
+        figures.draw_fit(model.classifier if is_search else core, options.plot)
 
 
-def _show(sections: dict[str, Any], kinds: dict[Any, str], strongest: dict[Any, dict[str, float]]) -> None:
-    columns: dict[str, list[Any]] = {}
+def _columns_by_kind(kinds: Mapping[Hashable, str]) -> dict[str, list[Hashable]]:
+    columns: dict[str, list[Hashable]] = {}
     for name, kind in kinds.items():
         columns.setdefault(kind, []).append(name)
-    for title, section in (sections | {"columns": columns}).items():
+    return columns
+
+
+def _show_sections(sections: Mapping[str, Mapping[str, object]]) -> None:
+    for title, section in sections.items():
         if section:
             terminal.show_table(section.items(), [title.capitalize(), ""])
             print()
-    rows = [
-        (str(label), ", ".join(f"{name} {weight:+.3g}" for name, weight in best.items()))
-        for label, best in strongest.items()
-    ]
+
+
+def _show_strongest(strongest: Mapping[Hashable, dict[str, float]]) -> None:
+    rows = []
+    for label, features in strongest.items():
+        listed = ", ".join(f"{name} {coef:+.3g}" for name, coef in features.items())
+        rows.append([str(label), listed])
     terminal.show_table(rows, ["Class", "Strongest features"])
 
 
-def _overview(model: SavedModel) -> dict[str, Any]:
+def _overview(model: SavedModel) -> dict[str, object]:
     core = model.core
-    return {
+    n_nonzero = core.coef_.count_nonzero() if sp.issparse(core.coef_) else np.count_nonzero(core.coef_)
+    overview: dict[str, object] = {
         "type": type(core).__name__,
         "label": model.label,
         "multi_label": model.label_names is not None,
         "classes": len(core.classes_),
         "features": core.n_features_in_,
-        "nonzero_weights": int(core.coef_.count_nonzero() if sp.issparse(core.coef_) else np.count_nonzero(core.coef_)),
-        **({"nodes": len(core.nodes_)} if hasattr(core, "tree_") else {}),
-        **({"temperature": model.classifier.temperature_} if hasattr(model.classifier, "temperature_") else {}),
+        "nonzero_weights": int(n_nonzero),
     }
+    if hasattr(core, "tree_"):
+        overview["nodes"] = len(core.nodes_)
+    if hasattr(model.classifier, "temperature_"):
+        overview["temperature"] = model.classifier.temperature_
+    return overview
 
 
-def _settings(core: Any) -> dict[str, Any]:
+def _settings(core: BaseEstimator) -> dict[str, object]:
     return {name: value for name, value in core.get_params().items() if name not in NOT_SETTINGS and value is not None}
 
 
-def _convergence(core: Any) -> dict[str, Any]:
+def _convergence(core: BaseEstimator) -> dict[str, object]:
     if not hasattr(core, "fit_report_"):
         return {}
     report = core.fit_report_
+    gap = getattr(core, "gap_", np.inf)
     return {
         "converged": core.converged_,
         # Older files have no gap, and JSON has no infinity.
-        "gap": gap if np.isfinite(gap := getattr(core, "gap_", np.inf)) else None,
+        "gap": gap if np.isfinite(gap) else None,
         "iterations": core.n_iter_,
         "objective": core.objective_,
         "seconds": report.seconds,
@@ -86,7 +108,7 @@ def _convergence(core: Any) -> dict[str, Any]:
     }
 
 
-def _find_class(name: str, labels: list[Any]) -> int:
+def _find_class(name: str, labels: Sequence[object]) -> int:
     names = list(map(str, labels))
     if name not in names:
         close = get_close_matches(name, names)
@@ -95,33 +117,46 @@ def _find_class(name: str, labels: list[Any]) -> int:
     return names.index(name)
 
 
-def _feature_names(model: SavedModel) -> Any:
+def _feature_names(model: SavedModel) -> np.ndarray | range:
     if model.encoder:
         return model.encoder.get_feature_names_out()
     return getattr(model.core, "feature_names_in_", range(model.core.n_features_in_))
 
 
-def _weights(core: Any, k: int) -> np.ndarray:
-    """What speaks for class k; in a tree, for it rather than its siblings."""
-
-    def dense(rows: slice) -> np.ndarray:
-        return core.coef_[rows].toarray() if sp.issparse(core.coef_) else core.coef_[rows]
-
+def _class_coef(core: BaseEstimator, k: int) -> np.ndarray:
+    """The coefficients (p,) that speak for class k; in a tree, for it rather than its siblings."""
     if hasattr(core, "tree_"):
-        edge, bounds = core.tree_.class_edges[k], core.tree_.bounds
-        if edge < 0:
-            return np.zeros(0)
-        decision = np.searchsorted(bounds, edge, side="right") - 1
-        siblings = dense(slice(bounds[decision], bounds[decision + 1]))
-        return siblings[edge - bounds[decision]] - siblings.mean(axis=0)
+        return _coef_against_siblings(core, k)
     if core.coef_.shape[0] == 1:
-        return dense(slice(0, 1))[0] * (1 if k else -1)
-    return dense(slice(k, k + 1))[0]
+        # A binary model has one row, which speaks for its second class.
+        coef = _dense_rows(core.coef_, 0, 1)[0]
+        return coef if k == 1 else -coef
+    return _dense_rows(core.coef_, k, k + 1)[0]
 
 
-def _strongest(weights: np.ndarray, names: Any, top: int) -> dict[str, float]:
-    """The largest weights of either sign."""
-    candidates = np.flatnonzero(weights)
-    if len(candidates) > top:
-        candidates = candidates[np.argpartition(-abs(weights[candidates]), top)[:top]]
-    return {str(names[j]): float(weights[j]) for j in sorted(candidates, key=lambda j: -abs(weights[j]))}
+def _coef_against_siblings(core: BaseEstimator, k: int) -> np.ndarray:
+    """The coefficients of the edge into class k, less the mean of its parent's edges. Empty if it has no edge."""
+    edge = core.tree_.class_edges[k]
+    if edge < 0:
+        return np.zeros(0)
+    # The edges of decision d are the rows of `coef_` from bounds[d] to bounds[d + 1].
+    bounds = core.tree_.bounds
+    decision = np.searchsorted(bounds, edge, side="right") - 1
+    first_edge = bounds[decision]
+    siblings = _dense_rows(core.coef_, first_edge, bounds[decision + 1])
+    return siblings[edge - first_edge] - siblings.mean(axis=0)
+
+
+def _dense_rows(coef: "np.ndarray | sp.csr_array", start: int, stop: int) -> np.ndarray:
+    rows = coef[start:stop]
+    return rows if isinstance(rows, np.ndarray) else rows.toarray()
+
+
+def _strongest(coef: np.ndarray, names: np.ndarray | range, top: int) -> dict[str, float]:
+    """The `top` largest coefficients of either sign, by their features' names and largest first."""
+    features = np.flatnonzero(coef)
+    if len(features) > top:
+        largest = np.argpartition(-abs(coef[features]), top)[:top]
+        features = features[largest]
+    in_order = sorted(features, key=lambda feature: -abs(coef[feature]))
+    return {str(names[feature]): float(coef[feature]) for feature in in_order}

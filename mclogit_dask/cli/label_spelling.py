@@ -26,7 +26,8 @@ def whole_ending(names: pa.Array) -> str | None:
     """How these names end a whole number: in "" or ".0". None if they do not say, or if 4.0 may be a code like 4.1."""
     if has_dotted_codes(names):
         return None
-    have_point = pc.ends_with(names.filter(matches(names, WHOLE_NUMBER)), ".0").unique().to_pylist()
+    whole_numbers = names.filter(matches(names, WHOLE_NUMBER))
+    have_point = pc.ends_with(whole_numbers, ".0").unique().to_pylist()
     if len(have_point) != 1:
         return None
     return ".0" if have_point[0] else ""
@@ -77,6 +78,8 @@ def beside_nearest(unknown: Iterable[object], known: Iterable[object]) -> str:
 
 
 def _nearest(label: str, names: list[str]) -> str | None:
+    """The one of the sorted `names` that is most like `label`."""
     place = bisect.bisect(names, label)
     neighbours = names[max(place - NEIGHBOURS, 0) : place + NEIGHBOURS]
-    return next(iter(difflib.get_close_matches(label, neighbours, n=1, cutoff=0)), None)
+    closest = difflib.get_close_matches(label, neighbours, n=1, cutoff=0)
+    return closest[0] if closest else None

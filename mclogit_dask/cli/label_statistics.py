@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -31,20 +32,29 @@ class ListStatistics:
     @property
     def n_indicators(self) -> int | None:
         """The lists' one length, if they are all zeros and ones and so cannot be meant as names."""
-        (length, *others) = self.lengths
-        return length if not others and length > 1 and set(self.names) <= {*FALSE, *TRUE} else None
+        length = max(self.lengths)
+        are_all_as_long = len(self.lengths) == 1
+        are_zeros_and_ones = set(self.names) <= {*FALSE, *TRUE}
+        return length if are_all_as_long and are_zeros_and_ones and length > 1 else None
+
+
+class LearnedLabels(NamedTuple):
+    converter: OneLabel | ManyLabels
+    classes: list[object]
 
 
 def learn_labels(
     table: Table, rows: StoredTable, column: str, separator: str | None, as_text: bool, wants_one: bool
-) -> tuple[OneLabel | ManyLabels, list[object]]:
+) -> LearnedLabels:
     """How the training table's labels are read, and the classes that it has.
 
     Lists, printed or not, mean several labels per row. If the user `wants_one`, printed ones are whole labels.
     """
     kind = table.head.rows[column].type
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    if pa.types.is_nested(kind.value_type if cells.is_list(kind) else kind):
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
+    item_kind = kind.value_type if cells.is_list(kind) else kind
+    if pa.types.is_nested(item_kind):
         raise ValueError(
             f"The column {column!r} holds values of type {kind!s:.80}, not labels. Give another as --label."
         )
@@ -63,7 +73,7 @@ def learn_labels(
             _warn(f"Each list such as {classes[0].as_py()} is one class. For several labels, give --multi-label ,")
         check_whole_numbers(classes)
         _warn_of_joined_labels(classes)
-    return labels, classes.to_pylist()
+    return LearnedLabels(labels, classes.to_pylist())
 
 
 def adapt_labels(
@@ -89,13 +99,14 @@ def adapt_labels(
     return replace(labels, whole_ending=ending, are_indicators=False)
 
 
-def _many_labels(column: str, separator: str | None, statistics: ListStatistics) -> tuple[ManyLabels, list[object]]:
-    if n_labels := statistics.n_indicators:
+def _many_labels(column: str, separator: str | None, statistics: ListStatistics) -> LearnedLabels:
+    n_labels = statistics.n_indicators
+    if n_labels:
         labels = ManyLabels(column, separator or ",", [str(place) for place in range(n_labels)], are_indicators=True)
     else:
         check_whole_numbers(pa.array(statistics.names, pa.string()))
         labels = ManyLabels(column, separator or ",", statistics.names)
-    return labels, list(labels.names)
+    return LearnedLabels(labels, list(labels.names))
 
 
 def _distinct_labels(rows: StoredTable, labels: OneLabel) -> pa.Array:
@@ -109,12 +120,15 @@ def _distinct_in_chunk(labels: OneLabel, chunk: TableChunk) -> pa.Array:
 def _list_statistics(rows: StoredTable, column: str, separator: str | None) -> ListStatistics:
     chunks = rows.map([column], partial(_list_statistics_of_chunk, separator or ","))
     names = set().union(*(chunk.names for chunk in chunks))
-    return ListStatistics(sorted(names), set().union(*(chunk.lengths for chunk in chunks)))
+    lengths = set().union(*(chunk.lengths for chunk in chunks))
+    return ListStatistics(sorted(names), lengths)
 
 
 def _list_statistics_of_chunk(separator: str, chunk: TableChunk) -> ListStatistics:
-    names = to_name_lists(chunk.rows[0], separator)
-    return ListStatistics(names.flatten().unique().to_pylist(), set(names.value_lengths().unique().to_pylist()))
+    name_lists = to_name_lists(chunk.rows.column(0), separator)
+    names = name_lists.flatten().unique().to_pylist()
+    lengths = name_lists.value_lengths().unique().to_pylist()
+    return ListStatistics(names, set(lengths))
 
 
 def _are_printed_lists(classes: pa.Array) -> bool:

@@ -33,16 +33,10 @@ class OneLabel:
         return self.read(chunk).to_pandas().rename(self.column)
 
     def read(self, chunk: TableChunk) -> pa.ChunkedArray:
+        """The chunk's labels. A row with none, or with several, is an error."""
         labels = chunk.rows[self.column]
         if cells.is_list(labels.type):
-            position = pc.index(pc.greater(pc.list_value_length(labels), 1), True).as_py()
-            if position >= 0:
-                raise ValueError(
-                    f"Expected one label in {chunk.locate(position)}, but found {labels[position].as_py()}. "
-                    "For any number of labels per row, fit with --multi-label ,"
-                )
-            self._refuse_missing(pc.equal(pc.list_value_length(labels).fill_null(0), 0), chunk)
-            labels = pc.list_flatten(labels)
+            labels = self._only_items(labels, chunk)
         try:
             is_missing = pc.is_null(labels, nan_is_null=True)
             if cells.is_text(labels.type) or cells.is_text(self.kind):
@@ -53,8 +47,21 @@ class OneLabel:
         except pa.ArrowException as error:
             raise ValueError(f"The labels in {chunk.source} must be of the type {self.kind}. {error}") from None
 
+    def _only_items(self, lists: pa.ChunkedArray, chunk: TableChunk) -> pa.ChunkedArray:
+        """The one label of each list."""
+        lengths = pc.list_value_length(lists).fill_null(0)
+        position = _first_true(pc.greater(lengths, 1))
+        if position is not None:
+            raise ValueError(
+                f"Expected one label in {chunk.locate(position)}, but found {lists[position].as_py()}. "
+                "For any number of labels per row, fit with --multi-label ,"
+            )
+        self._refuse_missing(pc.equal(lengths, 0), chunk)
+        return pc.list_flatten(lists)
+
     def _refuse_missing(self, is_missing: pa.ChunkedArray, chunk: TableChunk) -> None:
-        if (position := pc.index(is_missing, True).as_py()) >= 0:
+        position = _first_true(is_missing)
+        if position is not None:
             raise ValueError(
                 f"No label in column {self.column!r}, {chunk.locate(position)}. Label that row, or give "
                 "--skip-unlabelled to leave out all such rows."
@@ -80,6 +87,7 @@ class ManyLabels:
 
     def __call__(self, chunk: TableChunk) -> sp.csr_matrix:
         lists = to_name_lists(chunk.rows[self.column], self.separator)
+        # For each item of the lists: its row, and below its column in the matrix, which is null if it has none.
         rows = lists.value_parent_indices()
         if self.are_indicators:
             positions = pc.subtract(pa.array(np.arange(len(rows))), lists.offsets.take(rows))
@@ -88,8 +96,16 @@ class ManyLabels:
             names = respell_whole_numbers(lists.flatten(), self.whole_ending)
             places = pc.index_in(names, pa.array(self.names, pa.string()))
         rows = rows.filter(places.is_valid()).to_numpy()
-        entries = np.ones(len(rows), bool), (rows, places.drop_null().to_numpy())
-        return sp.csr_matrix(entries, shape=(len(lists), len(self.names))).astype(np.int8)
+        columns = places.drop_null().to_numpy()
+        # As booleans, a label that a row lists twice still adds up to 1.
+        ones = np.ones(len(rows), bool)
+        matrix = sp.csr_matrix((ones, (rows, columns)), shape=(len(lists), len(self.names)))
+        return matrix.astype(np.int8)
+
+
+def _first_true(flags: pa.ChunkedArray) -> int | None:
+    position = pc.index(flags, True).as_py()
+    return position if position >= 0 else None
 
 
 def to_name_lists(column: pa.ChunkedArray, separator: str | None) -> pa.ListArray:

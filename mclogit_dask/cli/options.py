@@ -1,32 +1,44 @@
 """Groups of options that several commands share. An option that is not given is `None` or empty."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeAlias
 
 import click
 from click import Choice, FloatRange, IntRange
 
+from ..io.formats.registry import FORMATS
+
+# What `click.option` returns: a decorator for a command's function.
+Decorator: TypeAlias = Callable[[Callable[..., None]], Callable[..., None]]
+
 
 class Option(click.Option):
+    """An option that `--help` lists under the title `section`."""
+
     section = "Options"
 
-    def get_help_extra(self, context: click.Context) -> Any:
+    def get_help_extra(self, context: click.Context) -> "click.types.OptionHelpExtra":
         """Ranges such as [x>=1] clutter the help, and the error for a value outside them states them."""
-        return {key: value for key, value in super().get_help_extra(context).items() if key != "range"}
+        extra = super().get_help_extra(context)
+        extra.pop("range", None)
+        return extra
 
 
 option = partial(click.option, cls=Option)
 
 
-def group(title: str, *options: Callable[..., Any]) -> Callable[..., Any]:
+def group(title: str, *options: Decorator) -> Decorator:
     """One decorator for several options, which `--help` lists under `title`."""
 
-    def decorate(command: Any) -> Any:
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
         for add in reversed(options):
             command = add(command)
-            command.__click_params__[-1].section = title
+            # click keeps a function's options in this attribute until it makes the command.
+            added = vars(command)["__click_params__"][-1]
+            added.section = title
         return command
 
     return decorate
@@ -34,15 +46,17 @@ def group(title: str, *options: Callable[..., Any]) -> Callable[..., Any]:
 
 def given(options: SimpleNamespace, names: tuple[str, ...]) -> dict[str, Any]:
     """Those of `names` that the user set, so that the library's defaults hold for the rest."""
-    return {name: value for name in names if (value := getattr(options, name, None)) is not None}
+    values = {name: getattr(options, name, None) for name in names}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def _strength(context: click.Context, parameter: click.Parameter, value: str) -> float | str:
-    try:
-        if value == "auto" or float(value) > 0:
-            return value if value == "auto" else float(value)
-    except ValueError:
-        pass
+    """The value of --C."""
+    if value == "auto":
+        return value
+    with suppress(ValueError):
+        if float(value) > 0:
+            return float(value)
     raise click.BadParameter(f"{value!r} is not a positive number, inf or auto.")
 
 
@@ -53,7 +67,7 @@ def _character(context: click.Context, parameter: click.Parameter, value: str | 
     return value
 
 
-def _columns(name: str, purpose: str) -> Callable[..., Any]:
+def _columns(name: str, purpose: str) -> Decorator:
     return option(name, multiple=True, metavar="COLUMNS", help=purpose)
 
 
@@ -131,11 +145,10 @@ TREE = group(
     option("--branching", type=IntRange(2), metavar="N", help="Children per node of a learned tree."),
 )
 
-FORMATS = ["csv", "parquet", "arrow", "excel", "json", "svmlight", "fasttext"]
 
 FILES = group(
     "Files",
-    option("--format", type=Choice(FORMATS), help="[default: by name and content]"),
+    option("--format", type=Choice(list(FORMATS)), help="[default: by name and content]"),
     option("--encoding", default="utf-8", show_default=True, metavar="NAME", help="Of text without a byte-order mark."),
     option("--sheet", metavar="NAME", help="Of a workbook.  [default: the first that has the columns]"),
     option("--header/--no-header", default=None, help="Without a header, columns go by number, from 0."),
@@ -157,7 +170,7 @@ FIRST_INDEX = group(
 )
 
 
-def _certificate(name: str, purpose: str) -> Callable[..., Any]:
+def _certificate(name: str, purpose: str) -> Decorator:
     return option(name, type=click.Path(exists=True, dir_okay=False), help=purpose)
 
 

@@ -7,9 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
-from operator import itemgetter
+from operator import attrgetter
 from types import SimpleNamespace
-from typing import Any
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -21,7 +21,7 @@ from ..execution.executor import Executor
 from ..io.chunks import TableChunk
 from ..io.files import refuse_to_overwrite
 from ..io.formats import svmlight
-from ..io.stored import StoredTable
+from ..io.stored import ConvertedTable, StoredTable
 from ..io.writing import check_output_name, write_delimited, write_table
 from . import terminal
 from .cluster import connect
@@ -44,10 +44,12 @@ def run(options: SimpleNamespace) -> None:
     with ExitStack() as cleanup:
         table = cleanup.enter_context(open_table(options.data, options, list(model.kinds), model.has_header))
         # The rows are read only once, so the first chunk must show how they are written.
-        features = model.features(table, StoredTable([table.head], True), model.core.n_features_in_, options)
+        head = StoredTable([table.head], in_memory=True)
+        features = model.features(table, head, model.core.n_features_in_, options)
         predictor = ChunkPredictor(model, features, options.top_k, options.min_confidence, options.prefix)
         chunks: Iterator[pa.Table] = map(predictor, table.stream())
-        if cleanup.enter_context(connect(options)):
+        client = cleanup.enter_context(connect(options))
+        if client:
             executor = cleanup.enter_context(execution(n_jobs=1, lazy_input=False))
             chunks = _on_cluster(executor, predictor, table.stream())
         if options.output:
@@ -61,6 +63,8 @@ def run(options: SimpleNamespace) -> None:
 
 @dataclass(frozen=True)
 class ChunkPredictor:
+    """Adds a model's predictions to a chunk of the input, here or on a worker."""
+
     model: SavedModel
     features: FrameConverter | MatrixConverter
     top_k: int | None
@@ -75,16 +79,20 @@ class ChunkPredictor:
         as_sets = self.model.label_names is not None and not self.top_k
         rows = chunk.rows.select([svmlight.LABEL]) if isinstance(self.features, MatrixConverter) else chunk.rows
         rows = rows.replace_schema_metadata()
-        for name, column in (self._label_sets(X) if as_sets else self._ranked(X)).items():
+        new_columns = self._label_sets(X) if as_sets else self._ranked(X)
+        for name, column in new_columns.items():
             if self.prefix + name in rows.column_names:
                 raise ValueError(f"{chunk.source} has a column {self.prefix + name!r} already. Add --prefix new_")
             rows = rows.append_column(self.prefix + name, column[: len(rows)])
         return rows
 
-    def _ranked(self, X: Any) -> dict[str, pa.Array]:
-        classifier, names = self.model.classifier, self.model.label_names
+    def _ranked(self, X: ConvertedTable) -> dict[str, pa.Array]:
+        """The best `top_k` classes, each as a column of labels and a column of probabilities or scores."""
+        classifier = self.model.classifier
+        names = self.model.label_names
         labels, values = classifier.predict_top_k(X, self.top_k or 1)
-        labels = labels if names is None else np.array(names, object)[labels]
+        if names is not None:
+            labels = np.array(names, object)[labels]
         kind = pa.array(names or classifier.classes_.tolist()).type
         measure = "probability" if hasattr(classifier, "predict_proba") else "score"
         columns = {}
@@ -97,10 +105,12 @@ class ChunkPredictor:
             columns |= self._confident_nodes(X)
         return columns
 
-    def _confident_nodes(self, X: Any) -> dict[str, pa.Array]:
+    def _confident_nodes(self, X: ConvertedTable) -> dict[str, pa.Array]:
+        """For a hierarchy: each row's deepest node that reaches `min_confidence`, and its probability."""
         classifier = self.model.classifier
         places = {node: place for place, node in enumerate(classifier.nodes_)}
-        nodes, values = [], []
+        nodes = []
+        values = []
         for tile in _tiles(X, len(places)):
             chosen = classifier.predict(tile, min_confidence=self.min_confidence)
             for node, row in zip(chosen, classifier.predict_node_proba(tile), strict=True):
@@ -108,27 +118,46 @@ class ChunkPredictor:
                 values.append(None if node is None else row[places[node]])
         return {"prediction": pa.array(nodes, pa.string()), "probability": pa.array(values, pa.float32())}
 
-    def _label_sets(self, X: Any) -> dict[str, pa.Array]:
+    def _label_sets(self, X: ConvertedTable) -> dict[str, pa.Array]:
         """Every label that is more probable than not, or than `min_confidence`; the most probable first."""
-        classifier, names = self.model.classifier, pa.array(self.model.label_names)
+        classifier = self.model.classifier
+        names = pa.array(self.model.label_names)
         if hasattr(classifier, "predict_proba"):
-            measure, method = "probability", classifier.predict_proba
+            measure = "probability"
+            predict = classifier.predict_proba
             threshold = 0.5 if self.min_confidence is None else self.min_confidence
         else:
-            measure, method, threshold = "score", classifier.decision_function, 0.0
-        labels, values = [], []
-        for tile in map(method, _tiles(X, len(names))):
-            rows, places = np.nonzero(tile > threshold)
-            places = places[np.lexsort((-tile[rows, places], rows))]
-            offsets = np.searchsorted(rows, np.arange(len(tile) + 1)).astype(np.int32)
-            labels.append(pa.ListArray.from_arrays(offsets, names.take(places)))
-            values.append(pa.ListArray.from_arrays(offsets, tile[rows, places].astype(np.float32)))
+            measure = "score"
+            predict = classifier.decision_function
+            threshold = 0.0
+        labels = []
+        values = []
+        for tile in _tiles(X, len(names)):
+            scores = predict(tile)
+            rows, classes = np.nonzero(scores > threshold)
+            # `rows` is sorted already, so this only puts each row's best class first.
+            order = np.lexsort((-scores[rows, classes], rows))
+            classes = classes[order]
+            offsets = np.searchsorted(rows, np.arange(len(scores) + 1)).astype(np.int32)
+            labels.append(pa.ListArray.from_arrays(offsets, names.take(classes)))
+            values.append(pa.ListArray.from_arrays(offsets, scores[rows, classes].astype(np.float32)))
         return {"prediction": pa.concat_arrays(labels), measure: pa.concat_arrays(values)}
 
 
-def _tiles(X: Any, width: int) -> Iterator[Any]:
+def _tiles(X: ConvertedTable, width: int) -> Iterator[ConvertedTable]:
+    """X in runs of rows, so that a result with `width` values for each row stays small."""
     step = max(1, TILE_VALUES // width)
     return (X[start : start + step] for start in range(0, X.shape[0], step))
+
+
+class _NumberedChunk(NamedTuple):
+    number: int
+    chunk: TableChunk
+
+
+class _NumberedPredictions(NamedTuple):
+    number: int
+    rows: pa.Table
 
 
 def _on_cluster(executor: Executor, predictor: ChunkPredictor, chunks: Iterator[TableChunk]) -> Iterator[pa.Table]:
@@ -139,28 +168,33 @@ def _on_cluster(executor: Executor, predictor: ChunkPredictor, chunks: Iterator[
     held = executor.hold([predictor])
 
     def predict(batch: list[TableChunk]) -> list[pa.Table]:
-        results: list[tuple[int, pa.Table]] = []
-        executor.run(_predict_chunk, held, None, list(enumerate(batch)), results.append)
-        return [rows for _, rows in sorted(results, key=itemgetter(0))]
+        numbered = [_NumberedChunk(number, chunk) for number, chunk in enumerate(batch)]
+        results: list[_NumberedPredictions] = []
+        executor.run(_predict_chunk, held, None, numbered, results.append)
+        results.sort(key=attrgetter("number"))
+        return [result.rows for result in results]
 
     # While the workers have one batch, this thread writes the one before it and reads the next.
     sender = ThreadPoolExecutor(1)
     pending: deque[Future[list[pa.Table]]] = deque()
     batch_size = executor.slots
     try:
-        while batch := list(islice(chunks, batch_size)):
+        batch = list(islice(chunks, batch_size))
+        while batch:
             pending.append(sender.submit(predict, batch))
             if len(pending) > 1:
                 yield from pending.popleft().result()
+            batch = list(islice(chunks, batch_size))
         for future in pending:
             yield from future.result()
     finally:
         sender.shutdown(wait=False, cancel_futures=True)
 
 
-def _predict_chunk(held: list[ChunkPredictor], shared: None, job: tuple[int, TableChunk]) -> tuple[int, pa.Table]:
-    number, chunk = job
-    return number, held[0](chunk)
+def _predict_chunk(held: list[ChunkPredictor], shared: None, numbered: _NumberedChunk) -> _NumberedPredictions:
+    """The task that a worker runs. Its parameters are those that `Executor.run` passes."""
+    (predictor,) = held
+    return _NumberedPredictions(numbered.number, predictor(numbered.chunk))
 
 
 def _counted(chunks: Iterator[pa.Table], stage: terminal.Stage, output: str) -> Iterator[pa.Table]:

@@ -1,16 +1,18 @@
 """A saved model together with what the command must know to read tables for it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
 
 import click
 import pyarrow as pa
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from ..io.stored import StoredTable
+from ..io.stored import ConvertedTable, StoredTable
 from ..io.tables import Table
 from ..persistence import load, save
+from ..preprocessing import TableEncoder
 from .features import FrameConverter, MatrixConverter
 from .inputs import given_notation
 from .labels import ManyLabels, OneLabel
@@ -23,8 +25,8 @@ STORED = ("label", "label_separator", "label_names", "has_header")
 class SavedModel:
     """Models saved from Python know neither their label column nor the names of several labels per row."""
 
-    classifier: Any
-    encoder: Any = None
+    classifier: BaseEstimator
+    encoder: TableEncoder | None = None
     label: str | None = None
     label_separator: str | None = None
     label_names: list[str] | None = None
@@ -33,10 +35,12 @@ class SavedModel:
     @classmethod
     def load(cls, url: str) -> "SavedModel":
         saved = load(url)
-        *encoders, classifier = [step for _, step in saved.steps] if isinstance(saved, Pipeline) else [saved]
+        steps = [step for _, step in saved.steps] if isinstance(saved, Pipeline) else [saved]
+        *encoders, classifier = steps
         if len(encoders) > 1 or not hasattr(classifier, "predict"):
             raise ValueError(f"{url} holds neither a model nor a pipeline of one encoder and a model.")
-        model = cls(classifier, *encoders, **getattr(saved, "command_", {}))
+        encoder = encoders[0] if encoders else None
+        model = cls(classifier, encoder, **getattr(saved, "command_", {}))
         if model.label_names is None and getattr(model.core, "multilabel_", False):
             model.label_names = [str(label) for label in classifier.classes_]
         return model
@@ -47,15 +51,18 @@ class SavedModel:
         save(saved, url)
 
     @property
-    def core(self) -> Any:
+    def core(self) -> BaseEstimator:
         """The classifier inside any calibration or search for C."""
         core = self.classifier
-        while inner := next((vars(core)[name] for name in ("best_estimator_", "model") if name in vars(core)), None):
+        while True:
+            # A search keeps its classifier as `best_estimator_`, and a calibration as `model`.
+            inner = vars(core).get("best_estimator_", vars(core).get("model"))
+            if inner is None:
+                return core
             core = inner
-        return core
 
     @property
-    def kinds(self) -> dict[Any, str]:
+    def kinds(self) -> dict[Hashable, str]:
         """The columns that the model needs, and how it reads each."""
         if self.encoder:
             return {name: kind for name, kind in self.encoder.kinds_.items() if kind != "ignored"}
@@ -71,7 +78,9 @@ class SavedModel:
         self, table: Table, rows: StoredTable, n_features: int, options: SimpleNamespace
     ) -> FrameConverter | MatrixConverter:
         """How the table is read for this model, judging by `rows` of it."""
-        if (table.format == "svmlight") == bool(self.kinds):
+        model_needs_names = bool(self.kinds)
+        table_has_names = table.format != "svmlight"
+        if model_needs_names != table_has_names:
             fitted_on = "named columns" if self.kinds else "a matrix without column names"
             needed = "CSV or Parquet, or another table" if self.kinds else "an svmlight file"
             raise ValueError(f"The model was fitted on {fitted_on}, so {table.name} must be {needed}.")
@@ -91,5 +100,5 @@ class SavedModel:
             return ManyLabels(column, self.label_separator or ",", self.label_names)
         return OneLabel(column, pa.array(self.classifier.classes_.tolist()).type)
 
-    def encode(self, features: Any) -> Any:
+    def encode(self, features: ConvertedTable) -> ConvertedTable:
         return self.encoder.transform(features) if self.encoder else features

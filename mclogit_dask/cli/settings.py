@@ -1,10 +1,10 @@
 """Options as estimators."""
 
 from types import SimpleNamespace
-from typing import Any
 
 import click
 import pyarrow as pa
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import ShuffleSplit
 
 import mclogit_dask
@@ -15,6 +15,7 @@ from .labels import OneLabel
 from .options import given
 
 STRATEGIES = {"softmax": "SoftmaxClassifier", "ovr": "OvRClassifier", "hierarchical": "HierarchicalClassifier"}
+# The options that every strategy takes, and those that belong to one.
 SHARED = ("l1_ratio", "class_weight", "fit_intercept", "tol", "max_iter", "random_state", "n_jobs", "checkpoint")
 OWN = {
     "softmax": ("solver", "reference_class"),
@@ -27,17 +28,19 @@ ONE_SPLIT_ROWS = 10_000
 
 def asked_strategy(options: SimpleNamespace) -> str | None:
     """The strategy that the options name or imply."""
-    strategy, reason = options.strategy, f"--strategy {options.strategy}"
+    strategy = options.strategy
+    reason = f"--strategy {strategy}"
     for owner, names in OWN.items():
         for name in given(options, names):
             flag = "--" + name.replace("_", "-")
             if strategy not in (None, owner):
                 raise click.UsageError(f"{flag} is for --strategy {owner}, so it cannot go with {reason}.")
-            strategy, reason = owner, flag
+            strategy = owner
+            reason = flag
     return strategy
 
 
-def make_classifier(strategy: str, options: SimpleNamespace, examples: Examples) -> Any:
+def make_classifier(strategy: str, options: SimpleNamespace, examples: Examples) -> BaseEstimator:
     settings = given(options, SHARED + OWN[strategy])
     for name in ("multi_label", "path"):  # these have shaped `examples` already
         settings.pop(name, None)
@@ -45,10 +48,11 @@ def make_classifier(strategy: str, options: SimpleNamespace, examples: Examples)
         settings |= {"hierarchy": examples.tree, "separator": None}
     if "reference_class" in settings and isinstance(examples.labels, OneLabel):
         settings["reference_class"] = pa.scalar(options.reference_class).cast(examples.labels.kind).as_py()
-    return getattr(mclogit_dask, STRATEGIES[strategy])(verbose=terminal.is_interactive(), **settings)
+    classifier_type = getattr(mclogit_dask, STRATEGIES[strategy])
+    return classifier_type(verbose=terminal.is_interactive(), **settings)
 
 
-def with_search(classifier: Any, options: SimpleNamespace, examples: Examples) -> Any:
+def with_search(classifier: BaseEstimator, options: SimpleNamespace, examples: Examples) -> BaseEstimator:
     """`classifier` with the given C, or else inside a search for it."""
     if options.C != "auto":
         return classifier.set_params(C=options.C)

@@ -16,6 +16,9 @@ from .label_spelling import beside_nearest, has_dotted_codes, respell_whole_numb
 from .labels import OneLabel, to_name_lists
 
 Tree = dict[str, str | None]
+# The names on the way from the top of a tree down to a node.
+NodePath = tuple[str, ...]
+# Arrow cannot group by lists, so a path's steps are joined with a character that text does not contain.
 _STEP = "\x1f"
 
 
@@ -24,7 +27,8 @@ def tree_from_pairs(url: str, encoding: str, labels: list[str]) -> Tree:
     with Table(url, ReadSettings(encoding=encoding), ["child", "parent"], terminal.note) as table:
         columns = [table.find("child"), table.find("parent")]
         rows = pa.concat_tables(chunk.rows.select(columns) for chunk in table.stream())
-    children, parents = _in_one_spelling(cells.tidy(rows[0]), cells.tidy(rows[1]), pa.array(labels, pa.string()))
+    children, parents = map(cells.tidy, rows.columns)
+    children, parents = _in_one_spelling(children, parents, pa.array(labels, pa.string()))
     tree: Tree = {}
     for child, parent in zip(children, parents, strict=True):
         if child not in (None, parent):
@@ -33,7 +37,8 @@ def tree_from_pairs(url: str, encoding: str, labels: list[str]) -> Tree:
     tree |= {child: None for child in children if child is not None and child not in tree}
     if not tree:
         raise ValueError(f"{table.name} names no child. Give it a row for each label and each node above one.")
-    if missing := set(labels).difference(tree, tree.values()):
+    missing = set(labels).difference(tree, tree.values())
+    if missing:
         known = filter(None, {*tree, *tree.values()})
         raise ValueError(
             f"These labels are missing from the hierarchy in {table.name}, and need a row there: "
@@ -42,7 +47,9 @@ def tree_from_pairs(url: str, encoding: str, labels: list[str]) -> Tree:
     return tree
 
 
-def _in_one_spelling(children: pa.ChunkedArray, parents: pa.ChunkedArray, labels: pa.Array) -> tuple[list[str], ...]:
+def _in_one_spelling(
+    children: pa.ChunkedArray, parents: pa.ChunkedArray, labels: pa.Array
+) -> tuple[list[str], list[str]]:
     """Children and parents with whole numbers as the labels have them, where a column has 11.0 for 11."""
     ending = None if has_dotted_codes(children) else whole_ending(labels)
     children = respell_whole_numbers(children, ending)
@@ -59,26 +66,33 @@ def tree_from_paths(table: Table, rows: StoredTable, labels: OneLabel, column: s
     if not separator and not cells.is_list(table.head.rows[column].type):
         raise ValueError(f"Say what separates the steps of the paths in {column!r}, as in --separator /")
     columns = list(dict.fromkeys([labels.column, column]))
-    paths = sorted(set().union(*rows.map(columns, partial(_distinct_paths, labels, column, separator))))
+    paths_by_chunk = rows.map(columns, partial(_distinct_paths, labels, column, separator))
+    paths = set().union(*paths_by_chunk)
     nodes = sorted({path[:depth] for path in paths for depth in range(1, len(path) + 1)})
-    uses, labelled = Counter(node[-1] for node in nodes), set(paths)
-    names = {
-        node: node[-1] if uses[node[-1]] == 1 or node in labelled else (separator or "/").join(("", *node))
-        for node in nodes
-    }
+    n_nodes_called = Counter(node[-1] for node in nodes)
+    names: dict[NodePath, str] = {}
+    for node in nodes:
+        is_label = node in paths
+        if is_label or n_nodes_called[node[-1]] == 1:
+            names[node] = node[-1]
+        else:
+            names[node] = (separator or "/").join(("", *node))
     tree: Tree = {}
     for node, name in names.items():
         _attach(tree, name, names.get(node[:-1]))
     return tree
 
 
-def _distinct_paths(labels: OneLabel, column: str, separator: str | None, chunk: TableChunk) -> set[tuple[str, ...]]:
+def _distinct_paths(labels: OneLabel, column: str, separator: str | None, chunk: TableChunk) -> set[NodePath]:
+    """The chunk's paths, each ending with its label."""
     steps = pc.binary_join(to_name_lists(chunk.rows[column], separator), _STEP)
     pairs = pa.table({"steps": steps, "label": labels(chunk)}).group_by(["steps", "label"]).aggregate([])
     paths = set()
     for pair in pairs.to_pylist():
         path = tuple(filter(None, pair["steps"].split(_STEP)))
-        paths.add(path if path[-1:] == (pair["label"],) else (*path, pair["label"]))
+        if not path or path[-1] != pair["label"]:
+            path = (*path, pair["label"])
+        paths.add(path)
     return paths
 
 

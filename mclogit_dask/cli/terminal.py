@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 from rich.console import Console
 from rich.status import Status
@@ -21,7 +20,13 @@ PIPE_WIDTH = 10_000
 
 
 def printable(text: str, keep: str = "") -> str:
-    return _UNPRINTABLE.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
+    """`text` with its control characters written as escapes, but for those in `keep`."""
+
+    def escape(found: re.Match[str]) -> str:
+        character = found.group()
+        return character if character in keep else ascii(character).strip("'")
+
+    return _UNPRINTABLE.sub(escape, text)
 
 
 def is_interactive() -> bool:
@@ -36,7 +41,8 @@ def note(message: str) -> None:
     Console(stderr=True).print(Text(printable(message)), soft_wrap=True)
 
 
-def show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+def show_warning(message: Warning | str, *where: object, **more: object) -> None:
+    """Stands in for `warnings.showwarning`, and leaves out the place in the code."""
     note("Warning: " + str(message).replace("\n", " "))
 
 
@@ -54,47 +60,56 @@ class Stage:
 def stage(doing: str, spinner: bool = True) -> Iterator[Stage]:
     """A spinner on a terminal while the block runs; then what it set as `done`, with the time taken."""
     start = time.perf_counter()
-    spinning = spinner and is_interactive()
-    with Console(stderr=True).status(Text(printable(doing))) if spinning else nullcontext() as status:
-        current = Stage(status)
+    current = Stage()
+    if spinner and is_interactive():
+        current.spinner = Console(stderr=True).status(Text(printable(doing)))
+    with current.spinner or nullcontext():
         yield current
     if current.done:
         note(f"{current.done} in {time.perf_counter() - start:.1f} s")
 
 
-def shown(value: Any, most: int = 8) -> str:
+def shown(value: object, most: int = 8) -> str:
+    """`value` as a cell of a table. Of a list, at `most` so many items are shown."""
+    if value is None:
+        return "-"
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, int):
         return f"{value:,}"
     if isinstance(value, float):
-        return "-" if math.isnan(value) else f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+        if math.isnan(value):
+            return "-"
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
     if isinstance(value, list | tuple):
-        rest = f" and {len(value) - most:,} more" if len(value) > most else ""
-        return ", ".join(map(str, value[:most])) + rest or "-"
-    return "-" if value is None else str(value)
+        text = ", ".join(map(str, value[:most]))
+        if len(value) > most:
+            text += f" and {len(value) - most:,} more"
+        return text or "-"
+    return str(value)
 
 
-def show_table(rows: Iterable[Sequence[Any]], header: Sequence[str] = (), stderr: bool = False) -> None:
+def show_table(rows: Iterable[Sequence[object]], header: Sequence[str] = (), stderr: bool = False) -> None:
     stream = sys.stderr if stderr else sys.stdout
     table = Table(box=None, show_header=bool(header), pad_edge=False)
-    rows = [[Text(printable(shown(plain(cell)))) for cell in row] for row in rows]
-    for name in header or [""] * len(rows[0]):
+    cells = [[Text(printable(shown(plain(value)))) for value in row] for row in rows]
+    for name in header or [""] * len(cells[0]):
         table.add_column(Text(printable(name)), overflow="fold")
-    for row in rows:
+    for row in cells:
         table.add_row(*row)
     console = Console(file=stream, width=None if stream.isatty() else PIPE_WIDTH)
     with console.capture() as capture:
         console.print(table)
     text = "".join(f"{line.rstrip()}\n" for line in capture.get().splitlines())
+    # Characters that the stream cannot encode become escapes instead of an error.
     stream.write(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
 
 
-def show_json(value: Any) -> None:
+def show_json(value: object) -> None:
     print(json.dumps(plain(value), indent=2, allow_nan=False))
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> object:
     """`value` in JSON's types. NaN becomes null, and infinity the text "inf"."""
     if hasattr(value, "tolist"):
         value = value.tolist()

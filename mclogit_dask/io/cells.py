@@ -33,5 +33,6 @@ def filter_items(lists: pa.ListArray, keep: pa.Array) -> pa.ListArray:
     """The lists without some of their items. `keep` has a flag for each item of `lists.flatten()`."""
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     kept_before = np.r_[0, np.cumsum(keep.to_numpy(zero_copy_only=False))]
-    offsets = kept_before[np.r_[0, np.cumsum(lengths)]].astype(np.int32)
+    old_offsets = np.r_[0, np.cumsum(lengths)]
+    offsets = kept_before[old_offsets].astype(np.int32)
     return pa.ListArray.from_arrays(offsets, lists.flatten().filter(keep))

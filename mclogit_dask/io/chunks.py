@@ -39,6 +39,7 @@ class TableChunk:
         return replace(self, stored=self.stored.select(columns))
 
     def keeping(self, mask: np.ndarray) -> "TableChunk":
+        """Without the rows where `mask`, which has a flag for each row that counts, is false."""
         return replace(self, skipped=np.union1d(self.skipped, self.positions()[~mask]))
 
     def positions(self) -> np.ndarray:
@@ -46,4 +47,6 @@ class TableChunk:
         return np.delete(np.arange(len(self.stored)), self.skipped)
 
     def locate(self, position: int) -> str:
-        return f"row {self.start_in_source + self.positions()[position] + 1} of {self.source}"
+        """For a message: where the row at `position`, among those that count, is in its file."""
+        rows_before = self.start_in_source + self.positions()[position]
+        return f"row {rows_before + 1} of {self.source}"

@@ -4,6 +4,9 @@ import difflib
 import unicodedata
 from collections.abc import Sequence
 
+SHOWN_COLUMNS = 20
+SHOWN_CHARACTERS = 40
+
 
 def folded(name: str) -> str:
     """`name` without the differences that a reader of the header would not see or mind."""
@@ -21,5 +24,7 @@ def find_column(name: str, columns: Sequence[str], source: str) -> str:
     close = matches or [by_folded_name[key] for key in difflib.get_close_matches(folded(name), by_folded_name, n=1)]
     if close:
         raise ValueError(f"{source} has no column {name!r}. Did you mean {' or '.join(map(repr, close))}?")
-    listed = ", ".join(repr(column[:40]) for column in columns[:20]) + (", ..." if len(columns) > 20 else "")
+    listed = ", ".join(repr(column[:SHOWN_CHARACTERS]) for column in columns[:SHOWN_COLUMNS])
+    if len(columns) > SHOWN_COLUMNS:
+        listed += ", ..."
     raise ValueError(f"{source} has no column {name!r}. Its header has {listed}.")

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import IO
+from typing import IO, NamedTuple
 
 import fsspec
 from fsspec import AbstractFileSystem
@@ -49,7 +49,9 @@ def without_query(url: str) -> str:
 def extension(path: str) -> str:
     """The lower-case extension that tells the format: `.csv` for `JOBS.CSV.gz`."""
     name = PurePosixPath(without_query(path).lower())
-    return (name.with_suffix("") if infer_compression(name.name) else name).suffix
+    if infer_compression(name.name):
+        name = name.with_suffix("")
+    return name.suffix
 
 
 def refuse_to_overwrite(output: str, *inputs: str | None) -> None:
@@ -57,13 +59,15 @@ def refuse_to_overwrite(output: str, *inputs: str | None) -> None:
     target = _identity(*fsspec.url_to_fs(output))
     for url in filter(None, inputs):
         filesystem, path = fsspec.url_to_fs(url)
-        if any(target == _identity(filesystem, found) for found in find_files(url)[1]):
+        _, input_paths = find_files(url)
+        if any(target == _identity(filesystem, input_path) for input_path in input_paths):
             raise ValueError(f"{output} is also an input, and would be lost. Choose another output name.")
         if target.startswith(_identity(filesystem, path) + "/"):
             raise ValueError(f"{output} is inside the input folder {url}. Write it somewhere else.")
 
 
 def _identity(filesystem: AbstractFileSystem, path: str) -> str:
+    """A name that is the same for every way to spell the file's path."""
     if isinstance(filesystem, LocalFileSystem):
         return os.path.normcase(os.path.realpath(path)).replace(os.sep, "/")
     return filesystem.unstrip_protocol(path)
@@ -71,22 +75,28 @@ def _identity(filesystem: AbstractFileSystem, path: str) -> str:
 
 def check_writable(url: str) -> None:
     """Raise now if `url` could not be written later."""
-    with _draft(url) as (filesystem, draft, _):
-        filesystem.touch(draft)
+    with _draft(url) as draft:
+        draft.filesystem.touch(draft.path)
 
 
 @contextmanager
 def replacing(url: str | os.PathLike[str], compression: str | None = None) -> Iterator[IO[bytes]]:
     """A binary file that takes the name `url` only once it is complete."""
-    with _draft(os.fspath(url)) as (filesystem, draft, path):
-        with fsspec.core.OpenFile(filesystem, draft, "wb", compression=compression) as file:
+    with _draft(os.fspath(url)) as draft:
+        with fsspec.core.OpenFile(draft.filesystem, draft.path, "wb", compression=compression) as file:
             yield file
-        _publish(filesystem, draft, path)
+        _publish(draft.filesystem, draft.path, draft.final_path)
+
+
+class _Draft(NamedTuple):
+    filesystem: AbstractFileSystem
+    path: str
+    final_path: str
 
 
 @contextmanager
-def _draft(url: str) -> Iterator[tuple[AbstractFileSystem, str, str]]:
-    """The file system, a hidden name beside `url` that is cleared afterwards, and the path of `url`."""
+def _draft(url: str) -> Iterator[_Draft]:
+    """A hidden name beside `url`. Whatever was written under it is removed afterwards."""
     filesystem, path = fsspec.url_to_fs(url)
     folder, slash, name = path.rpartition("/")
     if not slash or (filesystem.exists(path) and not filesystem.isfile(path)):
@@ -98,7 +108,7 @@ def _draft(url: str) -> Iterator[tuple[AbstractFileSystem, str, str]]:
         filesystem.makedirs(folder or "/", exist_ok=True)
     draft = f"{folder}/.{name}.{uuid.uuid4().hex[:8]}"
     try:
-        yield filesystem, draft, path
+        yield _Draft(filesystem, draft, final_path=path)
     except FileNotFoundError:
         if bucket and not filesystem.exists(bucket):
             raise FileNotFoundError(f"Found no bucket {bucket!r} for {url}. Check its name, or create it.") from None

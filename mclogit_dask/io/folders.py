@@ -4,15 +4,23 @@ import posixpath
 from contextlib import suppress
 from glob import has_magic
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from fsspec import AbstractFileSystem
 
-# These tables keep deleted and overwritten rows on disk, and only their log says which files count.
-# For each: the folder of the log, the kind of table, and what reads it.
+
+class LoggedTable(NamedTuple):
+    """A kind of table that keeps deleted and overwritten rows on disk, so that only its log says which files count."""
+
+    log_folder: str
+    kind: str
+    reader: str
+
+
 LOGGED_TABLES = [
-    ("_delta_log", "a Delta Lake table", "the deltalake package or Spark"),
-    (".hoodie", "an Apache Hudi table", "the hudi package or Spark"),
-    ("metadata", "an Apache Iceberg table", "the pyiceberg package or Spark"),
+    LoggedTable("_delta_log", "a Delta Lake table", "the deltalake package or Spark"),
+    LoggedTable(".hoodie", "an Apache Hudi table", "the hudi package or Spark"),
+    LoggedTable("metadata", "an Apache Iceberg table", "the pyiceberg package or Spark"),
 ]
 
 
@@ -33,6 +41,7 @@ def files_matching(filesystem: AbstractFileSystem, pattern: str) -> list[str]:
 
 
 def _is_stray_match(path: PurePosixPath, pattern: PurePosixPath) -> bool:
+    """Whether `path` is bookkeeping that the pattern does not ask for, by name or as `_*` does."""
     if any(_is_bookkeeping(step) and has_magic(step) for step in pattern.parts):
         return False
     # With `*.csv` the user has asked for every CSV file, and `_old.csv` is one.
@@ -60,11 +69,11 @@ def _refuse_logged_tables(filesystem: AbstractFileSystem, paths: list[str]) -> N
         shared_folder = shared_folder.rpartition("/")[0]
     roots = [shared_folder, shared_folder.removesuffix("/data")] if shared_folder else []
     for root in dict.fromkeys(roots):
-        for log, kind, reader in LOGGED_TABLES:
-            if _holds_a_log(filesystem, f"{root}/{log}"):
+        for table in LOGGED_TABLES:
+            if _holds_a_log(filesystem, f"{root}/{table.log_folder}"):
                 raise ValueError(
-                    f"{root} is {kind}, whose files may hold rows that were deleted or overwritten. "
-                    f"Read it with {reader}, and write its current rows to a new Parquet file or folder."
+                    f"{root} is {table.kind}, whose files may hold rows that were deleted or overwritten. "
+                    f"Read it with {table.reader}, and write its current rows to a new Parquet file or folder."
                 )
 
 

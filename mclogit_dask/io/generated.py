@@ -1,21 +1,80 @@
 """Generated classification data that is no easier than the real thing."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import dask.array as da
+
+# The numbers of consecutive rows.
+RowNumbers: TypeAlias = range | np.ndarray
+Seed: TypeAlias = int | Sequence[int] | None
 
 CENTRE_LENGTH = 3.6
 # Rows are drawn in fixed pages, each from its own seed, so that chunking does not change the data.
 PAGE_ROWS = 256
+# Each kind of draw has its own stream of random numbers.
+GEOMETRY_STREAM = 0
+LABEL_STREAM = 1
+NOISE_STREAM = 2
+
+
+@dataclass(frozen=True)
+class _Geometry:
+    """The class centres (K, p), and the matrix (p, p) that stretches, rotates and standardises a row."""
+
+    centres: np.ndarray
+    mixing: np.ndarray
 
 
 def make_classes(
     n_rows: int, n_features: int, n_classes: int, chunks: int | None = None, random_state: int | None = 0
-) -> tuple[Any, Any]:
-    """Generate float32 rows `X` and integer labels `y`, with overlapping classes and correlated columns.
+) -> "tuple[np.ndarray, np.ndarray] | tuple[da.Array, da.Array]":
+    """Generate a classification problem with overlapping classes and correlated features.
 
-    Every class occurs, with frequency falling as 1 / sqrt(rank). With `chunks` (rows per chunk) both are
-    lazy Dask arrays, made on the workers, with the same values as without.
+    A row is its class's centre plus Gaussian noise, stretched and rotated so that each feature has mean 0 and
+    variance 1. Every class occurs, with a frequency that falls as 1 / sqrt(rank).
+
+    Parameters
+    ----------
+    n_rows : int
+        The number of rows, at least `n_classes`.
+    n_features : int
+        The number of features, at least 1.
+    n_classes : int
+        The number of classes, at least 1.
+    chunks : int, optional
+        Rows per chunk. If it is given, `X` and `y` are lazy Dask arrays, made on the workers, with the same
+        values as without it.
+    random_state : int or None, default=0
+        Seeds the data. None gives other data on each call.
+
+    Returns
+    -------
+    X : ndarray or dask.array.Array of shape (n_rows, n_features)
+        The rows, in float32.
+    y : ndarray or dask.array.Array of shape (n_rows,)
+        Integer labels from 0 to `n_classes - 1`. Class 0 is the likeliest.
+
+    Raises
+    ------
+    ValueError
+        If there is no feature, no class, or fewer rows than classes.
+
+    Examples
+    --------
+    >>> from mclogit_dask import make_classes
+    >>> X, y = make_classes(1000, 20, 50)
+    >>> X.shape, len(set(y))
+    ((1000, 20), 50)
+    >>> lazy_X, lazy_y = make_classes(1000, 20, 50, chunks=400)
+    >>> lazy_X.chunks
+    ((400, 400, 200), (20,))
+    >>> bool((lazy_X.compute() == X).all())
+    True
     """
     if n_features < 1 or not 1 <= n_classes <= n_rows:
         raise ValueError(
@@ -26,8 +85,9 @@ def make_classes(
     shares = 1 / np.sqrt(np.arange(1, n_classes + 1))
     shares /= shares.sum()
     if chunks is None:
+        X = _rows(range(n_rows), shares, n_rows, seed, _geometry(shares, n_features, seed))
         y = _labels(range(n_rows), shares, n_rows, seed)
-        return _rows(range(n_rows), shares, n_rows, seed, _geometry(shares, n_features, seed)), y
+        return X, y
 
     import dask.array as da
     from dask import delayed
@@ -35,7 +95,7 @@ def make_classes(
     geometry = delayed(_geometry, pure=True)(shares, n_features, seed)
     numbers = da.arange(n_rows, chunks=chunks)
     settings = {"shares": shares, "n_rows": n_rows, "seed": seed}
-    X = numbers.map_blocks(
+    lazy_X = numbers.map_blocks(
         _rows,
         geometry=geometry,
         new_axis=1,
@@ -43,43 +103,59 @@ def make_classes(
         meta=np.empty((0, 0), np.float32),
         **settings,
     )
-    return X, numbers.map_blocks(_labels, meta=np.empty(0, np.int64), **settings)
+    lazy_y = numbers.map_blocks(_labels, meta=np.empty(0, np.int64), **settings)
+    return lazy_X, lazy_y
 
 
-def _geometry(shares: np.ndarray, n_features: int, seed: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The class centres (K, p), and the matrix (p, p) that stretches, rotates and standardises a row."""
-    random = np.random.default_rng([seed, 0])
+def _random(seed: Seed, *stream: int) -> np.random.Generator:
+    entropy: list = [seed, *stream]
+    return np.random.default_rng(entropy)
+
+
+def _geometry(shares: np.ndarray, n_features: int, seed: Seed) -> _Geometry:
+    """`shares` (K,) are the classes' probabilities."""
+    random = _random(seed, GEOMETRY_STREAM)
     centres = random.normal(size=(len(shares), n_features)) * CENTRE_LENGTH / np.sqrt(n_features)
     centres -= shares @ centres
     rotation = np.linalg.qr(random.normal(size=(n_features, n_features))).Q
     mixing = rotation / np.sqrt(np.arange(1, n_features + 1))[:, None]
-    mixing /= np.sqrt(shares @ (centres @ mixing) ** 2 + (mixing**2).sum(axis=0))
-    return centres.astype(np.float32), mixing.astype(np.float32)
+    variance_between_classes = shares @ (centres @ mixing) ** 2
+    variance_within_classes = (mixing**2).sum(axis=0)
+    mixing /= np.sqrt(variance_between_classes + variance_within_classes)
+    return _Geometry(centres.astype(np.float32), mixing.astype(np.float32))
 
 
-def _pages(numbers: Any) -> range:
+def _pages(numbers: RowNumbers) -> range:
+    """The pages that hold these rows."""
     return range(numbers[0] // PAGE_ROWS, numbers[-1] // PAGE_ROWS + 1)
 
 
-def _labels(numbers: Any, shares: np.ndarray, n_rows: int, seed: Any) -> np.ndarray:
-    """The labels of the consecutive rows `numbers`."""
-    pages = [np.random.default_rng([seed, 1, page]).random(PAGE_ROWS) for page in _pages(numbers)]
-    draws = np.concatenate(pages)[numbers[0] % PAGE_ROWS :][: len(numbers)]
+def _labels(numbers: RowNumbers, shares: np.ndarray, n_rows: int, seed: Seed) -> np.ndarray:
+    """The labels of some of the `n_rows` rows."""
+    pages = [_random(seed, LABEL_STREAM, page).random(PAGE_ROWS) for page in _pages(numbers)]
+    start = numbers[0] % PAGE_ROWS
+    draws = np.concatenate(pages)[start : start + len(numbers)]
     labels = np.searchsorted(np.cumsum(shares)[:-1], draws)
-    # One evenly spaced row per class makes sure that each occurs.
-    turn, offset = np.divmod(np.arange(numbers[0], numbers[-1] + 1), n_rows // len(shares))
-    return np.where((offset == 0) & (turn < len(shares)), turn, labels)
+    # So that every class occurs, row k * spacing is given to class k.
+    n_classes = len(shares)
+    spacing = n_rows // n_classes
+    owner, remainder = np.divmod(np.arange(numbers[0], numbers[-1] + 1), spacing)
+    is_reserved = (remainder == 0) & (owner < n_classes)
+    return np.where(is_reserved, owner, labels)
 
 
-def _rows(
-    numbers: Any, shares: np.ndarray, n_rows: int, seed: Any, geometry: tuple[np.ndarray, np.ndarray]
-) -> np.ndarray:
-    centres, mixing = geometry
-    X = np.empty((len(numbers), len(mixing)), np.float32)
+def _rows(numbers: RowNumbers, shares: np.ndarray, n_rows: int, seed: Seed, geometry: _Geometry) -> np.ndarray:
+    """The features (len(numbers), p) of some of the `n_rows` rows."""
+    n_features = len(geometry.mixing)
+    first = numbers[0]
+    X = np.empty((len(numbers), n_features), np.float32)
     for page in _pages(numbers):
-        rows = range(page * PAGE_ROWS, (page + 1) * PAGE_ROWS)
-        noise = np.random.default_rng([seed, 2, page]).standard_normal((PAGE_ROWS, len(mixing)), np.float32)
-        values = (centres[_labels(rows, shares, n_rows, seed)] + noise) @ mixing
-        start, stop = max(rows.start, numbers[0]), min(rows.stop, numbers[-1] + 1)
-        X[start - numbers[0] : stop - numbers[0]] = values[start - rows.start : stop - rows.start]
+        page_rows = range(page * PAGE_ROWS, (page + 1) * PAGE_ROWS)
+        labels = _labels(page_rows, shares, n_rows, seed)
+        noise = _random(seed, NOISE_STREAM, page).standard_normal((PAGE_ROWS, n_features), np.float32)
+        values = (geometry.centres[labels] + noise) @ geometry.mixing
+        # The first and the last page may reach beyond the rows that were asked for.
+        start = max(page_rows.start, first)
+        stop = min(page_rows.stop, first + len(numbers))
+        X[start - first : stop - first] = values[start - page_rows.start : stop - page_rows.start]
     return X

@@ -1,4 +1,4 @@
-"""One input file, as bytes or as text, and what the user said about how it is written."""
+"""What a format's reader is given and gives back: files as bytes or text, the user's settings, and rows."""
 
 import codecs
 import gzip
@@ -6,16 +6,22 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import webencodings
 from fsspec import AbstractFileSystem
 from fsspec.utils import infer_compression
 
-from .files import without_query
+from .files import extension, without_query
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from .formats.parquet import RowGroups
+    from .formats.svmlight import Counts
 
 BLOCK_BYTES = 2**20
 COMMON_ENCODINGS = ("utf-8", "cp1252", "mac-roman", "utf-16-le")
@@ -43,6 +49,10 @@ class InputFile:
     filesystem: AbstractFileSystem
     path: str
     name: str
+
+    @property
+    def extension(self) -> str:
+        return extension(self.path)
 
     def open_raw(self) -> IO[bytes]:
         """The bytes as they are. A name such as `rows.parquet.gz` means compression inside the file."""
@@ -88,7 +98,7 @@ class InputFile:
                     # UTF-16 without its mark is valid in most encodings, with a zero beside each letter.
                     raise UnicodeError("it starts with zero bytes")
                 yield start
-                while content := file.read(BLOCK_BYTES):
+                for content in iter(lambda: file.read(BLOCK_BYTES), b""):
                     yield lines.decode(content)
                 yield lines.decode(b"", final=True)
             except UnicodeError as error:
@@ -109,3 +119,32 @@ class InputFile:
             names = [name for name in archive.namelist() if not name.startswith("__MACOSX/")]
         if len(names) != 1:
             raise ValueError(f"{self.name} holds {len(names)} entries, not one table. Unpack it first.")
+
+
+@dataclass
+class TableFiles:
+    """The files of one table, and all else that a format's `read` needs.
+
+    Attributes
+    ----------
+    root : the path that the user gave, of a file, a folder or a glob.
+    wanted : columns that the table should have.
+    chunk_bytes : about how large a chunk should be in memory.
+    delimiter, declared_counts : left here by the readers of CSV and of svmlight, once they have seen a file.
+    """
+
+    sources: list[InputFile]
+    root: str
+    settings: ReadSettings
+    wanted: Sequence[str]
+    note: Note
+    chunk_bytes: int
+    delimiter: str | None = None
+    declared_counts: "Counts | None" = None
+
+
+class FileRows(NamedTuple):
+    """Consecutive rows, and the file that they come from."""
+
+    source: InputFile
+    rows: "pa.Table | RowGroups"

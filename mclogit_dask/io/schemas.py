@@ -22,13 +22,15 @@ def merge_schemas(schemas: Mapping[str, pa.Schema], is_empty: Callable[[str, str
             types = {file: kind for file, kind in types.items() if not is_empty(file, name)}
             common = _common_type(types) or _text_for_plain_types(name, types)
         fields.append(pa.field(name, common))
-    return pa.schema(fields, next(iter(schemas.values())).metadata)
+    first_schema = next(iter(schemas.values()))
+    return pa.schema(fields, first_schema.metadata)
 
 
 def require_same_columns(schemas: Mapping[str, pa.Schema]) -> None:
     (first_file, first_schema), *others = schemas.items()
     for file, schema in others:
-        if odd := set(schema.names) ^ set(first_schema.names):
+        odd = set(schema.names).symmetric_difference(first_schema.names)
+        if odd:
             raise ValueError(f"Only one of {first_file} and {file} has the column {min(odd)!r}. Add or remove it.")
 
 
@@ -47,6 +49,7 @@ def index_columns(schema: pa.Schema) -> list[str]:
 
 
 def _common_type(types: Mapping[str, pa.DataType]) -> pa.DataType | None:
+    """The type that Arrow promotes all of these to, if there is one. Categories count as their values."""
     plain = [kind.value_type if pa.types.is_dictionary(kind) else kind for kind in set(types.values())]
     schemas = [pa.schema([("column", kind)]) for kind in [pa.null(), *plain]]
     try:

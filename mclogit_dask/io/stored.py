@@ -2,13 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
 from .chunks import TableChunk
+
+if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
+
+ConvertedChunk: TypeAlias = pd.DataFrame | pd.Series | sp.csr_matrix
+ConvertedTable: TypeAlias = "ConvertedChunk | dd.DataFrame | dd.Series | da.Array"
+Result = TypeVar("Result")
+
+# A float64 holds this many bits of a 64-bit hash exactly.
+DRAW_BITS = 53
 
 
 class Converter(Protocol):
@@ -17,22 +28,43 @@ class Converter(Protocol):
     @property
     def columns(self) -> list[str]: ...
 
-    def __call__(self, chunk: TableChunk) -> Any: ...
+    def __call__(self, chunk: TableChunk) -> ConvertedChunk: ...
+
+
+@dataclass(frozen=True)
+class RandomShare:
+    """The rows whose draw lies in [low, high). A draw is a seeded hash of the row's number, uniform in [0, 1)."""
+
+    low: float
+    high: float
+    seed: int
+
+    def mask(self, chunk: TableChunk) -> np.ndarray:
+        """For each row of the chunk, whether it is in the share."""
+        row_numbers = (chunk.start + chunk.positions()).astype(np.uint64)
+        salt = np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
+        hashes = pd.util.hash_array(row_numbers + salt)
+        draws = (hashes >> (64 - DRAW_BITS)) / 2**DRAW_BITS
+        return (self.low <= draws) & (draws < self.high)
+
+
+class TableSplit(NamedTuple):
+    training: "StoredTable"
+    held_out: "StoredTable"
 
 
 @dataclass(frozen=True)
 class StoredTable:
-    """The rows of `chunks` whose draw, a seeded hash of the row's number, lies in the range `draws`."""
+    """The rows of `chunks`, or a random `share` of them."""
 
     chunks: list[TableChunk]
     in_memory: bool
-    draws: tuple[float, float] = (0, 1)
-    seed: int = 0
+    share: RandomShare | None = None
 
     def __len__(self) -> int:
-        if self.draws == (0, 1):
+        if self.share is None:
             return sum(map(len, self.chunks))
-        return sum(int(_chosen(chunk, self.draws, self.seed).sum()) for chunk in self.chunks)
+        return sum(int(self.share.mask(chunk).sum()) for chunk in self.chunks)
 
     def where(self, columns: list[str], condition: Callable[[TableChunk], np.ndarray]) -> "StoredTable":
         """Only the rows that meet `condition`. No converter sees the others, and all rows keep their numbers."""
@@ -40,50 +72,56 @@ class StoredTable:
         chunks = [chunk.keeping(mask) for chunk, mask in zip(self.chunks, masks, strict=True) if mask.any()]
         return replace(self, chunks=chunks)
 
-    def split(self, share: float, seed: int) -> tuple["StoredTable", "StoredTable"]:
-        """Training rows and about `share` of held-out ones: the same however the table is partitioned."""
-        return replace(self, draws=(share, 1), seed=seed), replace(self, draws=(0, share), seed=seed)
+    def split(self, share: float, seed: int) -> TableSplit:
+        """Hold out about `share` of the rows: the same ones however the table is chunked."""
+        training = replace(self, share=RandomShare(low=share, high=1, seed=seed))
+        held_out = replace(self, share=RandomShare(low=0, high=share, seed=seed))
+        return TableSplit(training, held_out)
 
-    def map(self, columns: list[str], function: Callable[[TableChunk], Any]) -> list[Any]:
-        """`function` of each whole chunk, for small results."""
+    def map(self, columns: list[str], function: Callable[[TableChunk], Result]) -> list[Result]:
+        """`function` of each whole chunk, whatever the `share`. The results should be small."""
         if self.in_memory:
             return [function(chunk.select(columns)) for chunk in self.chunks]
         import dask
 
         task = dask.delayed(lambda chunk: function(chunk.select(columns)))
-        return list(dask.compute(*(task(dask.delayed(chunk, traverse=False)) for chunk in self.chunks)))
+        results = [task(dask.delayed(chunk, traverse=False)) for chunk in self.chunks]
+        return list(dask.compute(*results))
 
-    def convert(self, converter: Converter) -> Any:
-        load = _Loader(converter, self.draws, self.seed)
-        if self.in_memory:
-            blocks = [load(chunk) for chunk in self.chunks]
-            return sp.vstack(blocks, "csr") if sp.issparse(blocks[0]) else pd.concat(blocks, ignore_index=True)
-        import dask
-
-        meta = load(self.chunks[0])[:0]
-        blocks = [dask.delayed(load, traverse=False)(dask.delayed(chunk, traverse=False)) for chunk in self.chunks]
-        if sp.issparse(meta):
-            import dask.array as da
-
-            return da.concatenate([da.from_delayed(block, (np.nan, meta.shape[1]), meta=meta) for block in blocks])
-        import dask.dataframe as dd
-
-        with dask.config.set({"dataframe.convert-string": False}):
-            return dd.from_map(load, self.chunks, meta=meta, enforce_metadata=False)
+    def convert(self, converter: Converter) -> ConvertedTable:
+        """All chunks converted and joined; into a Dask collection, unless the table is in memory."""
+        load = _ChunkLoader(converter, self.share)
+        if not self.in_memory:
+            return _convert_lazily(load, self.chunks)
+        converted = [load(chunk) for chunk in self.chunks]
+        if sp.issparse(converted[0]):
+            return sp.vstack(converted, "csr")
+        return pd.concat(converted, ignore_index=True)
 
 
 @dataclass(frozen=True)
-class _Loader:
+class _ChunkLoader:
     converter: Converter
-    draws: tuple[float, float]
-    seed: int
+    share: RandomShare | None
 
-    def __call__(self, chunk: TableChunk) -> Any:
-        block = self.converter(chunk.select(self.converter.columns))
-        return block if self.draws == (0, 1) else block[_chosen(chunk, self.draws, self.seed)]
+    def __call__(self, chunk: TableChunk) -> ConvertedChunk:
+        converted = self.converter(chunk.select(self.converter.columns))
+        return converted if self.share is None else converted[self.share.mask(chunk)]
 
 
-def _chosen(chunk: TableChunk, draws: tuple[float, float], seed: int) -> np.ndarray:
-    numbers = (chunk.start + chunk.positions()).astype(np.uint64)
-    draw = (pd.util.hash_array(numbers + np.random.SeedSequence(seed).generate_state(1, np.uint64)) >> 11) / 2**53
-    return (draws[0] <= draw) & (draw < draws[1])
+def _convert_lazily(load: _ChunkLoader, chunks: list[TableChunk]) -> ConvertedTable:
+    import dask
+
+    # Dask learns the columns and their types from an example without rows.
+    meta = load(chunks[0])[:0]
+    if sp.issparse(meta):
+        import dask.array as da
+
+        task = dask.delayed(load, traverse=False)
+        matrices = [task(dask.delayed(chunk, traverse=False)) for chunk in chunks]
+        shape = (np.nan, meta.shape[1])
+        return da.concatenate([da.from_delayed(matrix, shape, meta=meta) for matrix in matrices])
+    import dask.dataframe as dd
+
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_map(load, chunks, meta=meta, enforce_metadata=False)

@@ -16,12 +16,11 @@ from .chunks import TableChunk
 from .columns import find_column
 from .files import check_writable, find_files, without_query
 from .formats import fasttext, svmlight
-from .formats.arrow import read_arrow
-from .formats.json_lines import read_json
-from .formats.parquet import RowGroups, split_parquet
-from .formats.registry import UNTYPED, detect_format
-from .input_files import InputFile, Note, ReadSettings
+from .formats.parquet import RowGroups
+from .formats.registry import FORMATS, detect_format
+from .input_files import FileRows, InputFile, Note, ReadSettings, TableFiles
 from .schemas import index_columns
+from .stored import StoredTable
 
 CHUNK_BYTES = 8 * 2**20
 IN_MEMORY_BYTES = 64 * 2**20
@@ -40,30 +39,27 @@ class Table:
     name : what messages call the table.
     head : its first chunk, in memory.
     index_columns : the columns that hold the index of a frame that was saved.
-    delimiter : of a CSV file.
-    declared_counts : of a file of the Extreme Classification Repository.
+    format : its name in `formats.registry.FORMATS`.
     """
 
     def __init__(
-        self, url: str, reading: ReadSettings | None = None, wanted: Sequence[str] = (), note: Note = logger.info
+        self, url: str, settings: ReadSettings | None = None, wanted: Sequence[str] = (), note: Note = logger.info
     ) -> None:
         self.name = without_query(url)
-        self.reading = reading or ReadSettings()
-        self.columns: list[str] = []
-        self.delimiter: str | None = None
-        self.declared_counts: svmlight.Counts | None = None
-        self._wanted = wanted
-        self._note = note
+        self.settings = settings or ReadSettings()
         filesystem, paths = find_files(url)
-        self._root = fsspec.url_to_fs(url)[1]
-        self._sources = [InputFile(filesystem, path, self.name if len(paths) == 1 else path) for path in paths]
-        self.format = self.reading.format or detect_format(self._sources[0], self.reading.encoding)
+        _, root = fsspec.url_to_fs(url)
+        sources = [InputFile(filesystem, path, self.name if len(paths) == 1 else path) for path in paths]
+        self._files = TableFiles(sources, root, self.settings, wanted, note, CHUNK_BYTES)
+        self.format = self.settings.format or detect_format(sources[0], self.settings.encoding)
+
         self._cleanup = ExitStack()
         self._chunks = self._cleanup.enter_context(closing(self._numbered_chunks()))
         self._first = next(self._chunks)
-        if not len(self._first):  # Spark, for one, leaves files without rows.
-            self._first = next(filter(len, self._chunks), self._first)
-        self.columns = self._first.stored.schema.names
+        if len(self._first) == 0:  # Spark, for one, leaves files without rows.
+            with_rows = (chunk for chunk in self._chunks if len(chunk) > 0)
+            self._first = next(with_rows, self._first)
+        self.columns: list[str] = self._first.stored.schema.names
         self.index_columns = index_columns(self._first.stored.schema)
         self.head = self._first.select(self.columns)
 
@@ -76,13 +72,24 @@ class Table:
     @property
     def is_typed(self) -> bool:
         """Whether the format tells numbers from text."""
-        return self.format not in UNTYPED
+        return FORMATS[self.format].is_typed
+
+    @property
+    def delimiter(self) -> str | None:
+        """What separates the cells, if this is a CSV file."""
+        return self._files.delimiter
+
+    @property
+    def declared_counts(self) -> svmlight.Counts | None:
+        """What the first line declares, if this is a file of the Extreme Classification Repository."""
+        return self._files.declared_counts
 
     def find(self, name: str) -> str:
+        """The table's own spelling of the column `name`."""
         try:
             return find_column(name, self.columns, self.name)
         except ValueError as error:
-            if self.is_typed or self.reading.has_header is not None:
+            if self.is_typed or self.settings.has_header is not None:
                 raise
             if name.isdecimal():
                 raise ValueError(f"{error} If that line is a row, give --no-header.") from None
@@ -96,26 +103,30 @@ class Table:
         for chunk in self._chunks:
             yield chunk.select(self.columns)
 
-    def store(self, scratch: str | None = None) -> tuple[list[TableChunk], bool]:
-        """Parts that can be read many times, and whether they are in memory.
+    def store(self, scratch: str | None = None) -> StoredTable:
+        """Chunks that can be read many times: in memory if the table is small, and on disk if not.
 
         Only Parquet can be entered in the middle, so a large file of another format is parsed once, into Parquet
         under `scratch`.
         """
         chunks = []
         size = 0
-        rest = filter(len, itertools.chain([self._first], self._chunks))
-        for chunk in rest:
+        unread = (chunk for chunk in itertools.chain([self._first], self._chunks) if len(chunk) > 0)
+        for chunk in unread:
             chunks.append(chunk)
             size += chunk.stored.nbytes
             if size > IN_MEMORY_BYTES:
-                everything = itertools.chain(chunks, rest)
-                return list(everything if self.format == "parquet" else self._spool(everything, scratch)), False
+                everything: Iterator[TableChunk] = itertools.chain(chunks, unread)
+                if not FORMATS[self.format].is_read_in_place:
+                    everything = self._spool(everything, scratch)
+                return StoredTable(list(everything), in_memory=False)
         if not chunks:
             raise ValueError(f"{self.name} has no rows.")
-        return [self.head, *(chunk.select(self.columns) for chunk in chunks[1:])], True
+        after_head = [chunk.select(self.columns) for chunk in chunks[1:]]
+        return StoredTable([self.head, *after_head], in_memory=True)
 
     def _spool(self, chunks: Iterator[TableChunk], scratch: str | None) -> Iterator[TableChunk]:
+        """Write each chunk to a Parquet file that lasts until the table is closed, and give it as stored there."""
         scratch = scratch or self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mclogit-dask-"))
         url = f"{scratch.rstrip('/')}/{uuid.uuid4().hex}"
         check_writable(f"{url}/0.parquet")
@@ -126,72 +137,35 @@ class Table:
             with filesystem.open(path, "wb") as file:
                 pq.write_table(chunk.rows, file, row_group_size=len(chunk))
             source = InputFile(filesystem, path, path)
-            yield replace(chunk, stored=RowGroups(source, chunk.rows.schema, {}, (0,), len(chunk)))
+            stored = RowGroups(source, chunk.rows.schema, folder_columns={}, numbers=(0,), n_rows=len(chunk))
+            yield replace(chunk, stored=stored)
 
     def _numbered_chunks(self) -> Generator[TableChunk, None, None]:
+        file_format = FORMATS[self.format]
+        batches = file_format.read(self._files)
+        if not file_format.is_read_in_place:
+            batches = _regrouped(batches)
         start = 0
-        rows_read = {source.name: 0 for source in self._sources}
-        for source, rows in self._read():
+        rows_read = {source.name: 0 for source in self._files.sources}
+        for source, rows in batches:
             yield TableChunk(rows, source.name, rows_read[source.name], start)
             rows_read[source.name] += len(rows)
             start += len(rows)
 
-    def _read(self) -> Iterator[tuple[InputFile, pa.Table | RowGroups]]:
-        if self.format == "parquet":
-            return ((rows.source, rows) for rows in split_parquet(self._sources, self._root, CHUNK_BYTES))
-        if self.format == "arrow":
-            return _regrouped(read_arrow(self._sources))
-        if self.format == "json":
-            return _regrouped(read_json(self._sources, self.reading.encoding))
-        return _regrouped((source, rows) for source in self._sources for rows in self._read_text(source))
 
-    def _read_text(self, source: InputFile) -> Iterator[pa.Table]:
-        if self.format == "excel":
-            from .formats import excel
-
-            text = excel.sheet_as_csv(source, self.reading.sheet, self._wanted, self._note)
-            reading = replace(self.reading, delimiter=excel.DELIMITER, has_quotes=True)
-            yield from self._read_delimited(text, iter([text]), source, reading)
-            return
-        with closing(source.text_blocks(self.reading.encoding)) as rest:
-            start = next(rest)
-            blocks = itertools.chain([start], rest)
-            if self.format == "svmlight":
-                self.declared_counts = svmlight.declared_counts(start)
-                yield from svmlight.read_svmlight(blocks, source.name)
-            elif self.format == "fasttext":
-                yield from fasttext.read_fasttext(blocks)
-            else:
-                yield from self._read_delimited(start, blocks, source, self.reading)
-
-    def _read_delimited(
-        self, start: str, blocks: Iterator[str], source: InputFile, reading: ReadSettings
-    ) -> Iterator[pa.Table]:
-        from .formats.delimited import read_delimited, sniff
-
-        dialect = sniff(start, source, reading, self._wanted)
-        self.delimiter = self.delimiter or dialect.delimiter
-        names = self.columns = self.columns or dialect.columns
-        own_names = [find_column(name, dialect.columns, source.name) for name in names]
-        if extra := set(dialect.columns) - set(own_names):
-            raise ValueError(f"{source.name} has the column {min(extra)!r}, which the files before it lack.")
-        for rows in read_delimited(blocks, dialect, source.name, self._note):
-            yield rows.select(own_names).rename_columns(names)
-
-
-def _regrouped(batches: Iterator[tuple[InputFile, pa.Table]]) -> Iterator[tuple[InputFile, pa.Table]]:
+def _regrouped(batches: Iterator[FileRows]) -> Iterator[FileRows]:
     """Each file's batches joined into chunks of about `CHUNK_BYTES`."""
-    for source, group in itertools.groupby(batches, key=lambda batch: batch[0]):
+    for source, group in itertools.groupby(batches, key=lambda batch: batch.source):
         waiting: list[pa.Table] = []
         size = 0
         for _, rows in group:
             if size >= CHUNK_BYTES:
-                yield source, pa.concat_tables(waiting).combine_chunks()
+                yield FileRows(source, pa.concat_tables(waiting).combine_chunks())
                 waiting = []
                 size = 0
             waiting.append(rows)
             size += rows.nbytes
-        yield source, pa.concat_tables(waiting).combine_chunks()
+        yield FileRows(source, pa.concat_tables(waiting).combine_chunks())
 
 
 def _remove_folder(filesystem: fsspec.AbstractFileSystem, folder: str) -> None:

@@ -15,6 +15,7 @@ from fsspec.utils import infer_compression
 from .files import extension, replacing
 
 _DELIMITERS = {".csv": ",", ".tsv": "\t"}
+# A spreadsheet runs a cell that starts like this, unless it is only a signed number.
 _FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"  # noqa: RUF001
 _HARMLESS = r"^\s*[+-][\d.,' \x{a0}\x{202f}]*(\d[eE][+-]?\d+)?%?\s*$"
 
@@ -48,6 +49,7 @@ def write_delimited(chunks: Iterator[pa.Table], file: IO[bytes], delimiter: str 
 
 
 def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The column in a type that CSV can hold."""
     kind = column.type
     if pa.types.is_duration(kind):  # in seconds, since a cell cannot name its unit
         return pa.array(column.to_numpy() / np.timedelta64(1, "s"), from_pandas=True)
@@ -63,5 +65,6 @@ def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _defused(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The text with an apostrophe before each cell that a spreadsheet would run."""
     risky = pc.and_not(pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _HARMLESS))
     return pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.datasets import dump_svmlight_file, load_iris
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import ShuffleSplit
 from sklearn.pipeline import make_pipeline
 
 from mclogit_dask import SoftmaxClassifier, TableEncoder, load
@@ -71,7 +72,16 @@ def test_options_reach_the_estimator_and_choose_its_strategy(shell, jobs):
 @pytest.mark.parametrize("one_split_rows", [100, 1000])
 def test_C_is_chosen_by_default(shell, jobs, monkeypatch, one_split_rows):
     monkeypatch.setattr("mclogit_dask.cli.settings.ONE_SPLIT_ROWS", one_split_rows)
+    splits = []
+
+    def recording_split(*arguments, **settings):
+        splits.append(ShuffleSplit(*arguments, **settings))
+        return splits[-1]
+
+    monkeypatch.setattr("mclogit_dask.cli.settings.ShuffleSplit", recording_split)
     result = shell("fit jobs.csv --label code -o m --plot search.png")
+    # The 120 rows are cut once only if that is at least ONE_SPLIT_ROWS.
+    assert len(splits) == (1 if one_split_rows == 100 else 0)
     assert load("m")[-1].C > 10  # the titles separate the classes
     assert f"C = {load('m')[-1].C:g}" in result.stderr
     assert Path("search.png").read_bytes().startswith(b"\x89PNG")

@@ -80,5 +80,6 @@ def test_text_from_files_is_never_markup_or_a_terminal_command(shell, jobs):
     jobs.assign(code=jobs["code"].replace("7", label)).rename(columns={"site": label}).to_parquet("odd.parquet")
     shown = label.replace("\x1b", r"\x1b")
     assert shown in shell("fit odd.parquet --label code --C 1 -o m").stderr
-    assert shown in (text := shell("inspect m").stdout) and "\x1b" not in text
+    text = shell("inspect m").stdout
+    assert shown in text and "\x1b" not in text
     assert shown in shell.error("fit odd.parquet -o m")

@@ -1,9 +1,17 @@
+import doctest
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mclogit_dask import make_classes
+from mclogit_dask.io import generated
+
+
+def test_the_example_in_the_docstring_runs():
+    results = doctest.testmod(generated)
+    assert results.attempted > 0 and results.failed == 0
 
 
 @given(st.integers(1, 700), st.integers(1, 600), st.integers(30, 900))

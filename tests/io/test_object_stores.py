@@ -99,7 +99,8 @@ def test_a_scratch_folder_with_brackets_is_cleared(s3, bucket, monkeypatch):
     monkeypatch.setattr(tables, "IN_MEMORY_BYTES", 1)
     s3.pipe_file(f"{bucket}/rows.csv", CSV)
     with Table(f"s3://{bucket}/rows.csv") as table:
-        (chunk,), _ = table.store(f"s3://{bucket}/scratch[1]")
+        (chunk,) = table.store(f"s3://{bucket}/scratch[1]").chunks
+        assert len(s3.find(bucket)) == 2
         assert chunk.select(["title", "code"]).rows.to_pydict() == ROWS
     assert s3.find(bucket) == [f"{bucket}/rows.csv"]
 

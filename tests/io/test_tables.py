@@ -200,8 +200,9 @@ def test_a_large_table_is_stored_as_chunks_on_disk_and_cleared_away(tmp_path, sm
     else:
         frame.to_csv(tmp_path / name, index=False)
     with Table(str(tmp_path / name), wanted=["code"]) as table:
-        chunks, in_memory = table.store(str(tmp_path / "scratch"))
-        assert not in_memory and len(chunks) > 2
+        stored = table.store(str(tmp_path / "scratch"))
+        chunks = stored.chunks
+        assert not stored.in_memory and len(chunks) > 2
         for chunk in chunks:
             codes = chunk.select(["code"]).rows["code"].to_pylist()
             assert codes == frame["code"][chunk.start : chunk.start + len(chunk)].tolist()
@@ -212,7 +213,8 @@ def test_a_large_table_is_stored_as_chunks_on_disk_and_cleared_away(tmp_path, sm
 def test_svmlight_matches_scikit_learn_across_blocks(tmp_path, monkeypatch):
     monkeypatch.setattr(input_files, "BLOCK_BYTES", 200)
     random = np.random.default_rng(0)
-    X, y = random.integers(0, 3, (50, 9)) / 2, random.integers(-1, 2, 50)
+    X = random.integers(0, 3, (50, 9)) / 2
+    y = random.integers(-1, 2, 50)
     dump_svmlight_file(X, y, str(tmp_path / "rows"), comment="made up")
     rows = read(tmp_path / "rows")
     assert rows[svmlight.LABEL].to_pylist() == [[label] for label in y]

@@ -21,7 +21,8 @@ def test_chunks_are_written_in_order(tmp_path, name):
     frame = pd.DataFrame({"text": ['a "b", c', "line\nbreak", "é"], "x": [1.5, -2.0, 3.0]})
     rows = pa.table(frame)
     write_table(iter([rows[:0], rows[:2], rows[2:]]), str(tmp_path / name))
-    path, separator = tmp_path / name, "\t" if "TSV" in name else ","
+    path = tmp_path / name
+    separator = "\t" if "TSV" in name else ","
     back = pd.read_parquet(path) if "parquet" in name else pd.read_csv(path, sep=separator)
     pd.testing.assert_frame_equal(back, frame)
 

@@ -5,17 +5,18 @@ import glob
 import io
 import itertools
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..files import extension
-from ..input_files import InputFile, Note, ReadSettings
+from ..columns import find_column
+from ..input_files import FileRows, InputFile, Note, ReadSettings, TableFiles
 from .header import column_names, find_header_line, without_repeated_headers
 from .quotes import quotes_enclose_cells
 
@@ -24,6 +25,7 @@ BATCH_ROWS = 4096
 SAMPLE_CHARACTERS = 2**18
 MAX_ROW_BYTES = 16 * 2**20
 MAX_BLANK_LINES = 1_000_000
+# A file of one column is read with a delimiter that text does not contain, so that its cells may hold commas.
 NO_DELIMITER = "\x1f"
 
 
@@ -48,22 +50,58 @@ class Dialect:
     escape: str
 
 
-def sniff(start: str, source: InputFile, reading: ReadSettings, wanted: Sequence[str]) -> Dialect:
+class _Punctuation(NamedTuple):
+    delimiter: str
+    escape: str
+
+
+def read(files: TableFiles) -> Iterator[FileRows]:
+    return read_as_delimited(files, files.settings, lambda source: source.text_blocks(files.settings.encoding))
+
+
+def read_as_delimited(
+    files: TableFiles, settings: ReadSettings, text_blocks: Callable[[InputFile], Generator[str, None, None]]
+) -> Iterator[FileRows]:
+    """Each file's rows, under the first file's column names. `text_blocks` gives a file's text in whole lines."""
+    names: list[str] = []
+    for source in files.sources:
+        with closing(text_blocks(source)) as blocks:
+            start = next(blocks)
+            dialect = _sniff(start, source, settings, files.wanted)
+            if not names:
+                names = dialect.columns
+                files.delimiter = dialect.delimiter
+            own_names = [find_column(name, dialect.columns, source.name) for name in names]
+            extra = set(dialect.columns) - set(own_names)
+            if extra:
+                raise ValueError(f"{source.name} has the column {min(extra)!r}, which the files before it lack.")
+            for rows in _read_file(itertools.chain([start], blocks), dialect, source.name, files.note):
+                yield FileRows(source, rows.select(own_names).rename_columns(names))
+
+
+def _sniff(start: str, source: InputFile, settings: ReadSettings, wanted: Sequence[str]) -> Dialect:
     """How the file whose first lines are `start` is laid out. `wanted` are columns that it should have."""
-    lines = start[: start.find("\n", SAMPLE_CHARACTERS)].split("\n")
-    has_header = reading.has_header is not False
+    sample_end = start.find("\n", SAMPLE_CHARACTERS)
+    lines = start[:sample_end].split("\n")
+    has_header = settings.has_header is not False
     if has_header:
-        skipped_lines = find_header_line(lines, wanted, reading.delimiter or DELIMITERS)
+        skipped_lines = find_header_line(lines, wanted, settings.delimiter or DELIMITERS)
     else:
         skipped_lines = next(number for number, line in enumerate(lines) if line.strip())
     table = "\n".join(lines[skipped_lines:])
-    delimiter = reading.delimiter or _evident_delimiter(lines[skipped_lines], source)
+
+    delimiter = settings.delimiter or _evident_delimiter(lines[skipped_lines], source)
     escape = '"'
-    if delimiter is None or '\\"' in table:
+    may_escape_with_backslash = '\\"' in table
+    if delimiter is None or may_escape_with_backslash:
         delimiter, escape = _ask_duckdb(table, delimiter, source)
+
     # Only tab-separated files are commonly written with quotes as ordinary characters. Elsewhere a quote
     # that never closes is damage.
-    has_quotes = True if reading.has_quotes is None and delimiter != "\t" else reading.has_quotes
+    has_quotes = settings.has_quotes
+    if has_quotes is None and delimiter != "\t":
+        has_quotes = True
+
     first_row = _first_row(table, delimiter, has_quotes)
     numbers = [str(number) for number in range(len(first_row))]
     return Dialect(
@@ -79,34 +117,38 @@ def sniff(start: str, source: InputFile, reading: ReadSettings, wanted: Sequence
 def _evident_delimiter(first_line: str, source: InputFile) -> str | None:
     """The delimiter, if the first line and the file's name leave no choice."""
     found = [delimiter for delimiter in DELIMITERS if delimiter in first_line]
-    if "\t" in found and extension(source.path) == ".tsv":
+    if "\t" in found and source.extension == ".tsv":
         return "\t"
-    return None if len(found) > 1 else next(iter(found), ",")
+    if len(found) > 1:
+        return None
+    return found[0] if found else ","
 
 
-def _ask_duckdb(table: str, delimiter: str | None, source: InputFile) -> tuple[str, str]:
-    """The delimiter and the escape."""
+def _ask_duckdb(table: str, delimiter: str | None, source: InputFile) -> _Punctuation:
+    """What DuckDB makes of the sample `table`. A `delimiter` that is known already is kept."""
     with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
         path = Path(folder, "sample.csv")
         path.write_text(table, encoding="utf-8")
-        given = {"delimiter": delimiter} if delimiter else {}
-        query = (
-            "SELECT Delimiter, Escape FROM sniff_csv($path, skip = 0, header = true, comment = '', "
-            f"all_varchar = true, ignore_errors = true {', delim = $delimiter' if given else ''})"
-        )
+        arguments = "$path, skip = 0, header = true, comment = '', all_varchar = true, ignore_errors = true"
+        values = {"path": str(path)}
+        if delimiter:
+            arguments += ", delim = $delimiter"
+            values["delimiter"] = delimiter
         try:
-            ((delimiter, escape),) = database.execute(query, {"path": str(path), **given}).fetchall()
+            answers = database.execute(f"SELECT Delimiter, Escape FROM sniff_csv({arguments})", values).fetchall()
         except duckdb.Error:
             if delimiter:
                 # The quotes are irregular. Reading the whole file will settle them, or name the line.
-                return delimiter, '"'
+                return _Punctuation(delimiter, escape='"')
             raise ValueError(
                 f"Cannot tell how {source.name} separates its cells. Check its quotes, or give --delimiter."
             ) from None
-    return delimiter, "\\" if escape == "\\" else '"'
+    found = _Punctuation(*answers[0])
+    return found if found.escape == "\\" else _Punctuation(found.delimiter, escape='"')
 
 
 def _first_row(table: str, delimiter: str, has_quotes: bool | None) -> list[str]:
+    """The first row's cells. If its quotes do not enclose cells, they are kept as characters."""
     if has_quotes is not False:
         rows = csv.reader(io.StringIO(table), delimiter=delimiter, skipinitialspace=True, strict=has_quotes is None)
         with suppress(csv.Error):
@@ -114,7 +156,7 @@ def _first_row(table: str, delimiter: str, has_quotes: bool | None) -> list[str]
     return table.partition("\n")[0].split(delimiter)
 
 
-def read_delimited(blocks: Iterator[str], dialect: Dialect, source: str, note: Note) -> Iterator[pa.Table]:
+def _read_file(blocks: Iterator[str], dialect: Dialect, source: str, note: Note) -> Iterator[pa.Table]:
     """The rows, without blank ones and repeated headers, a few thousand at a time and at least once."""
     if dialect.skipped_lines and dialect.header:
         note(f"The header of {source} is on line {dialect.skipped_lines + 1}; what is above it was skipped.")
@@ -137,6 +179,7 @@ def read_delimited(blocks: Iterator[str], dialect: Dialect, source: str, note: N
 
 
 def _read_copy(path: Path, dialect: Dialect, source: str) -> Iterator[pa.Table]:
+    """The rows in batches, of which the first is empty. A broken row is reported after the last."""
     with duckdb.connect(config={"temp_directory": str(path.parent)}) as database:
         database.execute("SET enable_progress_bar = false")
         reader = database.read_csv(
@@ -169,6 +212,7 @@ def _without_blank_rows(rows: pa.Table) -> pa.Table:
 
 
 def _raise_for_broken_rows(database: duckdb.DuckDBPyConnection, dialect: Dialect, source: str) -> None:
+    """Raise for the first line that DuckDB rejected, unless it holds nothing but spaces and delimiters."""
     rejects = database.execute("SELECT line, error_type, csv_line FROM reject_errors ORDER BY line").fetchall()
     width = f"than the {'header' if dialect.header else 'first row'}'s {len(dialect.columns)}"
     causes = {

@@ -3,12 +3,14 @@
 import csv
 import datetime
 import io
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from ..columns import folded
-from ..input_files import InputFile, Note
+from ..input_files import FileRows, InputFile, Note, TableFiles
+from .delimited import read_as_delimited
 from .header import HEADER_WITHIN_LINES
 
 DELIMITER = ","
@@ -16,7 +18,15 @@ DELIMITER = ","
 LARGEST_WHOLE_NUMBER = 2**53
 
 
-def sheet_as_csv(source: InputFile, sheet: str | None, wanted: Sequence[str], note: Note) -> str:
+def read(files: TableFiles) -> Iterator[FileRows]:
+    def text_blocks(source: InputFile) -> Generator[str, None, None]:
+        yield _sheet_as_csv(source, files.settings.sheet, files.wanted, files.note)
+
+    settings = replace(files.settings, delimiter=DELIMITER, has_quotes=True)
+    return read_as_delimited(files, settings, text_blocks)
+
+
+def _sheet_as_csv(source: InputFile, sheet: str | None, wanted: Sequence[str], note: Note) -> str:
     """The named sheet, or else the first visible one that has the most of the `wanted` columns."""
     with source.open() as file:
         content = io.BytesIO(file.read())
@@ -37,8 +47,10 @@ def sheet_as_csv(source: InputFile, sheet: str | None, wanted: Sequence[str], no
         raise ValueError(f"The sheet {sheet!r} of {source.name} is empty. Name another with --sheet.")
     text = io.StringIO()
     # The empty rows above the table are kept, so that a line's number is its row's.
-    text.write("\n" * cells.start[0])
-    csv.writer(text, delimiter=DELIMITER, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+    first_row, _ = cells.start
+    text.write("\n" * first_row)
+    writer = csv.writer(text, delimiter=DELIMITER, lineterminator="\n")
+    writer.writerows(map(_as_text, row) for row in rows)
     return text.getvalue()
 
 
@@ -50,7 +62,8 @@ def _choose_sheet(workbook: CalamineWorkbook, wanted: Sequence[str], source: Inp
 
     def count_wanted(name: str) -> int:
         rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(nrows=HEADER_WITHIN_LINES)
-        return len({folded(_as_text(cell)) for row in rows for cell in row} & set(map(folded, wanted)))
+        cells = {folded(_as_text(cell)) for row in rows for cell in row}
+        return len(cells.intersection(map(folded, wanted)))
 
     chosen = max(names, key=count_wanted)
     note(f"Reading the sheet {chosen!r} of {source.name}, which has {_listed(names)}. --sheet chooses another.")

@@ -1,6 +1,7 @@
 """The header of a delimited file: where it is, what it names, and where it comes again."""
 
 import re
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 
@@ -18,21 +19,26 @@ def find_header_line(lines: list[str], wanted: Sequence[str], delimiters: str) -
     separator = re.compile(f'[{re.escape(delimiters)}"]')
     # A name may itself contain a delimiter, so names are compared in pieces too.
     pieces = {folded(piece) for name in wanted for piece in separator.split(name)}
-    named = []
+    n_named = []
     widths = []
     for number, line in enumerate(lines[:HEADER_WITHIN_LINES]):
         cells = [folded(cell) for cell in separator.split(line) if cell.strip()]
         if pieces and pieces.issubset(cells):
             return number
-        named.append(len(pieces.intersection(cells)))
+        n_named.append(len(pieces.intersection(cells)))
         widths.append(len(cells))
-    if max(named):
-        return named.index(max(named))
-    usual = Counter(filter(None, widths)).most_common(1)
-    return next((i for i, width in enumerate(widths) if usual and width >= min(usual[0][0], 2)), 0)
+    if max(n_named) > 0:
+        return n_named.index(max(n_named))
+    if not any(widths):
+        return 0
+    # A title has one cell, so in a table of several columns the header is the first line that has more.
+    usual_width = statistics.mode(width for width in widths if width > 0)
+    least_width = min(usual_width, 2)
+    return next(number for number, width in enumerate(widths) if width >= least_width)
 
 
 def column_names(header: list[str], source: str) -> list[str]:
+    """The header's cells as distinct names. Blank ones at the end are dropped, and others named as pandas does."""
     names = [name.strip() for name in header]
     while names and not names[-1]:
         names.pop()
@@ -57,7 +63,8 @@ def without_repeated_headers(rows: pa.Table, header: list[str], source: str) -> 
         return rows
     names = [_bare(name) for name in header[: rows.num_columns]]
     # The last column is never blank in a header, and a byte-order mark is never in front of it.
-    suspects = pc.is_in(pc.utf8_lower(pc.utf8_trim_whitespace(rows.columns[-1])), pa.array([*names, *header]))
+    last_cells = pc.utf8_lower(pc.utf8_trim_whitespace(rows.columns[-1]))
+    suspects = pc.is_in(last_cells, pa.array([*names, *header]))
     if not pc.any(suspects).as_py():
         return rows
     for column in rows.columns:
@@ -72,9 +79,9 @@ def without_repeated_headers(rows: pa.Table, header: list[str], source: str) -> 
                 "Give the exports that were joined as files of their own, in a folder or a glob."
             )
         is_repeat.append(found == names)
-    return rows.filter(
-        pc.invert(pc.replace_with_mask(suspects, suspects.combine_chunks(), pa.array(is_repeat, "bool")))
-    )
+    # `is_repeat` has a flag for each suspect. This spreads them out to a flag for each row.
+    repeats = pc.replace_with_mask(suspects, suspects.combine_chunks(), pa.array(is_repeat, "bool"))
+    return rows.filter(pc.invert(repeats))
 
 
 def _bare(cell: str) -> str:

@@ -5,49 +5,61 @@ import json
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
-from ..input_files import InputFile
+from ..input_files import FileRows, InputFile, TableFiles
 from ..schemas import conform, merge_schemas
 
 Record = dict[str, object]
 
 
-def read_json(sources: list[InputFile], encoding: str) -> Iterator[tuple[InputFile, pa.Table]]:
+class _RecordBatch(NamedTuple):
+    first_line: int
+    records: list[Record]
+
+
+def recognises(sample: str) -> bool:
+    return sample.lstrip().startswith('{"')
+
+
+def read(files: TableFiles) -> Iterator[FileRows]:
     """Each file's rows in one schema, in which a key that a row lacks is null.
 
     A key may first appear on the last line, so the rows wait on disk until all types are known. Arrow's and
     DuckDB's readers will not do: they make dates of strings such as labels, or stop at "n/a" among numbers.
     """
     with tempfile.TemporaryDirectory(prefix="mclogit-dask-") as folder:
-        blocks: list[tuple[InputFile, Path]] = []
+        source_of: dict[Path, InputFile] = {}
         schemas = {}
-        for source in sources:
-            for first_line, records in _read_records(source, encoding):
+        for source in files.sources:
+            for first_line, records in _read_records(source, files.settings.encoding):
                 place = f"{source.name} from line {first_line}"
                 rows = _as_table(records, place)
-                path = Path(folder, str(len(blocks)))
+                path = Path(folder, str(len(source_of)))
                 with pa.ipc.new_stream(str(path), rows.schema) as writer:
                     writer.write_table(rows)
-                blocks.append((source, path))
+                source_of[path] = source
                 schemas[place] = rows.schema
         # A block's column without values has the null type, which never conflicts.
         schema = merge_schemas(schemas, is_empty=lambda block, column: False)
-        for source, path in blocks:
+        for path, source in source_of.items():
             with pa.OSFile(str(path)) as file:
-                yield source, conform(pa.ipc.open_stream(file).read_all(), schema)
+                rows = pa.ipc.open_stream(file).read_all()
+                yield FileRows(source, conform(rows, schema))
 
 
-def _read_records(source: InputFile, encoding: str) -> Iterator[tuple[int, list[Record]]]:
-    """Blocks of objects, each with the number of its first line."""
+def _read_records(source: InputFile, encoding: str) -> Iterator[_RecordBatch]:
+    """The file's objects: a block of lines at a time, or all at once if the file is one array."""
     blocks = source.text_blocks(encoding)
     start = next(blocks)
     if start.lstrip().startswith("["):
         items = _parse(start + "".join(blocks), 1, source)
         if not items:
             raise ValueError(f"{source.name} is an empty array. Give it an object for each row.")
-        yield 1, [_as_record(item, f"Item {number} of {source.name}") for number, item in enumerate(items, 1)]
+        records = [_as_record(item, f"Item {number} of {source.name}") for number, item in enumerate(items, 1)]
+        yield _RecordBatch(first_line=1, records=records)
         return
     if "\n" not in start.strip():
         _refuse_whole_columns(_parse_record(start, 1, source), source)
@@ -56,7 +68,7 @@ def _read_records(source: InputFile, encoding: str) -> Iterator[tuple[int, list[
         lines = block.split("\n")[:-1]
         numbered = [(number, line) for number, line in enumerate(lines, first_line) if line.strip()]
         if numbered:
-            yield first_line, [_parse_record(line, number, source) for number, line in numbered]
+            yield _RecordBatch(first_line, [_parse_record(line, number, source) for number, line in numbered])
         first_line += len(lines)
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec import AbstractFileSystem
 
-from ..input_files import InputFile
+from ..input_files import FileRows, InputFile, TableFiles
 from ..schemas import conform, merge_schemas, require_same_columns
 
 # Dictionary encoding makes a file understate its size in memory; a cell is assumed to take at least this.
@@ -19,7 +19,7 @@ FolderColumns = dict[str, str | None]
 
 @dataclass(frozen=True)
 class RowGroups:
-    """Neighbouring row groups of one file."""
+    """Neighbouring row groups of one file. `numbers` are their places in it, and `nbytes` their size once read."""
 
     source: InputFile
     schema: pa.Schema
@@ -39,18 +39,24 @@ class RowGroups:
         return conform(rows, pa.schema([self.schema.field(name) for name in columns]))
 
 
-def split_parquet(sources: list[InputFile], folder: str, chunk_bytes: int) -> list[RowGroups]:
-    """Parts of about `chunk_bytes`, or of one row group where that is larger, all with the same schema."""
-    keys = _folder_columns(sources[0].filesystem, [source.path for source in sources], folder)
-    files = {source.name: list(_split_file(source, keys[source.path], chunk_bytes)) for source in sources}
+def read(files: TableFiles) -> Iterator[FileRows]:
+    """Chunks of about `files.chunk_bytes`, or of one row group where that is larger, all with the same schema."""
+    paths = [source.path for source in files.sources]
+    folder_columns = _folder_columns(files.sources[0].filesystem, paths, files.root)
+    chunks_of = {
+        source.name: list(_split_file(source, folder_columns[source.path], files.chunk_bytes))
+        for source in files.sources
+    }
 
     def is_empty(file: str, column: str) -> bool:
-        return all(chunk.select([column])[0].null_count == len(chunk) for chunk in files[file])
+        return all(chunk.select([column])[column].null_count == len(chunk) for chunk in chunks_of[file])
 
-    schemas = {file: chunks[0].schema for file, chunks in files.items()}
+    schemas = {file: chunks[0].schema for file, chunks in chunks_of.items()}
     require_same_columns(schemas)
     schema = merge_schemas(schemas, is_empty)
-    return [replace(chunk, schema=schema) for chunks in files.values() for chunk in chunks]
+    for chunks in chunks_of.values():
+        for chunk in chunks:
+            yield FileRows(chunk.source, replace(chunk, schema=schema))
 
 
 def _split_file(source: InputFile, keys: FolderColumns, chunk_bytes: int) -> Iterator[RowGroups]:
@@ -64,7 +70,8 @@ def _split_file(source: InputFile, keys: FolderColumns, chunk_bytes: int) -> Ite
     keys = {name: value for name, value in keys.items() if name not in schema.names}
     for name in keys:
         schema = schema.append(pa.field(name, pa.string()))
-    chunk = empty = RowGroups(source, schema, keys)
+    empty = RowGroups(source, schema, keys)
+    chunk = empty
     for number in range(metadata.num_row_groups):
         if chunk.nbytes >= chunk_bytes:
             yield chunk

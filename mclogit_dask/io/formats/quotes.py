@@ -7,6 +7,14 @@ the next quote, so the whole file is checked and not a sample.
 import mmap
 import re
 from pathlib import Path
+from typing import NamedTuple
+
+
+class _QuotedLines(NamedTuple):
+    """Several lines between two quotes. `position` is the byte of the opening one."""
+
+    position: int
+    n_lines: int
 
 
 def quotes_enclose_cells(path: Path, escape: str, n_columns: int, source: str, skipped_lines: int) -> bool:
@@ -20,23 +28,27 @@ def quotes_enclose_cells(path: Path, escape: str, n_columns: int, source: str, s
     doubtful = None
     is_proven = False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-        position = 0
-        while (position := _end_of_match(harmless, text, position)) < len(text):
+        position = _end_of_match(harmless, text, 0)
+        while position < len(text):
             end = _end_of_match(over_several_lines, text, position)
             if end == position:
+                # This quote starts a cell but does not enclose it.
                 return False
-            lines = text[text.rfind(b"\n", 0, position) + 1 : text.find(b"\n", end)].split(b"\n")
+            first_line_start = text.rfind(b"\n", 0, position) + 1
+            last_line_end = text.find(b"\n", end)
+            lines = text[first_line_start:last_line_end].split(b"\n")
+            # A line that is no whole row proves that the quotes join lines. Whole rows could be meant either way.
             if any(line.count(b"\t") != n_columns - 1 for line in lines if line):
                 is_proven = True
             elif doubtful is None:
-                doubtful = position, len(lines)
-            position = end
+                doubtful = _QuotedLines(position, len(lines))
+            position = _end_of_match(harmless, text, end)
     if doubtful is None or is_proven:
         return True
-    position, n_lines = doubtful
-    first = skipped_lines + _line_number(path, position)
+    first = skipped_lines + _line_number(path, doubtful.position)
+    last = first + doubtful.n_lines - 1
     raise ValueError(
-        f"Line {first} of {source} opens a quote that line {first + n_lines - 1} closes, yet each of those lines is "
+        f"Line {first} of {source} opens a quote that line {last} closes, yet each of those lines is "
         "a whole row. Give --no-quotes if they are rows, or --quotes if they are one cell."
     )
 

@@ -4,8 +4,10 @@ The Extreme Classification Repository's files are the same, below a line of thre
 """
 
 import io
+import itertools
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +15,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 
-LABEL, INDICES, VALUES = "label", "indices", "values"
+from ..input_files import FileRows, TableFiles
 
+LABEL = "label"
+INDICES = "indices"
+VALUES = "values"
+
+# Labels separated by commas, perhaps a query's number, and index:value pairs.
 _ROW = re.compile(r"[-+.,\deE]*(\s+qid:\d+)?(\s*\b\d+:[-+.\w]+(?=\s|$))*\s*")
 _COUNTS = re.compile(r"\s*(\d+) +(\d+) +(\d+) *\n")
 
@@ -25,19 +32,35 @@ class Counts(NamedTuple):
     n_labels: int
 
 
+class IndexRange(NamedTuple):
+    smallest: int
+    largest: int
+
+
 def declared_counts(start: str) -> Counts | None:
     """What the first line declares, if the file has one of three counts."""
     found = _COUNTS.match(start)
     return Counts(*map(int, found.groups())) if found else None
 
 
-def looks_like_svmlight(sample: str) -> bool:
-    rows = [line.partition("#")[0] for line in _without_counts(sample).splitlines()]
-    rows = [" ".join(row.split()[:5]) for row in rows if row.strip()][:20]
-    return any(":" in row for row in rows) and bool(_ROW.fullmatch(rows[0]))
+def recognises(sample: str) -> bool:
+    """Whether the first row starts as svmlight does, and one of the first 20 has an index:value pair."""
+    without_comments = [line.partition("#")[0] for line in _without_counts(sample).splitlines()]
+    rows = [row for row in without_comments if row.strip()][:20]
+    starts = [" ".join(row.split()[:5]) for row in rows]
+    return any(":" in start for start in starts) and bool(_ROW.fullmatch(starts[0]))
 
 
-def read_svmlight(blocks: Iterable[str], source: str) -> Iterator[pa.Table]:
+def read(files: TableFiles) -> Iterator[FileRows]:
+    for source in files.sources:
+        with closing(source.text_blocks(files.settings.encoding)) as blocks:
+            start = next(blocks)
+            files.declared_counts = declared_counts(start)
+            for rows in _read_file(itertools.chain([start], blocks), source.name):
+                yield FileRows(source, rows)
+
+
+def _read_file(blocks: Iterable[str], source: str) -> Iterator[pa.Table]:
     """The rows of each block of whole lines, with their indices as they are written."""
     first_line = 1
     n_rows = 0
@@ -62,7 +85,9 @@ def read_svmlight(blocks: Iterable[str], source: str) -> Iterator[pa.Table]:
             }
         )
     # A row with neither labels nor features is a blank line, which counts here though it is skipped.
-    if counts and not n_rows <= counts.n_rows <= first_line - 2:
+    n_lines = first_line - 1
+    n_lines_below_counts = n_lines - 1
+    if counts and not n_rows <= counts.n_rows <= n_lines_below_counts:
         raise ValueError(
             f"The first line of {source} declares {counts.n_rows:,} rows, but it has {n_rows:,}. "
             "Copy it again, or correct that line."
@@ -72,7 +97,10 @@ def read_svmlight(blocks: Iterable[str], source: str) -> Iterator[pa.Table]:
 def _without_counts(start: str) -> str:
     """The text with a blank line in place of the counts, so that lines keep their numbers."""
     found = _COUNTS.match(start)
-    return "\n" * found[0].count("\n") + start[found.end() :] if found else start
+    if not found:
+        return start
+    blank_lines = "\n" * found.group().count("\n")
+    return blank_lines + start[found.end() :]
 
 
 def _parse(text: str) -> tuple[sp.csr_matrix, list[tuple[float, ...]]]:
@@ -82,6 +110,7 @@ def _parse(text: str) -> tuple[sp.csr_matrix, list[tuple[float, ...]]]:
 
 
 def _raise_for_broken_line(lines: list[str], first_line: int, source: str) -> None:
+    """Find the first line that does not parse by halving, since scikit-learn's error does not name it."""
     if len(lines) == 1:
         raise ValueError(
             f"Line {first_line} of {source} is not svmlight: {lines[0].strip()[:80]!r}. "
@@ -95,15 +124,16 @@ def _raise_for_broken_line(lines: list[str], first_line: int, source: str) -> No
     _raise_for_broken_line(lines[half:], first_line + half, source)
 
 
-def index_range(rows: pa.Table) -> tuple[int, int] | None:
+def index_range(rows: pa.Table) -> IndexRange | None:
     """The smallest and the largest index, or None if the rows have none."""
     extremes = pc.min_max(pc.list_flatten(rows[INDICES])).as_py()
-    return None if extremes["min"] is None else (extremes["min"], extremes["max"])
+    return None if extremes["min"] is None else IndexRange(extremes["min"], extremes["max"])
 
 
 def count_features(rows: pa.Table) -> int:
     """How many features the rows need if index j is feature j."""
-    return (index_range(rows) or (0, 0))[1] + 1
+    indices = index_range(rows)
+    return 1 if indices is None else indices.largest + 1
 
 
 def to_matrix(rows: pa.Table, n_features: int, first_index: int = 0) -> sp.csr_matrix:
@@ -113,7 +143,7 @@ def to_matrix(rows: pa.Table, n_features: int, first_index: int = 0) -> sp.csr_m
     features = indices.flatten().to_numpy() - first_index
     if features.min(initial=0) < 0:
         raise ValueError("The rows have the index 0, so they do not count from 1. Give --first-index 0.")
-    arrays = rows[VALUES].combine_chunks().flatten().to_numpy(), features, offsets
+    values = rows[VALUES].combine_chunks().flatten().to_numpy()
     width = max(n_features, features.max(initial=0) + 1)
-    matrix = sp.csr_matrix(arrays, shape=(len(rows), width), copy=True)
+    matrix = sp.csr_matrix((values, features, offsets), shape=(len(rows), width), copy=True)
     return matrix if width == n_features else matrix[:, :n_features]
