@@ -45,7 +45,10 @@ def group(title: str, *options: Decorator) -> Decorator:
 
 
 def given(options: SimpleNamespace, names: tuple[str, ...]) -> dict[str, Any]:
-    """Those of `names` that the user set, so that the library's defaults hold for the rest."""
+    """Those of `names` that the user set, so that the library's defaults hold for the rest.
+
+    Each value has the type that its option declares below.
+    """
     values = {name: getattr(options, name, None) for name in names}
     return {name: value for name, value in values.items() if value is not None}
 

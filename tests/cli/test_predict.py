@@ -58,7 +58,8 @@ def test_a_hinge_model_gives_scores_until_it_is_calibrated(shell, jobs):
     assert list(shell.table("predict m jobs.csv"))[-1] == "score"
     assert "--calibrate" in shell.error("predict m jobs.csv --min-confidence 0.5")
     shell(f"{FIT} --loss hinge --holdout 0.3 --calibrate")
-    assert shell.table("predict m jobs.csv")["probability"].astype(float).between(0.25, 1).all()
+    found = shell.table("predict m jobs.csv")["probability"].astype(float)
+    np.testing.assert_allclose(found, load("m").predict_proba(jobs).max(axis=1), atol=1e-6)
 
 
 @pytest.mark.parametrize("lazy", [False, True])

@@ -3,7 +3,9 @@
 import datetime
 import gzip
 import json
+import sys
 import tempfile
+from types import SimpleNamespace
 
 import pandas as pd
 import pyarrow as pa
@@ -13,7 +15,8 @@ import xlsxwriter
 
 from mclogit_dask.io import input_files
 from mclogit_dask.io.formats import svmlight
-from mclogit_dask.io.input_files import ReadSettings
+from mclogit_dask.io.formats.registry import FORMATS, FileFormat
+from mclogit_dask.io.input_files import FileRows, ReadSettings
 from mclogit_dask.io.tables import Table
 
 ROWS = {"title": ["nurse, senior", "café cook"], "code": ["007", "2024-01-31"]}
@@ -76,6 +79,20 @@ def test_json_that_is_no_rows_of_text_is_refused(folder, content, message):
     (folder / "rows.json").write_text(content)
     with pytest.raises(ValueError, match=message):
         read("rows.json")
+
+
+@pytest.mark.parametrize("name", ["rows.words", "unnamed"])
+def test_a_new_format_needs_only_a_module_and_an_entry(folder, monkeypatch, name):
+    def read_words(files):
+        for source in files.sources:
+            with source.open() as file:
+                _, *words = file.read().decode().split()
+            yield FileRows(source, pa.table({"code": words}))
+
+    monkeypatch.setitem(sys.modules, "mclogit_dask.io.formats.words", SimpleNamespace(read=read_words))
+    monkeypatch.setitem(FORMATS, "words", FileFormat("words", (".words",), signature=b"WORDS"))
+    (folder / name).write_text("WORDS a b")
+    assert read(name) == {"code": ["a", "b"]}
 
 
 def test_a_json_array_of_objects(folder):

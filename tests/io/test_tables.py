@@ -207,6 +207,8 @@ def test_a_large_table_is_stored_as_chunks_on_disk_and_cleared_away(tmp_path, sm
             codes = chunk.select(["code"]).rows["code"].to_pylist()
             assert codes == frame["code"][chunk.start : chunk.start + len(chunk)].tolist()
         assert sum(map(len, chunks)) == len(frame)
+        n_spooled = len(list(tmp_path.glob("scratch/*/*.parquet")))
+        assert n_spooled == (0 if name.endswith("parquet") else len(chunks))
     assert not list(tmp_path.glob("scratch/*"))
 
 

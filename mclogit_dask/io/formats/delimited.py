@@ -203,6 +203,7 @@ def _read_copy(path: Path, dialect: Dialect, source: str) -> Iterator[pa.Table]:
 
 
 def _without_blank_rows(rows: pa.Table) -> pa.Table:
+    """The rows that have something besides spaces. In most tables the first column settles it."""
     blank = pa.repeat(True, len(rows))
     for column in rows.columns:
         blank = pc.and_(blank, pc.utf8_is_space(column).fill_null(True))

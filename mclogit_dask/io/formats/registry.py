@@ -48,7 +48,7 @@ class FileFormat:
         return self.is_known_by_text and self._import().recognises(sample)
 
     def _import(self) -> ModuleType:
-        return import_module(f".{self.module}", __package__)
+        return import_module(f"mclogit_dask.io.formats.{self.module}")
 
 
 # By the name that `--format` takes. Where several formats recognise a file, the first wins.
