@@ -7,9 +7,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
-from operator import itemgetter
+from operator import attrgetter
 from types import SimpleNamespace
-from typing import Any
+from typing import NamedTuple
 
 import click
 import numpy as np
@@ -18,16 +18,16 @@ import scipy.sparse as sp
 
 from ..execution.context import execution
 from ..execution.executor import Executor
-from ..io import svmlight
-from ..io.chunks import Part
+from ..io.chunks import TableChunk
 from ..io.files import refuse_to_overwrite
-from ..io.partitions import Partitions
+from ..io.formats import svmlight
+from ..io.stored import ConvertedTable, StoredTable
 from ..io.writing import check_output_name, write_delimited, write_table
 from . import terminal
 from .cluster import connect
-from .features import Columns, Pairs
+from .features import FrameConverter, MatrixConverter
 from .inputs import open_table
-from .saved import Model
+from .saved import SavedModel
 
 PREVIEW_ROWS = 20
 # The most rows × classes values to hold at once.
@@ -38,53 +38,61 @@ def run(options: SimpleNamespace) -> None:
     if options.output:
         check_output_name(options.output)
         refuse_to_overwrite(options.output, options.data, options.model)
-    model = Model.load(options.model)
+    model = SavedModel.load(options.model)
     if options.min_confidence is not None and not hasattr(model.classifier, "predict_proba"):
         raise click.UsageError("--min-confidence needs probabilities. Fit a hinge model with --calibrate.")
     with ExitStack() as cleanup:
         table = cleanup.enter_context(open_table(options.data, options, list(model.kinds), model.has_header))
-        # The rows are read only once, so the first part must show how they are written.
-        features = model.features(table, Partitions([table.head], True), model.core.n_features_in_, options)
-        predictor = Predictor(model, features, options.top_k, options.min_confidence, options.prefix)
-        parts: Iterator[pa.Table] = map(predictor, table.stream())
-        if cleanup.enter_context(connect(options)):
+        # The rows are read only once, so the first chunk must show how they are written.
+        head = StoredTable([table.head], in_memory=True)
+        features = model.features(table, head, model.core.n_features_in_, options)
+        predictor = ChunkPredictor(model, features, options.top_k, options.min_confidence, options.prefix)
+        chunks: Iterator[pa.Table] = map(predictor, table.stream())
+        client = cleanup.enter_context(connect(options))
+        if client:
             executor = cleanup.enter_context(execution(n_jobs=1, lazy_input=False))
-            parts = _on_cluster(executor, predictor, table.stream())
+            chunks = _on_cluster(executor, predictor, table.stream())
         if options.output:
             with terminal.stage("Predicting") as stage:
-                write_table(_counted(parts, stage, options.output), options.output)
+                write_table(_counted(chunks, stage, options.output), options.output)
         elif terminal.shows_results():
-            _preview(parts)
+            _preview(chunks)
         else:
-            write_delimited(parts, sys.stdout.buffer)
+            write_delimited(chunks, sys.stdout.buffer)
 
 
 @dataclass(frozen=True)
-class Predictor:
-    model: Model
-    features: Columns | Pairs
+class ChunkPredictor:
+    """Adds a model's predictions to a chunk of the input, here or on a worker."""
+
+    model: SavedModel
+    features: FrameConverter | MatrixConverter
     top_k: int | None
     min_confidence: float | None
     prefix: str
 
-    def __call__(self, part: Part) -> pa.Table:
-        """The part's own columns, then the new ones."""
-        X = self.model.encode(self.features(part))
+    def __call__(self, chunk: TableChunk) -> pa.Table:
+        """The chunk's own columns, then the new ones."""
+        X = self.model.encode(self.features(chunk))
         if not X.shape[0]:  # estimators refuse no rows, but the output still needs its columns
             X = sp.csr_array((1, X.shape[1]))
         as_sets = self.model.label_names is not None and not self.top_k
-        rows = part.rows.select([svmlight.LABEL]) if isinstance(self.features, Pairs) else part.rows
+        rows = chunk.rows.select([svmlight.LABEL]) if isinstance(self.features, MatrixConverter) else chunk.rows
         rows = rows.replace_schema_metadata()
-        for name, column in (self._label_sets(X) if as_sets else self._ranked(X)).items():
+        new_columns = self._label_sets(X) if as_sets else self._ranked(X)
+        for name, column in new_columns.items():
             if self.prefix + name in rows.column_names:
-                raise ValueError(f"{part.source} has a column {self.prefix + name!r} already. Add --prefix new_")
+                raise ValueError(f"{chunk.source} has a column {self.prefix + name!r} already. Add --prefix new_")
             rows = rows.append_column(self.prefix + name, column[: len(rows)])
         return rows
 
-    def _ranked(self, X: Any) -> dict[str, pa.Array]:
-        classifier, names = self.model.classifier, self.model.label_names
+    def _ranked(self, X: ConvertedTable) -> dict[str, pa.Array]:
+        """The best `top_k` classes, each as a column of labels and a column of probabilities or scores."""
+        classifier = self.model.classifier
+        names = self.model.label_names
         labels, values = classifier.predict_top_k(X, self.top_k or 1)
-        labels = labels if names is None else np.array(names, object)[labels]
+        if names is not None:
+            labels = np.array(names, object)[labels]
         kind = pa.array(names or classifier.classes_.tolist()).type
         measure = "probability" if hasattr(classifier, "predict_proba") else "score"
         columns = {}
@@ -97,10 +105,12 @@ class Predictor:
             columns |= self._confident_nodes(X)
         return columns
 
-    def _confident_nodes(self, X: Any) -> dict[str, pa.Array]:
+    def _confident_nodes(self, X: ConvertedTable) -> dict[str, pa.Array]:
+        """For a hierarchy: each row's deepest node that reaches `min_confidence`, and its probability."""
         classifier = self.model.classifier
         places = {node: place for place, node in enumerate(classifier.nodes_)}
-        nodes, values = [], []
+        nodes = []
+        values = []
         for tile in _tiles(X, len(places)):
             chosen = classifier.predict(tile, min_confidence=self.min_confidence)
             for node, row in zip(chosen, classifier.predict_node_proba(tile), strict=True):
@@ -108,72 +118,96 @@ class Predictor:
                 values.append(None if node is None else row[places[node]])
         return {"prediction": pa.array(nodes, pa.string()), "probability": pa.array(values, pa.float32())}
 
-    def _label_sets(self, X: Any) -> dict[str, pa.Array]:
+    def _label_sets(self, X: ConvertedTable) -> dict[str, pa.Array]:
         """Every label that is more probable than not, or than `min_confidence`; the most probable first."""
-        classifier, names = self.model.classifier, pa.array(self.model.label_names)
+        classifier = self.model.classifier
+        names = pa.array(self.model.label_names)
         if hasattr(classifier, "predict_proba"):
-            measure, method = "probability", classifier.predict_proba
+            measure = "probability"
+            predict = classifier.predict_proba
             threshold = 0.5 if self.min_confidence is None else self.min_confidence
         else:
-            measure, method, threshold = "score", classifier.decision_function, 0.0
-        labels, values = [], []
-        for tile in map(method, _tiles(X, len(names))):
-            rows, places = np.nonzero(tile > threshold)
-            places = places[np.lexsort((-tile[rows, places], rows))]
-            offsets = np.searchsorted(rows, np.arange(len(tile) + 1)).astype(np.int32)
-            labels.append(pa.ListArray.from_arrays(offsets, names.take(places)))
-            values.append(pa.ListArray.from_arrays(offsets, tile[rows, places].astype(np.float32)))
+            measure = "score"
+            predict = classifier.decision_function
+            threshold = 0.0
+        labels = []
+        values = []
+        for tile in _tiles(X, len(names)):
+            scores = predict(tile)
+            rows, classes = np.nonzero(scores > threshold)
+            # `rows` is sorted already, so this only puts each row's best class first.
+            order = np.lexsort((-scores[rows, classes], rows))
+            classes = classes[order]
+            offsets = np.searchsorted(rows, np.arange(len(scores) + 1)).astype(np.int32)
+            labels.append(pa.ListArray.from_arrays(offsets, names.take(classes)))
+            values.append(pa.ListArray.from_arrays(offsets, scores[rows, classes].astype(np.float32)))
         return {"prediction": pa.concat_arrays(labels), measure: pa.concat_arrays(values)}
 
 
-def _tiles(X: Any, width: int) -> Iterator[Any]:
+def _tiles(X: ConvertedTable, width: int) -> Iterator[ConvertedTable]:
+    """X in runs of rows, so that a result with `width` values for each row stays small."""
     step = max(1, TILE_VALUES // width)
     return (X[start : start + step] for start in range(0, X.shape[0], step))
 
 
-def _on_cluster(executor: Executor, predictor: Predictor, parts: Iterator[Part]) -> Iterator[pa.Table]:
-    """Results in order, with only a few parts on their way at a time.
+class _NumberedChunk(NamedTuple):
+    number: int
+    chunk: TableChunk
+
+
+class _NumberedPredictions(NamedTuple):
+    number: int
+    rows: pa.Table
+
+
+def _on_cluster(executor: Executor, predictor: ChunkPredictor, chunks: Iterator[TableChunk]) -> Iterator[pa.Table]:
+    """Results in order, with only a few chunks on their way at a time.
 
     The executor keeps what it has sent, and sends it again if a worker is lost.
     """
     held = executor.hold([predictor])
 
-    def predict(batch: list[Part]) -> list[pa.Table]:
-        results: list[tuple[int, pa.Table]] = []
-        executor.run(_predict_part, held, None, list(enumerate(batch)), results.append)
-        return [rows for _, rows in sorted(results, key=itemgetter(0))]
+    def predict(batch: list[TableChunk]) -> list[pa.Table]:
+        numbered = [_NumberedChunk(number, chunk) for number, chunk in enumerate(batch)]
+        results: list[_NumberedPredictions] = []
+        executor.run(_predict_chunk, held, None, numbered, results.append)
+        results.sort(key=attrgetter("number"))
+        return [result.rows for result in results]
 
     # While the workers have one batch, this thread writes the one before it and reads the next.
     sender = ThreadPoolExecutor(1)
     pending: deque[Future[list[pa.Table]]] = deque()
     batch_size = executor.slots
     try:
-        while batch := list(islice(parts, batch_size)):
+        batch = list(islice(chunks, batch_size))
+        while batch:
             pending.append(sender.submit(predict, batch))
             if len(pending) > 1:
                 yield from pending.popleft().result()
+            batch = list(islice(chunks, batch_size))
         for future in pending:
             yield from future.result()
     finally:
         sender.shutdown(wait=False, cancel_futures=True)
 
 
-def _predict_part(held: list[Predictor], shared: None, job: tuple[int, Part]) -> tuple[int, pa.Table]:
-    number, part = job
-    return number, held[0](part)
+def _predict_chunk(held: list[ChunkPredictor], shared: None, numbered: _NumberedChunk) -> _NumberedPredictions:
+    """The task that a worker runs. Its parameters are those that `Executor.run` passes."""
+    (predictor,) = held
+    return _NumberedPredictions(numbered.number, predictor(numbered.chunk))
 
 
-def _counted(parts: Iterator[pa.Table], stage: terminal.Stage, output: str) -> Iterator[pa.Table]:
+def _counted(chunks: Iterator[pa.Table], stage: terminal.Stage, output: str) -> Iterator[pa.Table]:
     n_rows = 0
-    for rows in parts:
+    for rows in chunks:
         n_rows += len(rows)
         stage.update(f"Predicted {n_rows:,} rows")
         stage.done = f"Wrote {n_rows:,} rows to {output}"
         yield rows
 
 
-def _preview(parts: Iterator[pa.Table]) -> None:
-    rows = next(parts)
+def _preview(chunks: Iterator[pa.Table]) -> None:
+    rows = next(chunks)
     terminal.show_table([list(row.values()) for row in rows[:PREVIEW_ROWS].to_pylist()], rows.column_names)
-    if len(rows) > PREVIEW_ROWS or next(parts, None):
+    if len(rows) > PREVIEW_ROWS or next(chunks, None):
         terminal.note("These are the first rows. For all of them, add -o FILE or a pipe.")

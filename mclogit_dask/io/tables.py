@@ -1,4 +1,4 @@
-"""A file, folder or glob of any supported format, as one table that is read a part at a time."""
+"""A file, folder or glob of any supported format, as one table that is read a chunk at a time."""
 
 import itertools
 import logging
@@ -12,18 +12,17 @@ import fsspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from . import fasttext, svmlight
-from .arrow import read_arrow
-from .chunks import Part
+from .chunks import TableChunk
 from .columns import find_column
 from .files import check_writable, find_files, without_query
-from .formats import UNTYPED, detect_format
-from .json_lines import read_json
-from .parquet import RowGroups, split_parquet
+from .formats import fasttext, svmlight
+from .formats.parquet import RowGroups
+from .formats.registry import FORMATS, detect_format
+from .input_files import FileRows, InputFile, Note, ReadSettings, TableFiles
 from .schemas import index_columns
-from .sources import Note, Reading, Source
+from .stored import StoredTable
 
-PART_BYTES = 8 * 2**20
+CHUNK_BYTES = 8 * 2**20
 IN_MEMORY_BYTES = 64 * 2**20
 
 logger = logging.getLogger(__name__)
@@ -38,32 +37,29 @@ class Table:
     Attributes
     ----------
     name : what messages call the table.
-    head : its first part, in memory.
+    head : its first chunk, in memory.
     index_columns : the columns that hold the index of a frame that was saved.
-    delimiter : of a CSV file.
-    declared_counts : of a file of the Extreme Classification Repository.
+    format : its name in `formats.registry.FORMATS`.
     """
 
     def __init__(
-        self, url: str, reading: Reading | None = None, wanted: Sequence[str] = (), note: Note = logger.info
+        self, url: str, settings: ReadSettings | None = None, wanted: Sequence[str] = (), note: Note = logger.info
     ) -> None:
         self.name = without_query(url)
-        self.reading = reading or Reading()
-        self.columns: list[str] = []
-        self.delimiter: str | None = None
-        self.declared_counts: svmlight.Counts | None = None
-        self._wanted = wanted
-        self._note = note
+        self.settings = settings or ReadSettings()
         filesystem, paths = find_files(url)
-        self._root = fsspec.url_to_fs(url)[1]
-        self._sources = [Source(filesystem, path, self.name if len(paths) == 1 else path) for path in paths]
-        self.format = self.reading.format or detect_format(self._sources[0], self.reading.encoding)
+        _, root = fsspec.url_to_fs(url)
+        sources = [InputFile(filesystem, path, self.name if len(paths) == 1 else path) for path in paths]
+        self._files = TableFiles(sources, root, self.settings, wanted, note, CHUNK_BYTES)
+        self.format = self.settings.format or detect_format(sources[0], self.settings.encoding)
+
         self._cleanup = ExitStack()
-        self._parts = self._cleanup.enter_context(closing(self._numbered_parts()))
-        self._first = next(self._parts)
-        if not len(self._first):  # Spark, for one, leaves files without rows.
-            self._first = next(filter(len, self._parts), self._first)
-        self.columns = self._first.stored.schema.names
+        self._chunks = self._cleanup.enter_context(closing(self._numbered_chunks()))
+        self._first = next(self._chunks)
+        if len(self._first) == 0:  # Spark, for one, leaves files without rows.
+            with_rows = (chunk for chunk in self._chunks if len(chunk) > 0)
+            self._first = next(with_rows, self._first)
+        self.columns: list[str] = self._first.stored.schema.names
         self.index_columns = index_columns(self._first.stored.schema)
         self.head = self._first.select(self.columns)
 
@@ -76,13 +72,24 @@ class Table:
     @property
     def is_typed(self) -> bool:
         """Whether the format tells numbers from text."""
-        return self.format not in UNTYPED
+        return FORMATS[self.format].is_typed
+
+    @property
+    def delimiter(self) -> str | None:
+        """What separates the cells, if this is a CSV file."""
+        return self._files.delimiter
+
+    @property
+    def declared_counts(self) -> svmlight.Counts | None:
+        """What the first line declares, if this is a file of the Extreme Classification Repository."""
+        return self._files.declared_counts
 
     def find(self, name: str) -> str:
+        """The table's own spelling of the column `name`."""
         try:
             return find_column(name, self.columns, self.name)
         except ValueError as error:
-            if self.is_typed or self.reading.has_header is not None:
+            if self.is_typed or self.settings.has_header is not None:
                 raise
             if name.isdecimal():
                 raise ValueError(f"{error} If that line is a row, give --no-header.") from None
@@ -90,108 +97,75 @@ class Table:
                 raise ValueError(f"{error} If each line is one text, give --format fasttext.") from None
             raise
 
-    def stream(self) -> Iterator[Part]:
-        """Every part in order, in memory. There is at least one, though it may have no rows."""
+    def stream(self) -> Iterator[TableChunk]:
+        """Every chunk in order, in memory. There is at least one, though it may have no rows."""
         yield self.head
-        for part in self._parts:
-            yield part.select(self.columns)
+        for chunk in self._chunks:
+            yield chunk.select(self.columns)
 
-    def store(self, scratch: str | None = None) -> tuple[list[Part], bool]:
-        """Parts that can be read many times, and whether they are in memory.
+    def store(self, scratch: str | None = None) -> StoredTable:
+        """Chunks that can be read many times: in memory if the table is small, and on disk if not.
 
         Only Parquet can be entered in the middle, so a large file of another format is parsed once, into Parquet
         under `scratch`.
         """
-        parts = []
+        chunks = []
         size = 0
-        rest = filter(len, itertools.chain([self._first], self._parts))
-        for part in rest:
-            parts.append(part)
-            size += part.stored.nbytes
+        unread = (chunk for chunk in itertools.chain([self._first], self._chunks) if len(chunk) > 0)
+        for chunk in unread:
+            chunks.append(chunk)
+            size += chunk.stored.nbytes
             if size > IN_MEMORY_BYTES:
-                everything = itertools.chain(parts, rest)
-                return list(everything if self.format == "parquet" else self._spool(everything, scratch)), False
-        if not parts:
+                everything: Iterator[TableChunk] = itertools.chain(chunks, unread)
+                if not FORMATS[self.format].is_read_in_place:
+                    everything = self._spool(everything, scratch)
+                return StoredTable(list(everything), in_memory=False)
+        if not chunks:
             raise ValueError(f"{self.name} has no rows.")
-        return [self.head, *(part.select(self.columns) for part in parts[1:])], True
+        after_head = [chunk.select(self.columns) for chunk in chunks[1:]]
+        return StoredTable([self.head, *after_head], in_memory=True)
 
-    def _spool(self, parts: Iterator[Part], scratch: str | None) -> Iterator[Part]:
+    def _spool(self, chunks: Iterator[TableChunk], scratch: str | None) -> Iterator[TableChunk]:
+        """Write each chunk to a Parquet file that lasts until the table is closed, and give it as stored there."""
         scratch = scratch or self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="mclogit-dask-"))
         url = f"{scratch.rstrip('/')}/{uuid.uuid4().hex}"
         check_writable(f"{url}/0.parquet")
         filesystem, folder = fsspec.url_to_fs(url)
         self._cleanup.callback(_remove_folder, filesystem, folder)
-        for part in parts:
-            path = f"{folder}/{part.start}.parquet"
+        for chunk in chunks:
+            path = f"{folder}/{chunk.start}.parquet"
             with filesystem.open(path, "wb") as file:
-                pq.write_table(part.rows, file, row_group_size=len(part))
-            source = Source(filesystem, path, path)
-            yield replace(part, stored=RowGroups(source, part.rows.schema, {}, (0,), len(part)))
+                pq.write_table(chunk.rows, file, row_group_size=len(chunk))
+            source = InputFile(filesystem, path, path)
+            stored = RowGroups(source, chunk.rows.schema, folder_columns={}, numbers=(0,), n_rows=len(chunk))
+            yield replace(chunk, stored=stored)
 
-    def _numbered_parts(self) -> Generator[Part, None, None]:
+    def _numbered_chunks(self) -> Generator[TableChunk, None, None]:
+        file_format = FORMATS[self.format]
+        batches = file_format.read(self._files)
+        if not file_format.is_read_in_place:
+            batches = _regrouped(batches)
         start = 0
-        rows_read = {source.name: 0 for source in self._sources}
-        for source, rows in self._read():
-            yield Part(rows, source.name, rows_read[source.name], start)
+        rows_read = {source.name: 0 for source in self._files.sources}
+        for source, rows in batches:
+            yield TableChunk(rows, source.name, rows_read[source.name], start)
             rows_read[source.name] += len(rows)
             start += len(rows)
 
-    def _read(self) -> Iterator[tuple[Source, pa.Table | RowGroups]]:
-        if self.format == "parquet":
-            return ((rows.source, rows) for rows in split_parquet(self._sources, self._root, PART_BYTES))
-        if self.format == "arrow":
-            return _regrouped(read_arrow(self._sources))
-        if self.format == "json":
-            return _regrouped(read_json(self._sources, self.reading.encoding))
-        return _regrouped((source, rows) for source in self._sources for rows in self._read_text(source))
 
-    def _read_text(self, source: Source) -> Iterator[pa.Table]:
-        if self.format == "excel":
-            from . import excel
-
-            text = excel.sheet_as_csv(source, self.reading.sheet, self._wanted, self._note)
-            reading = replace(self.reading, delimiter=excel.DELIMITER, has_quotes=True)
-            yield from self._read_delimited(text, iter([text]), source, reading)
-            return
-        with closing(source.text_blocks(self.reading.encoding)) as rest:
-            start = next(rest)
-            blocks = itertools.chain([start], rest)
-            if self.format == "svmlight":
-                self.declared_counts = svmlight.declared_counts(start)
-                yield from svmlight.read_svmlight(blocks, source.name)
-            elif self.format == "fasttext":
-                yield from fasttext.read_fasttext(blocks)
-            else:
-                yield from self._read_delimited(start, blocks, source, self.reading)
-
-    def _read_delimited(
-        self, start: str, blocks: Iterator[str], source: Source, reading: Reading
-    ) -> Iterator[pa.Table]:
-        from .delimited import read_delimited, sniff
-
-        dialect = sniff(start, source, reading, self._wanted)
-        self.delimiter = self.delimiter or dialect.delimiter
-        names = self.columns = self.columns or dialect.columns
-        own_names = [find_column(name, dialect.columns, source.name) for name in names]
-        if extra := set(dialect.columns) - set(own_names):
-            raise ValueError(f"{source.name} has the column {min(extra)!r}, which the files before it lack.")
-        for rows in read_delimited(blocks, dialect, source.name, self._note):
-            yield rows.select(own_names).rename_columns(names)
-
-
-def _regrouped(batches: Iterator[tuple[Source, pa.Table]]) -> Iterator[tuple[Source, pa.Table]]:
-    """Each file's batches joined into parts of about `PART_BYTES`."""
-    for source, group in itertools.groupby(batches, key=lambda batch: batch[0]):
+def _regrouped(batches: Iterator[FileRows]) -> Iterator[FileRows]:
+    """Each file's batches joined into chunks of about `CHUNK_BYTES`."""
+    for source, group in itertools.groupby(batches, key=lambda batch: batch.source):
         waiting: list[pa.Table] = []
         size = 0
         for _, rows in group:
-            if size >= PART_BYTES:
-                yield source, pa.concat_tables(waiting).combine_chunks()
+            if size >= CHUNK_BYTES:
+                yield FileRows(source, pa.concat_tables(waiting).combine_chunks())
                 waiting = []
                 size = 0
             waiting.append(rows)
             size += rows.nbytes
-        yield source, pa.concat_tables(waiting).combine_chunks()
+        yield FileRows(source, pa.concat_tables(waiting).combine_chunks())
 
 
 def _remove_folder(filesystem: fsspec.AbstractFileSystem, folder: str) -> None:
