@@ -13,9 +13,9 @@ from scipy import sparse
 from .values import family, to_arrow
 
 # A block's temporaries are a small multiple of its widest column, and its output has one cell per column.
-BLOCK_BYTES = 2**24
-BLOCK_CELLS = 2**24
-BLOCK_ROWS = 250_000
+CHUNK_BYTES = 2**24
+CHUNK_CELLS = 2**24
+CHUNK_ROWS = 250_000
 FAN_IN = 4
 
 # A column's name, and a function of its values as an Arrow array.
@@ -101,7 +101,7 @@ def _encode(frame: pd.DataFrame, jobs: Sequence[Job], width: int, is_sparse: boo
 def _run(frame: pd.DataFrame, jobs: Sequence[Job]) -> Iterator[list[Any]]:
     """The jobs' results, block by block. A frame without rows is one empty block."""
     columns = {name: frame[name] for name, _ in jobs}
-    n_rows = min(BLOCK_CELLS // len(columns), *map(_block_rows, columns.values()))
+    n_rows = min(CHUNK_CELLS // len(columns), *map(_chunk_rows, columns.values()))
     for start in range(0, max(len(frame), 1), n_rows):
         results = []
         for name, function in jobs:
@@ -110,11 +110,11 @@ def _run(frame: pd.DataFrame, jobs: Sequence[Job]) -> Iterator[list[Any]]:
         yield results
 
 
-def _block_rows(column: pd.Series) -> int:
+def _chunk_rows(column: pd.Series) -> int:
     if len(column) <= 100 or column.dtype.kind in "biufmM":
-        return BLOCK_ROWS
+        return CHUNK_ROWS
     with blaming(column.name):
         sample = to_arrow(column.iloc[:: len(column) // 100])
         # Pixels of one byte each are summed as float64.
         size = max(sample.nbytes, 8 * len(sample.flatten()) if family(sample) == "list" else 1)
-    return int(np.clip(BLOCK_BYTES * len(sample) // size, 1, BLOCK_ROWS))
+    return int(np.clip(CHUNK_BYTES * len(sample) // size, 1, CHUNK_ROWS))

@@ -36,7 +36,7 @@ FEW_VALUES = 20
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnProfile:
     """A column's type families, and a sample of its distinct values with their exact counts.
 
     The sample is the values with the smallest hashes, so it is the same however the rows are split.
@@ -46,7 +46,7 @@ class Survey:
     counts: pd.Series
 
     @classmethod
-    def of(cls, values: pa.Array) -> "Survey":
+    def of(cls, values: pa.Array) -> "ColumnProfile":
         if family(values) in ("list", "tags"):
             items = values.flatten()
             return cls(frozenset([family(values)] if len(items) > items.null_count else []), _sample([], []))
@@ -60,9 +60,9 @@ class Survey:
     def strings(self) -> pa.Array:
         return pa.array(self.counts.index.to_numpy(), pa.large_string())
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: "ColumnProfile") -> "ColumnProfile":
         both = pd.concat([self.counts, other.counts])
-        return Survey(self.families | other.families, _sample(both.index, both))
+        return ColumnProfile(self.families | other.families, _sample(both.index, both))
 
 
 def _sample(strings: Any, counts: Any) -> pd.Series:
@@ -86,24 +86,24 @@ def kind_from_dtype(name: Hashable, dtype: Any) -> str | None:
     return "numeric" if dtype.kind in "biufm" and not _is_identifier_name(name) else None
 
 
-def kind_from_survey(name: Hashable, survey: Survey) -> str:
+def kind_from_profile(name: Hashable, profile: ColumnProfile) -> str:
     if BLANK_NAME.fullmatch(str(name)):
-        if len(survey.counts) > 1:
+        if len(profile.counts) > 1:
             _warn(f"The column {name!r} is left out, as it has no name. To use it, give it one.")
         return "ignored"
-    if "vector" in survey.families:
+    if "vector" in profile.families:
         return "vector"
-    if survey.families & {"list", "tags"}:
-        return "categorical" if "tags" in survey.families else "list"
-    if survey.families == {"numeric"} and not _is_identifier_name(name):
+    if profile.families & {"list", "tags"}:
+        return "categorical" if "tags" in profile.families else "list"
+    if profile.families == {"numeric"} and not _is_identifier_name(name):
         return "numeric"
-    if survey.counts.empty:
+    if profile.counts.empty:
         return "ignored"
-    if kind := kind_from_notation(name, survey.strings, is_typed=True) or _kind_of_lists(survey.strings):
+    if kind := kind_from_notation(name, profile.strings, is_typed=True) or _kind_of_lists(profile.strings):
         return kind
-    kind = _kind_of_strings(survey.counts)
+    kind = _kind_of_strings(profile.counts)
     if not _is_identifier_name(name):
-        _warn_of_doubts(name, kind, survey.strings)
+        _warn_of_doubts(name, kind, profile.strings)
     return kind
 
 

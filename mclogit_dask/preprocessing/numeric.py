@@ -26,7 +26,7 @@ def coordinates(kind: str, values: pa.Array, notation: Notation) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Moments:
+class NumericStatistics:
     """Per coordinate, over the values present: their count, mean, summed squared deviation and range."""
 
     n_rows: int
@@ -37,7 +37,7 @@ class Moments:
     high: np.ndarray
 
     @classmethod
-    def of(cls, kind: str, notation: Notation, values: pa.Array) -> "Moments":
+    def of(cls, kind: str, notation: Notation, values: pa.Array) -> "NumericStatistics":
         numbers = coordinates(kind, values, notation)
         present = ~np.isnan(numbers)
         count = present.sum(axis=0)
@@ -46,19 +46,19 @@ class Moments:
         low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
         return cls(len(numbers), count, mean, deviation, low, high)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: "NumericStatistics") -> "NumericStatistics":
         n_rows = self.n_rows + other.n_rows
         if len(self.mean) != len(other.mean):
             narrow, wide = sorted([self, other], key=lambda moments: len(moments.mean))
             if len(narrow.mean):
                 refuse_lengths(len(narrow.mean), len(wide.mean))
-            return Moments(n_rows, wide.count, wide.mean, wide.deviation, wide.low, wide.high)
+            return NumericStatistics(n_rows, wide.count, wide.mean, wide.deviation, wide.low, wide.high)
         # Merging means and deviations, unlike raw sums of squares, stays exact far from zero.
         count = self.count + other.count
         shift, share = other.mean - self.mean, other.count / np.maximum(count, 1)
         deviation = self.deviation + other.deviation + shift**2 * self.count * share
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Moments(n_rows, count, self.mean + shift * share, deviation, low, high)
+        return NumericStatistics(n_rows, count, self.mean + shift * share, deviation, low, high)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class NumericPart:
     flagged: bool
 
     @classmethod
-    def learn(cls, column: Hashable, kind: str, moments: Moments) -> "NumericPart":
+    def learn(cls, column: Hashable, kind: str, moments: NumericStatistics) -> "NumericPart":
         offset, scale = np.zeros(len(moments.mean)), np.ones(len(moments.mean))
         kept = (moments.low < moments.high) | (kind == "list")
         # A list keeps its geometry, and a date's waves are bounded already.

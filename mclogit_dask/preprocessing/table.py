@@ -13,17 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..io.columns import find_column
 from . import frames
-from .kinds import Survey, kind_from_dtype, kind_from_survey
+from .kinds import ColumnProfile, kind_from_dtype, kind_from_profile
 from .notation import Conventions, Notation, settle_notations
-from .numeric import Moments, NumericPart
-from .terms import Tally, TermPart
+from .numeric import NumericPart, NumericStatistics
+from .terms import TermPart, TermStatistics
 from .tokens import Tokeniser
 from .vectors import VectorPart, VectorStatistics
 
 # Terms counted per feature wanted. Word frequencies fall as 1 / rank, so the most frequent twentieth of a
 # full tally lies above the count under which it may forget a term.
-TALLY_FACTOR = 20
-MIN_TALLY = 1_000_000
+CAPACITY_FACTOR = 20
+MIN_CAPACITY = 1_000_000
 # Below this share of non-zeros, one-hot output is CSR: the threshold of scikit-learn's ColumnTransformer.
 MIN_DENSITY = 0.3
 
@@ -193,27 +193,27 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tokenisers: dict[str, list[Tokeniser]],
     ) -> list[Part]:
         """Each column's parts, from one pass, and a second for columns whose terms overflow their tally."""
-        capacity = max(TALLY_FACTOR * self.max_features, MIN_TALLY)
+        capacity = max(CAPACITY_FACTOR * self.max_features, MIN_CAPACITY)
         jobs: dict[tuple[Hashable, Any], frames.Job] = {}
         for column, kind in kinds.items():
             if kind in tokenisers:
                 for tokeniser in tokenisers[kind]:
-                    jobs[column, tokeniser] = column, partial(Tally.of, tokeniser, capacity)
+                    jobs[column, tokeniser] = column, partial(TermStatistics.of, tokeniser, capacity)
             elif kind == "vector":
                 jobs[column, kind] = column, VectorStatistics.of
             elif kind != "ignored":
                 notation = notations.get(column, Notation()).overruled_by(self._given_notation())
-                jobs[column, kind] = column, partial(Moments.of, kind, notation)
+                jobs[column, kind] = column, partial(NumericStatistics.of, kind, notation)
         summaries = frames.summarise(frame, jobs)
         recounts: dict[Any, frames.Job] = {
             key: (column, partial(count, only=summaries[key].terms))
             for key, (column, count) in jobs.items()
-            if isinstance(summaries[key], Tally) and not summaries[key].exact
+            if isinstance(summaries[key], TermStatistics) and not summaries[key].exact
         }
         summaries |= frames.summarise(frame, recounts)
         parts: list[Part] = []
         for (column, how), summary in summaries.items():
-            if isinstance(summary, Moments):
+            if isinstance(summary, NumericStatistics):
                 parts.append(NumericPart.learn(column, how, summary))
             elif isinstance(summary, VectorStatistics):
                 parts.append(VectorPart.learn(column, summary))
@@ -228,12 +228,12 @@ def _fill_in_kinds(
 ) -> tuple[dict[Hashable, str], dict[Hashable, Notation]]:
     """Every column's kind and notation, with one pass over those that neither a name nor a dtype settles."""
     kinds = {name: named.get(name) or kind_from_dtype(name, dtype) for name, dtype in frame.dtypes.items()}
-    surveys = frames.summarise(frame, {name: (name, Survey.of) for name, kind in kinds.items() if not kind})
+    profiles = frames.summarise(frame, {name: (name, ColumnProfile.of) for name, kind in kinds.items() if not kind})
     settled = {}
     for name, kind in kinds.items():
         with frames.blaming(name):
-            settled[name] = kind or kind_from_survey(name, surveys[name])
-    samples = {name: survey.strings for name, survey in surveys.items() if "string" in survey.families}
+            settled[name] = kind or kind_from_profile(name, profiles[name])
+    samples = {name: profile.strings for name, profile in profiles.items() if "string" in profile.families}
     return settled, settle_notations(samples, settled, Conventions(given))
 
 

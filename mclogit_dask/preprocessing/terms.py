@@ -14,7 +14,7 @@ from .values import family
 
 
 @dataclass(frozen=True)
-class Tally:
+class TermStatistics:
     """In how many rows each term occurs, for at most `capacity` terms (a Misra-Gries summary).
 
     With more distinct terms than that it is no longer `exact`, but still holds every term whose count is
@@ -30,7 +30,9 @@ class Tally:
     exact: bool = True
 
     @classmethod
-    def of(cls, tokeniser: Tokeniser, capacity: int, values: pa.Array, only: pa.Array | None = None) -> "Tally":
+    def of(
+        cls, tokeniser: Tokeniser, capacity: int, values: pa.Array, only: pa.Array | None = None
+    ) -> "TermStatistics":
         matrix, terms = tokeniser.count(values)
         counts = np.bincount(matrix.indices, minlength=len(terms))
         tally = cls(terms, counts, capacity, len(values), matrix.nnz)
@@ -38,23 +40,23 @@ class Tally:
             return tally._keep(pc.is_in(terms, only).to_numpy(zero_copy_only=False))
         return tally._bounded()
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "TermStatistics") -> "TermStatistics":
         terms = pa.concat_arrays([self.terms, other.terms]).dictionary_encode()
         counts = np.bincount(terms.indices.to_numpy(), np.r_[self.counts, other.counts]).astype(np.int64)
         n_rows, total, exact = (self.n_rows + other.n_rows, self.total + other.total, self.exact and other.exact)
-        return Tally(terms.dictionary, counts, self.capacity, n_rows, total, exact)._bounded()
+        return TermStatistics(terms.dictionary, counts, self.capacity, n_rows, total, exact)._bounded()
 
     @property
     def floor(self) -> int:
         return self.total // (self.capacity + 1)
 
-    def _bounded(self) -> "Tally":
+    def _bounded(self) -> "TermStatistics":
         if len(self.terms) <= self.capacity:
             return self
         counts = self.counts - np.partition(self.counts, -self.capacity - 1)[-self.capacity - 1]
         return replace(self, counts=counts, exact=False)._keep(counts > 0)
 
-    def _keep(self, chosen: np.ndarray) -> "Tally":
+    def _keep(self, chosen: np.ndarray) -> "TermStatistics":
         return replace(self, terms=self.terms.filter(chosen), counts=self.counts[chosen])
 
 
@@ -68,7 +70,9 @@ class TermPart:
     idf: np.ndarray | None
 
     @classmethod
-    def learn(cls, column: Hashable, tokeniser: Tokeniser, tally: Tally, min_df: int, max_features: int) -> "TermPart":
+    def learn(
+        cls, column: Hashable, tokeniser: Tokeniser, tally: TermStatistics, min_df: int, max_features: int
+    ) -> "TermPart":
         order = pc.sort_indices(tally.terms).to_numpy()
         order = order[tally.counts[order] >= min_df]
         chosen = order[np.sort(np.argsort(-tally.counts[order], kind="stable")[:max_features])]

@@ -98,7 +98,7 @@ def test_names_override_the_guess():
 
 
 def test_numbers_are_standardised_far_from_zero_and_across_blocks(monkeypatch):
-    monkeypatch.setattr(frames, "BLOCK_ROWS", 7)
+    monkeypatch.setattr(frames, "CHUNK_ROWS", 7)
     values = np.random.default_rng(0).normal([0, 1e9, 5], [1, 1, 1e-6], (N, 3))
     X = TableEncoder().fit_transform(pd.DataFrame(values))
     assert X.dtype == np.float32 and X.flags.c_contiguous
