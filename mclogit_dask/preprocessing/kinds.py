@@ -4,17 +4,18 @@ import re
 import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
+from pandas.api.extensions import ExtensionDtype
 
 from . import lists
 from .dates import count_dates
 from .notation import commonest_unit
-from .numbers import as_plain_numbers, split_amounts
+from .numbers import Amounts, as_plain_numbers, split_amounts
 from .strings import TRUTH_VALUES, count_true, matches, without_markers
 from .values import as_categories, family
 from .words import WordRules
@@ -33,6 +34,15 @@ ALIKE_SHARE = 0.9
 CHAINED_NUMBERS = r"\d+(?:[.,]\d+){2,}"
 # With fewer distinct values than this, nothing is lost by reading a column as categories.
 FEW_VALUES = 20
+# Strings are phrases if this share of the distinct values have several words.
+PHRASE_SHARE = 0.25
+# Phrases are text, not categories, if over this share of rows bring a new one, or if there are over this many.
+NEW_PHRASE_SHARE = 0.05
+MANY_PHRASES = 100
+# Single words are categories unless this share of rows bring a new one.
+NEW_WORD_SHARE = 0.9
+# Words that are too varied for categories are left out if this share of them look like identifiers.
+IDENTIFIER_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,11 @@ class ColumnProfile:
     """A column's type families, and a sample of its distinct values with their exact counts.
 
     The sample is the values with the smallest hashes, so it is the same however the rows are split.
+
+    Attributes
+    ----------
+    families : what `values.family` says of the chunks that hold any value.
+    counts : the number of rows with each sampled value, indexed by the value as a string.
     """
 
     families: frozenset[str]
@@ -47,17 +62,24 @@ class ColumnProfile:
 
     @classmethod
     def of(cls, values: pa.Array) -> "ColumnProfile":
-        if family(values) in ("list", "tags"):
+        """The profile of one chunk. Lists and vectors are not sampled."""
+        value_family = family(values)
+        if value_family == "vector":
+            has_values = True
+            counts = _sample([], [])
+        elif value_family in ("list", "tags"):
             items = values.flatten()
-            return cls(frozenset([family(values)] if len(items) > items.null_count else []), _sample([], []))
-        if family(values) == "vector":
-            return cls(frozenset(["vector"]), _sample([], []))
-        distinct, counts = values.drop_null().value_counts().flatten()
-        families = frozenset([family(values)] if len(distinct) else [])
-        return cls(families, _sample(as_categories(distinct).to_numpy(zero_copy_only=False), counts))
+            has_values = len(items) > items.null_count
+            counts = _sample([], [])
+        else:
+            distinct, occurrences = values.drop_null().value_counts().flatten()
+            has_values = len(distinct) > 0
+            counts = _sample(as_categories(distinct).to_numpy(zero_copy_only=False), occurrences)
+        return cls(frozenset([value_family] if has_values else []), counts)
 
     @property
     def strings(self) -> pa.Array:
+        """The sampled values."""
         return pa.array(self.counts.index.to_numpy(), pa.large_string())
 
     def __add__(self, other: "ColumnProfile") -> "ColumnProfile":
@@ -65,15 +87,18 @@ class ColumnProfile:
         return ColumnProfile(self.families | other.families, _sample(both.index, both))
 
 
-def _sample(strings: Any, counts: Any) -> pd.Series:
-    strings, counts = np.asarray(strings, object), np.asarray(counts, np.int64)
+def _sample(strings: ArrayLike, counts: ArrayLike) -> pd.Series:
+    """The summed counts of the `SAMPLE_SIZE` distinct strings with the smallest hashes, without the empty one."""
+    strings = np.asarray(strings, object)
+    counts = np.asarray(counts, np.int64)
     hashes = pd.util.hash_array(strings, categorize=False)
     smallest = pd.Series(pd.unique(hashes)).nsmallest(SAMPLE_SIZE)
-    chosen = (hashes <= smallest.to_numpy().max(initial=0)) & (strings != "")
+    largest_kept = smallest.to_numpy().max(initial=0)
+    chosen = (hashes <= largest_kept) & (strings != "")
     return pd.Series(counts[chosen], pd.Index(strings[chosen], object)).groupby(level=0).sum()
 
 
-def kind_from_dtype(name: Hashable, dtype: Any) -> str | None:
+def kind_from_dtype(name: Hashable, dtype: np.dtype | ExtensionDtype) -> str | None:
     """The kind that a column's name and pandas dtype settle without a look at the values, if any."""
     if INDEX_NAME.fullmatch(str(name)):
         return "ignored"
@@ -83,23 +108,28 @@ def kind_from_dtype(name: Hashable, dtype: Any) -> str | None:
         return "categorical"
     if dtype.kind == "M":
         return "date"
-    return "numeric" if dtype.kind in "biufm" and not _is_identifier_name(name) else None
+    is_quantity = dtype.kind in "biufm"  # booleans, numbers and durations
+    return "numeric" if is_quantity and not _is_identifier_name(name) else None
 
 
 def kind_from_profile(name: Hashable, profile: ColumnProfile) -> str:
+    """The kind of a column that `kind_from_dtype` leaves open. It warns where the answer may surprise."""
     if BLANK_NAME.fullmatch(str(name)):
         if len(profile.counts) > 1:
             _warn(f"The column {name!r} is left out, as it has no name. To use it, give it one.")
         return "ignored"
     if "vector" in profile.families:
         return "vector"
-    if profile.families & {"list", "tags"}:
-        return "categorical" if "tags" in profile.families else "list"
+    if "tags" in profile.families:
+        return "categorical"
+    if "list" in profile.families:
+        return "list"
     if profile.families == {"numeric"} and not _is_identifier_name(name):
         return "numeric"
     if profile.counts.empty:
         return "ignored"
-    if kind := kind_from_notation(name, profile.strings, is_typed=True) or _kind_of_lists(profile.strings):
+    kind = kind_from_notation(name, profile.strings, is_typed=True) or _kind_of_lists(profile.strings)
+    if kind is not None:
         return kind
     kind = _kind_of_strings(profile.counts)
     if not _is_identifier_name(name):
@@ -122,15 +152,20 @@ def kind_from_notation(name: Hashable, strings: pa.Array, is_typed: bool) -> str
     if len(distinct) and pc.all(pc.is_in(pc.ascii_lower(distinct), TRUTH_VALUES)).as_py():
         return "numeric"
     candidates = _short_with_digits(distinct)
-    if 2 * len(candidates) <= len(distinct):
+    if not _is_majority(len(candidates), len(distinct)):
         return None
-    numbers, units = split_amounts(candidates)
+    amounts = split_amounts(candidates)
+    if not _is_majority(amounts.n_numbers, len(distinct)):
+        return "date" if _is_majority(count_dates(candidates), len(distinct)) else None
     # Any reader would have made numbers of digits alone, so they are strings because someone meant codes.
     are_codes = is_typed and cells.null_count == 0 and pc.all(pc.ascii_is_decimal(distinct)).as_py()
-    if not are_codes and _are_quantities(name, candidates, numbers, units, len(distinct)):
+    if not are_codes and _are_quantities(name, candidates, amounts, len(distinct)):
         return "numeric"
-    has_few_numbers = 2 * (len(numbers) - numbers.null_count) <= len(distinct)
-    return "date" if has_few_numbers and 2 * count_dates(candidates) > len(distinct) else None
+    return None
+
+
+def _is_majority(count: int, total: int) -> bool:
+    return 2 * count > total
 
 
 def _are_plain_quantities(strings: pa.Array) -> bool:
@@ -140,22 +175,27 @@ def _are_plain_quantities(strings: pa.Array) -> bool:
 
 
 def _short_with_digits(strings: pa.Array) -> pa.Array:
+    """The strings that could be a number or a date. Full-width digits count too."""
     short = strings.filter(pc.less_equal(pc.binary_length(strings), LONGEST_VALUE_BYTES))
     return short.filter(pc.match_substring_regex(short, r"[\d\x{ff10}-\x{ff19}]"))
 
 
-def _are_quantities(name: Hashable, strings: pa.Array, numbers: pa.Array, units: pa.Array, n_distinct: int) -> bool:
-    """`numbers` and `units` are those of the `strings`, which are some of the column's `n_distinct` values."""
-    if 2 * (len(numbers) - numbers.null_count) <= n_distinct or _has_leading_zeros(numbers):
+def _are_quantities(name: Hashable, strings: pa.Array, amounts: Amounts, n_distinct: int) -> bool:
+    """Whether a column that is mostly numbers measures something, rather than holding codes.
+
+    `amounts` are those of the `strings`, which are some of the column's `n_distinct` values.
+    """
+    if _has_leading_zeros(amounts.numbers):
         return False
-    n_measurements = count_true(pc.invert(pc.ascii_is_decimal(numbers)))
-    n_chains = count_true(matches(strings.filter(numbers.is_null()), CHAINED_NUMBERS))
-    if 2 * n_measurements > n_distinct:
+    # A sign, a decimal mark or grouped digits make a number a measurement.
+    n_measurements = count_true(pc.invert(pc.ascii_is_decimal(amounts.numbers)))
+    if _is_majority(n_measurements, n_distinct):
+        n_chains = count_true(matches(strings.filter(amounts.numbers.is_null()), CHAINED_NUMBERS))
         return n_chains <= (1 - ALIKE_SHARE) * n_distinct
-    unit = commonest_unit(units)
+    unit = commonest_unit(amounts.units)
     if n_distinct < FEW_VALUES and re.fullmatch("[a-z]", unit):  # 3G, 4G and 5G
         return False
-    are_alike = count_true(pc.equal(units, unit)) >= ALIKE_SHARE * n_distinct
+    are_alike = count_true(pc.equal(amounts.units, unit)) >= ALIKE_SHARE * n_distinct
     return are_alike and not _is_identifier_name(name)
 
 
@@ -164,6 +204,7 @@ def _has_leading_zeros(numbers: pa.Array) -> bool:
 
 
 def _kind_of_lists(strings: pa.Array) -> str | None:
+    """The kind of a column of printed lists, or None if some string is not one."""
     cells = without_markers(strings).drop_null()
     if not len(cells) or not pc.all(lists.may_be_printed(cells)).as_py():
         return None
@@ -173,22 +214,26 @@ def _kind_of_lists(strings: pa.Array) -> str | None:
 
 
 def _kind_of_strings(counts: pd.Series) -> str:
-    strings = counts.index.str
+    """Whether strings with these sampled `counts` are "text", "categorical", or identifiers to be "ignored"."""
     # The share of rows whose value occurs once estimates how often a new row brings a new value.
-    novelty = (counts == 1).sum() / counts.sum()
-    if np.mean(WordRules().have_several_words(counts.index)) >= 0.25:
-        return "text" if novelty > 0.05 or len(counts) > 100 else "categorical"
-    if novelty < 0.9 or len(counts) < FEW_VALUES:
+    new_share = (counts == 1).sum() / counts.sum()
+    phrase_share = np.mean(WordRules().have_several_words(counts.index))
+    if phrase_share >= PHRASE_SHARE:
+        is_varied = new_share > NEW_PHRASE_SHARE or len(counts) > MANY_PHRASES
+        return "text" if is_varied else "categorical"
+    if new_share < NEW_WORD_SHARE or len(counts) < FEW_VALUES:
         return "categorical"
+    strings = counts.index.str
     is_identifier = strings.fullmatch(r"[-.:#\w]*", flags=re.ASCII) & strings.contains(r"\d")
-    return "ignored" if is_identifier.mean() >= 0.9 else "text"
+    return "ignored" if is_identifier.mean() >= IDENTIFIER_SHARE else "text"
 
 
 def _warn_of_doubts(name: Hashable, kind: str, strings: pa.Array) -> None:
     """Say so if a column is mostly numbers and yet not read as numbers, or is dropped."""
     stray = _stray_among_numbers(strings)
     if stray is not None:
-        fate, cure = ("left out", "ignore it") if kind == "ignored" else (f"read as {kind}", f"name it as {kind}")
+        fate = "left out" if kind == "ignored" else f"read as {kind}"
+        cure = "ignore it" if kind == "ignored" else f"name it as {kind}"
         _warn(
             f"The column {name!r} is mostly numbers, but is {fate} because of values such as {stray!r:.40}. "
             f"Correct those, or {cure}."
@@ -204,12 +249,12 @@ def _warn_of_doubts(name: Hashable, kind: str, strings: pa.Array) -> None:
 def _stray_among_numbers(strings: pa.Array) -> str | None:
     """If most strings are numbers, one that is not or that has another unit."""
     cells = without_markers(strings).drop_null()
-    if 2 * len(_short_with_digits(cells)) <= len(cells):
+    if not _is_majority(len(_short_with_digits(cells)), len(cells)):
         return None
-    numbers, units = split_amounts(cells)
-    if 2 * numbers.null_count >= len(cells) or _has_leading_zeros(numbers):
+    amounts = split_amounts(cells)
+    if not _is_majority(amounts.n_numbers, len(cells)) or _has_leading_zeros(amounts.numbers):
         return None
-    is_alike = pc.equal(units, commonest_unit(units)).fill_null(False)
+    is_alike = pc.equal(amounts.units, commonest_unit(amounts.units)).fill_null(False)
     strays = cells.filter(pc.invert(is_alike))
     return strays[0].as_py() if len(strays) else None
 

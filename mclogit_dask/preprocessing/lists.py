@@ -12,6 +12,7 @@ from .strings import large, matches
 # Joins the items of a list. It counts as white space, so a list of words reads as text.
 SEPARATOR = "\x1f"
 
+# A list of numbers: [1, 2.5], [1. 2.5] and [np.float64(1.0), nan].
 NUMBERS = r"\[(?:[-+\d\s,.eE)]|nan|None|null|np\.\w+\()*\]"
 _IN_SINGLE_QUOTES = r"(?:[^'\\]|\\.)*"
 _IN_DOUBLE_QUOTES = r'(?:[^"\\]|\\.)*'
@@ -23,11 +24,14 @@ _ITEMS = rf"\s*(?:{_QUOTED}|{_BARE})(?:,\s*(?:{_QUOTED}|{_BARE}))*"
 QUOTED_NAMES = rf"\[{_QUOTED_ITEMS}\]|\{{{_QUOTED_ITEMS}\}}|c?\({_QUOTED_ITEMS}\)"
 # Also names without quotes: [a, b] and {a,"b c"}.
 ANY_LIST = rf"{QUOTED_NAMES}|{NUMBERS}|\[{_ITEMS}\]|\{{{_ITEMS}\}}"
+# One item and its comma. A missing item captures nothing. Any other is in one of three groups: in single quotes,
+# in double quotes, or bare.
 _ITEM = (
     r"\s*(?:(?:None|null|NULL|nan)(?:\s*,|\s*$)"
     rf"""|(?:np\.\w+\()?(?:'({_IN_SINGLE_QUOTES})'|"({_IN_DOUBLE_QUOTES})")\)?\s*,?"""
     r"|([^,]+),?)"
 )
+# A run of the escapes that Python and JSON write.
 _ESCAPES = re.compile(r"(?:\\(?:u[0-9a-fA-F]{4}|U00[01][0-9a-fA-F]{5}|x[0-9a-fA-F]{2}|[\\'\"nrt/]))+")
 
 
@@ -46,6 +50,7 @@ class ListSyntax:
 
     cell: str = ANY_LIST
     rewrites: tuple[tuple[str, str], ...] = (
+        # Drop the brackets, put a separator after each item, and drop the separators that divide nothing.
         (r"^c?[\[({]|\s*[\])}]$", ""),
         (_ITEM, rf"\1\2\3{SEPARATOR}"),
         (rf"^{SEPARATOR}+|{SEPARATOR}+$|({SEPARATOR}){SEPARATOR}+", r"\1"),
@@ -68,6 +73,7 @@ class ListSyntax:
         return pc.split_pattern(joined, SEPARATOR)
 
     def _join_items(self, lists: pa.Array) -> pa.Array:
+        """Each printed list as one string, with `SEPARATOR` between its items."""
         items = lists
         for pattern, replacement in self.rewrites:
             items = pc.replace_substring_regex(items, pattern, replacement)
@@ -75,6 +81,7 @@ class ListSyntax:
         if self.has_escapes and pc.any(is_escaped).as_py():
             unescaped = [_ESCAPES.sub(_unescape, text) for text in items.filter(is_escaped).to_pylist()]
             items = pc.replace_with_mask(items, is_escaped, pa.array(unescaped, items.type))
+        # NumPy prints numbers without commas, which the rewrites would take for one item.
         is_numeric = matches(lists, NUMBERS)
         numbers = pc.binary_join(split_numbers(lists.filter(is_numeric)), large(SEPARATOR))
         return pc.replace_with_mask(items, is_numeric, numbers.fill_null(""))
@@ -94,6 +101,7 @@ def may_be_printed(cells: pa.Array) -> pa.Array:
 
 
 def _unescape(escapes: re.Match[str]) -> str:
+    """The characters that a run of escapes stands for. Python reads all of them but JSON's escaped slash."""
     text = ast.literal_eval('"' + escapes[0].replace("\\/", "/") + '"')
     # JSON writes a character beyond the first 65,536 as two halves.
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

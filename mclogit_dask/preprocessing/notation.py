@@ -30,13 +30,20 @@ class Notation:
     assumes_point: bool = True
 
     def overruled_by(self, other: "Notation") -> "Notation":
+        """This notation, with the decimal mark and the order of dates of `other` where that has them."""
         day_first = self.day_first if other.day_first is None else other.day_first
         return replace(self, decimal=other.decimal or self.decimal, day_first=day_first)
 
     def describe(self) -> str:
         """What is worth telling a user, such as "kg, decimal comma"."""
-        order = {True: "day first", False: "month first", None: ""}[self.day_first]
-        return ", ".join(filter(None, [self.unit, "decimal comma" if self.decimal == "," else "", order]))
+        remarks = []
+        if self.unit:
+            remarks.append(self.unit)
+        if self.decimal == ",":
+            remarks.append("decimal comma")
+        if self.day_first is not None:
+            remarks.append("day first" if self.day_first else "month first")
+        return ", ".join(remarks)
 
     def parse(self, cells: pa.Array, kind: str) -> pa.Array:
         """Strings as timestamps if `kind` is "date", and otherwise as float64."""
@@ -82,60 +89,74 @@ def settle_notations(
 
 
 def commonest_unit(units: pa.Array) -> str:
-    values, counts = units.drop_null().value_counts().flatten()
-    return min(zip(pc.negate(counts).to_pylist(), values.to_pylist(), strict=True), default=(0, ""))[1]
+    """The most frequent unit, and of equally frequent ones the first in the alphabet. It is "" if there is none."""
+    distinct, counts = units.drop_null().value_counts().flatten()
+    if not len(distinct):
+        return ""
+    commonest = distinct.filter(pc.equal(counts, pc.max(counts)))
+    return min(commonest.to_pylist())
 
 
 def _number_notations(
     samples: Samples, conventions: Conventions, fitted: Mapping[Hashable, Notation] | None
 ) -> dict[Hashable, Notation]:
+    """The decimal mark and unit of each column of numbers. `fitted` is None while a model is being fitted."""
     are_plain = all(numbers.as_plain_numbers(cells) is not None for cells in samples.values())
     if are_plain and conventions == Conventions() and not fitted:
         return {}
     amounts = {name: numbers.split_amounts(cells) for name, cells in samples.items()}
-    all_digits = pa.chunked_array([digits for digits, _ in amounts.values()], pa.large_string())
-    own_marks = {name: numbers.decimal_mark(digits) for name, (digits, _) in amounts.items()}
-    shared_mark = numbers.decimal_mark(all_digits)
-    fears_comma = conventions.likely_mark == "," or "," in own_marks.values()
+    own_marks = {name: numbers.decimal_mark(column.numbers) for name, column in amounts.items()}
+    all_numbers = pa.chunked_array([column.numbers for column in amounts.values()], pa.large_string())
+    shared_mark = numbers.decimal_mark(all_numbers)
+    table_may_use_comma = conventions.likely_mark == "," or "," in own_marks.values()
+
     notations = {}
-    for name, (digits, units) in amounts.items():
-        before = Notation(unit=commonest_unit(units)) if fitted is None else fitted.get(name, Notation())
+    for name, column in amounts.items():
+        # A new model takes the unit from the cells. A fitted one keeps the unit that it learnt.
+        expected = Notation(unit=commonest_unit(column.units)) if fitted is None else fitted.get(name, Notation())
         if conventions.columns_agree:
             mark = conventions.given.decimal or own_marks[name] or shared_mark
         else:
             mark = own_marks[name] or conventions.given.decimal
-        mark = mark or _mark_by_custom(digits, before, conventions.likely_mark)
-        is_plain = not before.unit and numbers.as_plain_numbers(samples[name]) is not None
-        if is_plain and mark == conventions.likely_mark == ".":
+        if mark is None:
+            mark = _mark_by_custom(column.numbers, expected, conventions.likely_mark)
+
+        is_plain = not expected.unit and numbers.as_plain_numbers(samples[name]) is not None
+        if is_plain and mark == "." and conventions.likely_mark == ".":
             # Plain numbers say nothing about what the same people would mean by 1,234 in another file.
             notations[name] = Notation()
         else:
-            assumes_point = mark is not None or not (fears_comma or before.decimal == ",")
-            notations[name] = Notation(mark, before.unit, assumes_point=assumes_point)
+            may_use_comma = table_may_use_comma or expected.decimal == ","
+            assumes_point = mark is not None or not may_use_comma
+            notations[name] = Notation(decimal=mark, unit=expected.unit, assumes_point=assumes_point)
     return notations
 
 
-def _mark_by_custom(digits: pa.Array, before: Notation, likely_mark: str) -> str | None:
+def _mark_by_custom(digits: pa.Array, expected: Notation, likely_mark: str) -> str | None:
     """The decimal mark of numbers such as 1,234, if the kind of file agrees with the model or the currency."""
     has_points = pc.any(pc.match_substring(digits, ".")).as_py()
-    by_currency = "." if before.unit in numbers.COMMA_GROUPED_CURRENCIES and not has_points else None
-    return likely_mark if (before.decimal or by_currency) == likely_mark else None
+    mark = expected.decimal
+    if mark is None and expected.unit in numbers.COMMA_GROUPED_CURRENCIES and not has_points:
+        mark = "."
+    return mark if mark == likely_mark else None
 
 
 def _date_notations(
-    samples: Samples, given: bool | None, fitted: Mapping[Hashable, Notation]
+    samples: Samples, given_order: bool | None, fitted: Mapping[Hashable, Notation]
 ) -> dict[Hashable, Notation]:
-    orders = {name: dates.is_day_first(cells) for name, cells in samples.items()}
-    found = set(orders.values()) - {None}
-    shared = found.pop() if len(found) == 1 else None
+    """The order of each column of dates. An order is True for day first, False for month first, or None."""
+    own_orders = {name: dates.is_day_first(cells) for name, cells in samples.items()}
+    known_orders = set(own_orders.values()) - {None}
+    shared_order = known_orders.pop() if len(known_orders) == 1 else None
     notations = {}
-    for name, own in orders.items():
-        before = fitted.get(name, Notation()).day_first
-        if given is None and before is None and dates.may_start_with_the_year(samples[name]):
+    for name, own_order in own_orders.items():
+        fitted_order = fitted.get(name, Notation()).day_first
+        if given_order is None and fitted_order is None and dates.may_start_with_the_year(samples[name]):
             raise ValueError(
                 f"The dates in column {name!r}, such as {samples[name][0].as_py()!r}, may start with the year. If so, "
                 "write it in full; if not, give --day-first or --month-first, or TableEncoder(day_first=True) or False."
             )
-        sources = [given, own, shared, before]
-        notations[name] = Notation(day_first=next((order for order in sources if order is not None), None))
+        by_precedence = [given_order, own_order, shared_order, fitted_order]
+        day_first = next((order for order in by_precedence if order is not None), None)
+        notations[name] = Notation(day_first=day_first)
     return notations

@@ -1,6 +1,7 @@
 """Numbers as people write them: with either decimal mark, grouped digits, and a unit or currency."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,11 +10,16 @@ from .strings import OTHER_KINDS, count_true, large, matches, plain_characters, 
 
 
 def _number_pattern(mark: str, grouping: str) -> str:
+    """A regular expression for an unsigned number with this decimal `mark` and `grouping` between digits."""
     in_thousands = rf"[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+"
+    # India writes 12,34,567.5, and only with a decimal point.
     in_lakhs = rf"[1-9]\d?(?:{grouping}\d\d)+{grouping}\d{{3}}" if mark == "." else in_thousands
-    return rf"(?:(?:\d+|{in_thousands}|{in_lakhs})(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+    whole = rf"(?:\d+|{in_thousands}|{in_lakhs})"
+    exponent = r"(?:[eE][+-]?\d+)?"
+    return rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+){exponent}"
 
 
+# For each decimal mark, the characters that may group digits, and the patterns of a number.
 GROUPING = {".": "[,' ]", ",": "[.' ]"}
 UNSIGNED = {mark: _number_pattern(mark, grouping) for mark, grouping in GROUPING.items()}
 NUMBER = {mark: f"[-+]?{unsigned}" for mark, unsigned in UNSIGNED.items()}
@@ -33,6 +39,23 @@ BRACKETED_MONEY = r"^\(([^()]*\p{Sc}[^()]*)\)$"
 COMMA_GROUPED_CURRENCIES = ("$", "£", "¥", "₹")
 
 
+class Amounts(NamedTuple):
+    """Strings taken apart. Both arrays have one string for each, which is null if it is no amount.
+
+    Attributes
+    ----------
+    numbers : the signed number as it was written, such as "-1,200.50".
+    units : the unit or currency in one spelling, or "".
+    """
+
+    numbers: pa.Array
+    units: pa.Array
+
+    @property
+    def n_numbers(self) -> int:
+        return len(self.numbers) - self.numbers.null_count
+
+
 def as_plain_numbers(cells: pa.Array) -> pa.Array | None:
     """Float64 if every cell is written as programs write numbers, or else None. This is the fast way."""
     with suppress(pa.ArrowInvalid):
@@ -42,22 +65,24 @@ def as_plain_numbers(cells: pa.Array) -> pa.Array | None:
     return None
 
 
-def split_amounts(strings: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Each string's signed number, and its unit in one spelling or "". Both are null if it is no amount."""
+def split_amounts(strings: pa.Array) -> Amounts:
+    """Take strings such as "-$1,200.50" and "3 kg" apart into numbers and units."""
     if as_plain_numbers(strings) is not None:
-        return strings, pc.if_else(strings.is_valid(), large(""), None)
+        return Amounts(numbers=strings, units=pc.if_else(strings.is_valid(), large(""), None))
     strings = plain_characters(strings)
     if pc.any(pc.starts_with(strings, "(")).as_py():
         strings = pc.replace_substring_regex(strings, BRACKETED_MONEY, r"-\1")
     sign, currency, number, unit = pc.extract_regex(strings, AMOUNT).flatten()
     written = pc.binary_join_element_wise(currency, unit, large("")).dictionary_encode()
     units = _in_one_spelling(written.dictionary).take(written.indices)
-    return pc.binary_join_element_wise(sign, number, large("")), units
+    return Amounts(numbers=pc.binary_join_element_wise(sign, number, large("")), units=units)
 
 
 def _in_one_spelling(units: pa.Array) -> pa.Array:
+    """The units in lower case and singular, without a final point, unless their case has a meaning."""
+    folded = pc.utf8_rtrim(pc.utf8_lower(units), ".")
     # "1 year" and "2 years" have one unit, but "1 m" and "2 ms" do not.
-    folded = pc.replace_substring_regex(pc.utf8_rtrim(pc.utf8_lower(units), "."), r"^([a-z]{2,})s$", r"\1")
+    folded = pc.replace_substring_regex(folded, r"^([a-z]{2,})s$", r"\1")
     return pc.if_else(matches(units, CASED_UNIT), units, folded)
 
 
@@ -76,15 +101,26 @@ def to_numbers(cells: pa.Array, mark: str | None, unit: str = "", assumes_point:
     Without a decimal `mark`, the cells must settle it. If `assumes_point`, plain numbers have a point.
     """
     expects_plain = not unit and (mark == "." or (mark is None and assumes_point))
-    if expects_plain and (plain := as_plain_numbers(cells)) is not None:
+    plain = as_plain_numbers(cells) if expects_plain else None
+    if plain is not None:
         return plain
+    # Often only markers such as "NA" stand in the way of the fast route.
     strings = without_markers(cells)
-    if expects_plain and (plain := as_plain_numbers(strings)) is not None:
+    plain = as_plain_numbers(strings) if expects_plain else None
+    if plain is not None:
         return plain
+
     numbers = _without_unit(cells, strings, unit) if unit else _with_truth_as_digits(plain_characters(strings))
     mark = mark or decimal_mark(numbers)
     if mark is None and expects_plain and not pc.any(pc.match_substring(numbers, ",")).as_py():
         mark = "."
+    _refuse_unreadable(strings, numbers, mark, unit)
+    ungrouped = pc.replace_substring_regex(numbers, GROUPING[mark or "."], "")
+    return pc.replace_substring(ungrouped, ",", ".").cast(pa.float64())
+
+
+def _refuse_unreadable(strings: pa.Array, numbers: pa.Array, mark: str | None, unit: str) -> None:
+    """Raise for a string whose number does not fit the decimal `mark`, or needs one when it is unknown."""
     is_number = matches(numbers, NUMBER[mark or "."]).fill_null(False)
     example = f"12{mark or '.'}5 {unit}".rstrip()
     refuse_any(strings, pc.invert(is_number), f"is not a number such as {example}. {OTHER_KINDS}")
@@ -93,16 +129,16 @@ def to_numbers(cells: pa.Array, mark: str | None, unit: str = "", assumes_point:
             "may have decimals or thousands. Give the decimal mark, as in --decimal , or TableEncoder(decimal=',')."
         )
         refuse_any(strings, pc.match_substring_regex(numbers, "[.,]"), problem)
-    digits = pc.replace_substring_regex(numbers, GROUPING[mark or "."], "")
-    return pc.replace_substring(digits, ",", ".").cast(pa.float64())
 
 
 def _without_unit(cells: pa.Array, strings: pa.Array, unit: str) -> pa.Array:
+    """The numbers in `strings`, which are the trimmed `cells`. A cell in another unit is refused."""
     numbers, units = split_amounts(strings)
     is_foreign = pc.invert(pc.is_in(units, pa.array([unit, "", None], units.type)))
     problem = f"is not in {unit!r}, the unit of the column. Give all amounts in that unit; or, when fitting, "
     refuse_any(cells, is_foreign, problem + "name the column as categorical or text, or ignore it.")
     if unit == "%":
+        # Zero is the same either way.
         is_bare = pc.and_(pc.equal(units, ""), pc.match_substring_regex(numbers, "[1-9]"))
         refuse_any(cells, is_bare, "may be a share or a percentage. Write it with %, as the column's unit is.")
     return numbers

@@ -1,7 +1,7 @@
 """Encode numbers, dates and lists of numbers as dense features."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -14,25 +14,43 @@ DATE_FEATURES = ["time", *(f"{cycle} {wave}" for cycle in CYCLE_DAYS for wave in
 
 
 def coordinates(kind: str, values: pa.Array, notation: Notation) -> np.ndarray:
-    """The column's raw features (n, width), NaN where missing."""
+    """The column's raw features (n_rows, n_coordinates), NaN where missing.
+
+    A number has one coordinate, a list one for each item, and a date those of `DATE_FEATURES`.
+    """
     if kind == "date":
-        days = as_days(values, notation)
-        angles = [(2 * np.pi * (days % length) / length).astype(np.float32) for length in CYCLE_DAYS.values()]
-        return np.array([days, *(wave(angle) for angle in angles for wave in (np.sin, np.cos))]).T
+        return _date_coordinates(as_days(values, notation))
     numbers = as_vectors(values) if kind == "list" else as_numbers(values, notation)[:, None]
     if np.isinf(numbers).any():
         raise ValueError("it has an infinite value. Replace that by a number, or leave it empty.")
     return numbers
 
 
+def _date_coordinates(days: np.ndarray) -> np.ndarray:
+    """The `DATE_FEATURES` (n_rows, 7) of days since 1970 (n_rows,)."""
+    features = [days]
+    for cycle_days in CYCLE_DAYS.values():
+        angle = (2 * np.pi * (days % cycle_days) / cycle_days).astype(np.float32)
+        features += [np.sin(angle), np.cos(angle)]
+    return np.array(features).T
+
+
 @dataclass(frozen=True)
 class NumericStatistics:
-    """Per coordinate, over the values present: their count, mean, summed squared deviation and range."""
+    """Statistics of each coordinate, over the values that are present. Each array is (n_coordinates,).
+
+    Attributes
+    ----------
+    n_rows : the number of rows, with a value or without.
+    count, mean : the number of values, and their mean.
+    squared_deviations : the sum of their squared distances from the mean.
+    low, high : the least and the greatest.
+    """
 
     n_rows: int
     count: np.ndarray
     mean: np.ndarray
-    deviation: np.ndarray
+    squared_deviations: np.ndarray
     low: np.ndarray
     high: np.ndarray
 
@@ -42,28 +60,56 @@ class NumericStatistics:
         present = ~np.isnan(numbers)
         count = present.sum(axis=0)
         mean = np.where(present, numbers, 0).sum(axis=0, dtype=np.float64) / np.maximum(count, 1)
-        deviation = (np.where(present, numbers - mean, 0) ** 2).sum(axis=0)
-        low, high = np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)
-        return cls(len(numbers), count, mean, deviation, low, high)
+        return cls(
+            n_rows=len(numbers),
+            count=count,
+            mean=mean,
+            squared_deviations=(np.where(present, numbers - mean, 0) ** 2).sum(axis=0),
+            low=np.fmin.reduce(numbers, initial=np.inf),
+            high=np.fmax.reduce(numbers, initial=-np.inf),
+        )
+
+    @property
+    def n_coordinates(self) -> int:
+        return len(self.mean)
 
     def __add__(self, other: "NumericStatistics") -> "NumericStatistics":
         n_rows = self.n_rows + other.n_rows
-        if len(self.mean) != len(other.mean):
-            narrow, wide = sorted([self, other], key=lambda moments: len(moments.mean))
-            if len(narrow.mean):
-                refuse_lengths(len(narrow.mean), len(wide.mean))
-            return NumericStatistics(n_rows, wide.count, wide.mean, wide.deviation, wide.low, wide.high)
+        # A chunk in which every list is missing has no coordinates.
+        if other.n_coordinates == 0:
+            return replace(self, n_rows=n_rows)
+        if self.n_coordinates == 0:
+            return replace(other, n_rows=n_rows)
+        if self.n_coordinates != other.n_coordinates:
+            refuse_lengths(*sorted([self.n_coordinates, other.n_coordinates]))
         # Merging means and deviations, unlike raw sums of squares, stays exact far from zero.
         count = self.count + other.count
-        shift, share = other.mean - self.mean, other.count / np.maximum(count, 1)
-        deviation = self.deviation + other.deviation + shift**2 * self.count * share
-        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return NumericStatistics(n_rows, count, self.mean + shift * share, deviation, low, high)
+        shift = other.mean - self.mean
+        other_share = other.count / np.maximum(count, 1)
+        between_chunks = shift**2 * self.count * other_share
+        return NumericStatistics(
+            n_rows=n_rows,
+            count=count,
+            mean=self.mean + shift * other_share,
+            squared_deviations=self.squared_deviations + other.squared_deviations + between_chunks,
+            low=np.minimum(self.low, other.low),
+            high=np.maximum(self.high, other.high),
+        )
 
 
 @dataclass(frozen=True)
 class NumericPart:
-    """The features `(coordinates[:, kept] - offset) / scale`, then a missing-value flag if `flagged`."""
+    """The features `(coordinates[:, kept] - offset) / scale`, then a missing-value flag if `flagged`.
+
+    Attributes
+    ----------
+    column : the column's name.
+    kind : "numeric", "date" or "list".
+    kept : boolean (n_coordinates,), false for a coordinate that is left out because it was constant.
+    mean : (n_kept,), which stands in for a missing value.
+    offset, scale : (n_kept,).
+    flagged : whether some training rows had a value and some did not.
+    """
 
     column: Hashable
     kind: str
@@ -74,18 +120,28 @@ class NumericPart:
     flagged: bool
 
     @classmethod
-    def learn(cls, column: Hashable, kind: str, moments: NumericStatistics) -> "NumericPart":
-        offset, scale = np.zeros(len(moments.mean)), np.ones(len(moments.mean))
-        kept = (moments.low < moments.high) | (kind == "list")
-        # A list keeps its geometry, and a date's waves are bounded already.
-        if kind != "list" and kept[0]:
-            offset[0], scale[0] = moments.mean[0], np.sqrt(moments.deviation[0] / moments.count[0])
-        flagged = bool(moments.count.any() and (moments.count < moments.n_rows).any())
-        return cls(column, kind, kept, moments.mean[kept], offset[kept], scale[kept], flagged)
+    def learn(cls, column: Hashable, kind: str, statistics: NumericStatistics) -> "NumericPart":
+        offset = np.zeros(statistics.n_coordinates)
+        scale = np.ones(statistics.n_coordinates)
+        if kind == "list":
+            # A list keeps its geometry: no coordinate is dropped or rescaled.
+            kept = np.ones(statistics.n_coordinates, bool)
+        else:
+            kept = statistics.low < statistics.high
+            # The first coordinate is the number, or the date's trend. A date's waves are bounded already.
+            if kept[0]:
+                offset[0] = statistics.mean[0]
+                scale[0] = np.sqrt(statistics.squared_deviations[0] / statistics.count[0])
+        some_present = statistics.count.any()
+        some_missing = (statistics.count < statistics.n_rows).any()
+        flagged = bool(some_present and some_missing)
+        return cls(column, kind, kept, statistics.mean[kept], offset[kept], scale[kept], flagged)
 
     @property
     def width(self) -> int:
-        return len(self.mean) + self.flagged
+        """The number of features."""
+        n_kept = len(self.mean)
+        return n_kept + 1 if self.flagged else n_kept
 
     @property
     def filled(self) -> float:
@@ -99,11 +155,15 @@ class NumericPart:
             names = [f"{self.column} ({feature})" for feature in DATE_FEATURES]
         else:
             names = [str(self.column)]
-        return [names[i] for i in np.flatnonzero(self.kept)] + [f"{self.column} is missing"] * self.flagged
+        kept_names = [names[i] for i in np.flatnonzero(self.kept)]
+        if self.flagged:
+            kept_names.append(f"{self.column} is missing")
+        return kept_names
 
     def encode(self, values: pa.Array, notation: Notation) -> np.ndarray:
+        """The features, float32 (n_rows, width)."""
         numbers = coordinates(self.kind, values, notation)
-        if numbers.shape[1] == 0:
+        if numbers.shape[1] == 0:  # every list is missing
             numbers = np.full((len(values), len(self.kept)), np.nan)
         elif numbers.shape[1] != len(self.kept):
             refuse_lengths(len(self.kept), numbers.shape[1])
@@ -112,8 +172,10 @@ class NumericPart:
             numbers = numbers[:, self.kept]
         if missing.any():
             numbers = np.where(missing[:, self.kept], self.mean, numbers)
+        if self.kind != "list":
+            numbers = (numbers - self.offset) / self.scale
         features = np.empty((len(values), self.width), np.float32)
-        features[:, : len(self.mean)] = numbers if self.kind == "list" else (numbers - self.offset) / self.scale
+        features[:, : len(self.mean)] = numbers
         if self.flagged:
             features[:, -1] = missing.any(axis=1)
         return features

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 # Only where a number or a date is expected: as a label or category, "NA" may well be Namibia.
 MISSING_MARKERS = pa.array(["", "na", "n/a", "#n/a", "nan", "nat", "null", "none", "?", "-", "."], pa.large_string())
 TRUTH_VALUES = pa.array(["true", "false"], pa.large_string())
+# The cure that ends a complaint about a cell.
 OTHER_KINDS = "Correct or empty the cell; or, when fitting, name the column as categorical or text, or ignore it."
 
 
@@ -53,4 +54,5 @@ def count_true(flags: pa.Array) -> int:
 
 
 def large(string: str) -> pa.Scalar:
+    """The string as a `large_string`, since Arrow joins only strings of one type."""
     return pa.scalar(string, pa.large_string())

@@ -1,9 +1,9 @@
 """`TableEncoder`: a pandas or Dask frame to a design matrix."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -13,23 +13,21 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..io.columns import find_column
 from . import frames
+from .frames import ColumnFunction, Features, Frame
 from .kinds import ColumnProfile, kind_from_dtype, kind_from_profile
 from .notation import Conventions, Notation, settle_notations
-from .numeric import NumericPart, NumericStatistics
-from .terms import TermPart, TermStatistics
+from .numeric import NumericPart
+from .parts import EncoderPart, TermSettings, learn_parts
 from .tokens import Tokeniser
-from .vectors import VectorPart, VectorStatistics
 
-# Terms counted per feature wanted. Word frequencies fall as 1 / rank, so the most frequent twentieth of a
-# full tally lies above the count under which it may forget a term.
-CAPACITY_FACTOR = 20
-MIN_CAPACITY = 1_000_000
+if TYPE_CHECKING:
+    import dask.array as da
+
 # Below this share of non-zeros, one-hot output is CSR: the threshold of scikit-learn's ColumnTransformer.
 MIN_DENSITY = 0.3
 
-Columns = Hashable | Sequence[Hashable] | None
-Lengths = int | tuple[int, int] | None
-Part = NumericPart | TermPart | VectorPart
+ColumnNames = Hashable | Sequence[Hashable] | None
+NgramLengths = int | tuple[int, int] | None
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):
@@ -41,7 +39,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    text, categorical, ignore : column name or list of names
+    text, categorical, ignore : column name or list of names, default=None
         Columns to read that way. The others are read by their type and content.
     word_ngrams : int or (int, int), default=1
         Phrases of up to this many words, or of lengths in this range. 0 or None leaves words out.
@@ -62,22 +60,33 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         How each column was read: "numeric", "categorical", "text", "list", "vector", "date" or "ignored".
     notations_ : dict
         The `decimal` mark, `unit` and `day_first` order of the columns of strings that needed one.
+    parts_ : list
+        What was learnt about each column that gives features, in the order of the features.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns seen in `fit`, including those that are left out.
+    n_features_in_ : int
+        The number of those columns.
 
     Examples
     --------
+    >>> import pandas as pd
+    >>> from mclogit_dask import TableEncoder
     >>> table = pd.DataFrame({"title": ["head nurse", "bus driver"], "pay": ["$1,200.50", "$980.00"]})
-    >>> TableEncoder().fit(table).kinds_
+    >>> encoder = TableEncoder(text="title").fit(table)
+    >>> encoder.kinds_
     {'title': 'text', 'pay': 'numeric'}
+    >>> encoder.transform(table).shape
+    (2, 5)
     """
 
     def __init__(
         self,
-        text: Columns = None,
-        categorical: Columns = None,
-        ignore: Columns = None,
+        text: ColumnNames = None,
+        categorical: ColumnNames = None,
+        ignore: ColumnNames = None,
         *,
-        word_ngrams: Lengths = 1,
-        char_ngrams: Lengths = None,
+        word_ngrams: NgramLengths = 1,
+        char_ngrams: NgramLengths = None,
         min_df: int = 1,
         max_features: int = 50_000,
         decimal: str | None = None,
@@ -93,14 +102,42 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.decimal = decimal
         self.day_first = day_first
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn each column's kind, statistics and vocabulary. A Dask frame stays on its workers."""
+    def fit(self, X: Any, y: object = None) -> Self:
+        """Learn each column's kind, statistics and vocabulary.
+
+        Parameters
+        ----------
+        X : pandas or Dask DataFrame of shape (n_rows, n_columns)
+            The table. A Dask frame stays on its workers. A Series, an Arrow table, a dict of columns, a list
+            of dicts or a two-dimensional array is made into a frame first.
+        y : None
+            Not used. It is accepted so that the encoder can be a step of a pipeline.
+
+        Returns
+        -------
+        self : TableEncoder
+            The fitted encoder.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mclogit_dask import TableEncoder
+        >>> table = pd.DataFrame({"floor": [1, 2, 2], "hired": ["2021-03-01", "2023-11-15", "2024-06-30"]})
+        >>> TableEncoder(categorical="floor").fit(table).kinds_
+        {'floor': 'categorical', 'hired': 'date'}
+        """
         check_scalar(self.min_df, "min_df", Integral, min_val=1)
         check_scalar(self.max_features, "max_features", Integral, min_val=1)
-        tokenisers = {"text": self._text_tokenisers(), "categorical": [Tokeniser("category")]}
+        settings = TermSettings(self._text_tokenisers(), self.min_df, self.max_features)
         frame = _as_frame(X)
-        kinds, notations = _fill_in_kinds(frame, self._named_kinds(frame), self._given_notation())
-        parts = [part for part in self._learn_parts(frame, kinds, notations, tokenisers) if part.width]
+        named_kinds = self._named_kinds(frame)
+        given_notation = self._given_notation()
+
+        kinds, profiles = _decide_kinds(frame, named_kinds)
+        samples = {column: profile.strings for column, profile in profiles.items() if "string" in profile.families}
+        notations = settle_notations(samples, kinds, Conventions(given_notation))
+        notations_in_force = {column: self._notation_in_force(column, notations) for column in kinds}
+        parts = [part for part in learn_parts(frame, kinds, notations_in_force, settings) if part.width]
         if not parts:
             raise ValueError(
                 "The table gives no features: it has at most one sample, or each column is ignored, empty, "
@@ -112,35 +149,77 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.kinds_ = {column: kind if column in used else "ignored" for column, kind in kinds.items()}
         return self
 
-    def transform(self, X: Any) -> Any:
-        """Encode the columns, which are found by name; others may be present or absent.
+    def transform(self, X: Any) -> "Features | da.Array":
+        """Encode a table's rows.
 
-        A Dask frame gives a lazy array with one chunk per partition.
+        Parameters
+        ----------
+        X : pandas or Dask DataFrame of shape (n_rows, n_columns)
+            The table, in any form that `fit` takes. Columns are found by name, so their order does not matter,
+            and those that give no features may be present or absent.
+
+        Returns
+        -------
+        features : ndarray, CSR array or Dask array of shape (n_rows, n_features)
+            Float32. It is CSR if there is text, or if under 30% of the features are expected to be non-zero.
+            A Dask frame gives a lazy array with one chunk per partition.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mclogit_dask import TableEncoder
+        >>> encoder = TableEncoder().fit(pd.DataFrame({"age": [30, 50], "city": ["Lima", "Oslo"]}))
+        >>> encoder.transform(pd.DataFrame({"city": ["Oslo"], "age": [60]})).tolist()
+        [[2.0, 0.0, 1.0]]
         """
         check_is_fitted(self)
         frame = _as_frame(X, self.n_features_in_)
-        width = sum(part.width for part in self.parts_)
-        has_text = "text" in self.kinds_.values()
-        filled = sum(part.filled for part in self.parts_)
-        jobs = [(_find(frame, part.column), self._encoding_of(part)) for part in self.parts_]
-        return frames.encode(frame, jobs, width, is_sparse=has_text or filled < MIN_DENSITY * width)
+        n_features = sum(part.width for part in self.parts_)
+        n_non_zero = sum(part.filled for part in self.parts_)
+        is_sparse = "text" in self.kinds_.values() or n_non_zero < MIN_DENSITY * n_features
+        functions = [self._encoding_of(part, frame) for part in self.parts_]
+        return frames.encode(frame, functions, n_features, is_sparse)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Names such as `age`, `age is missing`, `city=Oslo`, `title:nurse`, `title~nur` and `pixels[0]`."""
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """Name the features that `transform` gives.
+
+        Parameters
+        ----------
+        input_features : None
+            Not used, since the names come from the table seen in `fit`. Pipelines pass it.
+
+        Returns
+        -------
+        names : ndarray of str objects of shape (n_features,)
+            Such as `age`, `age is missing`, `city=Oslo` (a category), `title:nurse` (a word), `title~nur`
+            (a character run) and `pixels[0]`.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from mclogit_dask import TableEncoder
+        >>> table = pd.DataFrame({"age": [30, 50, None], "city": ["Lima", "Oslo", "Oslo"]})
+        >>> TableEncoder().fit(table).get_feature_names_out().tolist()
+        ['age', 'age is missing', 'city=Lima', 'city=Oslo']
+        """
         check_is_fitted(self)
         return np.array([name for part in self.parts_ for name in part.feature_names()], object)
 
     @property
     def feature_names_in_(self) -> np.ndarray:
+        """The names of the columns seen in `fit`."""
         return np.fromiter(self.kinds_, object)
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns seen in `fit`."""
         return len(self.kinds_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.categorical = True
+        tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
@@ -151,118 +230,105 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             raise ValueError(f"day_first must be True, False or None; got {self.day_first!r}.")
         return Notation(decimal=self.decimal, day_first=self.day_first)
 
-    def _encoding_of(self, part: Part) -> Callable[..., Any]:
+    def _notation_in_force(self, column: Hashable, notations: dict[Hashable, Notation]) -> Notation:
+        """The notation found for the column, except where `decimal` or `day_first` says otherwise."""
+        return notations.get(column, Notation()).overruled_by(self._given_notation())
+
+    def _encoding_of(self, part: EncoderPart, frame: Frame) -> ColumnFunction[Features]:
+        column = _find_column(frame, part.column)
         if not isinstance(part, NumericPart):
-            return part.encode
-        notation = self.notations_.get(part.column, Notation())
-        return partial(part.encode, notation=notation.overruled_by(self._given_notation()))
+            return ColumnFunction(column, part.encode)
+        notation = self._notation_in_force(part.column, self.notations_)
+        return ColumnFunction(column, partial(part.encode, notation=notation))
 
     def _text_tokenisers(self) -> list[Tokeniser]:
-        tokenisers: list[Tokeniser] = []
-        for unit, shortest in [("word", 1), ("char", 2)]:
-            setting = getattr(self, f"{unit}_ngrams")
-            match setting:
-                case None | 0:
-                    pass
-                case int() | np.integer() if setting >= shortest:
-                    tokenisers.append(Tokeniser(unit, shortest, int(setting)))
-                case (int() | np.integer() as low, int() | np.integer() as high) if 1 <= low <= high:
-                    tokenisers.append(Tokeniser(unit, int(low), int(high)))
-                case _:
-                    raise ValueError(
-                        f"{unit}_ngrams must be a length of at least {shortest}, a range such as "
-                        f"({shortest}, 4), or 0 for none; got {setting!r}."
-                    )
-        if not tokenisers:
+        words = _tokeniser("word", self.word_ngrams, shortest=1)
+        characters = _tokeniser("char", self.char_ngrams, shortest=2)
+        if words is None and characters is None:
             raise ValueError("word_ngrams and char_ngrams are both off, which leaves no text. Set one of them.")
-        return tokenisers
+        return [tokeniser for tokeniser in (words, characters) if tokeniser is not None]
 
-    def _named_kinds(self, frame: Any) -> dict[Hashable, str]:
+    def _named_kinds(self, frame: Frame) -> dict[Hashable, str]:
+        """The kind of each column that `text`, `categorical` or `ignore` names."""
+        names_by_kind = {"text": self.text, "categorical": self.categorical, "ignored": self.ignore}
         kinds: dict[Hashable, str] = {}
-        for kind, names in [("text", self.text), ("categorical", self.categorical), ("ignored", self.ignore)]:
+        for kind, names in names_by_kind.items():
             for name in _as_list(names):
-                if kinds.setdefault(name := _find(frame, name), kind) != kind:
-                    raise ValueError(f"Column {name!r} is named as both {kinds[name]} and {kind}. Choose one.")
+                column = _find_column(frame, name)
+                if column in kinds and kinds[column] != kind:
+                    raise ValueError(f"Column {column!r} is named as both {kinds[column]} and {kind}. Choose one.")
+                kinds[column] = kind
         return kinds
 
-    def _learn_parts(
-        self,
-        frame: Any,
-        kinds: dict[Hashable, str],
-        notations: dict[Hashable, Notation],
-        tokenisers: dict[str, list[Tokeniser]],
-    ) -> list[Part]:
-        """Each column's parts, from one pass, and a second for columns whose terms overflow their tally."""
-        capacity = max(CAPACITY_FACTOR * self.max_features, MIN_CAPACITY)
-        jobs: dict[tuple[Hashable, Any], frames.Job] = {}
-        for column, kind in kinds.items():
-            if kind in tokenisers:
-                for tokeniser in tokenisers[kind]:
-                    jobs[column, tokeniser] = column, partial(TermStatistics.of, tokeniser, capacity)
-            elif kind == "vector":
-                jobs[column, kind] = column, VectorStatistics.of
-            elif kind != "ignored":
-                notation = notations.get(column, Notation()).overruled_by(self._given_notation())
-                jobs[column, kind] = column, partial(NumericStatistics.of, kind, notation)
-        summaries = frames.summarise(frame, jobs)
-        recounts: dict[Any, frames.Job] = {
-            key: (column, partial(count, only=summaries[key].terms))
-            for key, (column, count) in jobs.items()
-            if isinstance(summaries[key], TermStatistics) and not summaries[key].exact
-        }
-        summaries |= frames.summarise(frame, recounts)
-        parts: list[Part] = []
-        for (column, how), summary in summaries.items():
-            if isinstance(summary, NumericStatistics):
-                parts.append(NumericPart.learn(column, how, summary))
-            elif isinstance(summary, VectorStatistics):
-                parts.append(VectorPart.learn(column, summary))
-            else:
-                min_df = max(self.min_df, summary.floor + 1 if (column, how) in recounts else 1)
-                parts.append(TermPart.learn(column, how, summary, min_df, self.max_features))
-        return parts
+
+def _tokeniser(unit: str, lengths: NgramLengths, shortest: int) -> Tokeniser | None:
+    """What `word_ngrams` or `char_ngrams` asks for. A single length means all from `shortest` up to it."""
+    match lengths:
+        case None | 0:
+            return None
+        case int() | np.integer() if lengths >= shortest:
+            return Tokeniser(unit, shortest, int(lengths))
+        case (int() | np.integer() as low, int() | np.integer() as high) if 1 <= low <= high:
+            return Tokeniser(unit, int(low), int(high))
+    raise ValueError(
+        f"{unit}_ngrams must be a length of at least {shortest}, a range such as "
+        f"({shortest}, 4), or 0 for none; got {lengths!r}."
+    )
 
 
-def _fill_in_kinds(
-    frame: Any, named: dict[Hashable, str], given: Notation
-) -> tuple[dict[Hashable, str], dict[Hashable, Notation]]:
-    """Every column's kind and notation, with one pass over those that neither a name nor a dtype settles."""
-    kinds = {name: named.get(name) or kind_from_dtype(name, dtype) for name, dtype in frame.dtypes.items()}
-    profiles = frames.summarise(frame, {name: (name, ColumnProfile.of) for name, kind in kinds.items() if not kind})
-    settled = {}
-    for name, kind in kinds.items():
-        with frames.blaming(name):
-            settled[name] = kind or kind_from_profile(name, profiles[name])
-    samples = {name: profile.strings for name, profile in profiles.items() if "string" in profile.families}
-    return settled, settle_notations(samples, settled, Conventions(given))
+def _decide_kinds(
+    frame: Frame, named_kinds: dict[Hashable, str]
+) -> tuple[dict[Hashable, str], dict[Hashable, ColumnProfile]]:
+    """Every column's kind, and the profiles of those that neither the user nor a dtype settles.
+
+    The profiles take one pass over the rows.
+    """
+    known = {
+        column: named_kinds.get(column) or kind_from_dtype(column, dtype) for column, dtype in frame.dtypes.items()
+    }
+    undecided = [column for column, kind in known.items() if kind is None]
+    functions = [ColumnFunction(column, ColumnProfile.of) for column in undecided]
+    profiles = dict(zip(undecided, frames.sum_statistics(frame, functions), strict=True))
+    kinds = {}
+    for column, kind in known.items():
+        with frames.naming_column(column):
+            kinds[column] = kind or kind_from_profile(column, profiles[column])
+    return kinds, profiles
 
 
-def _as_list(names: Any) -> list[Hashable]:
+def _as_list(names: ColumnNames) -> list[Hashable]:
     if names is None:
         return []
-    return list(names) if pd.api.types.is_list_like(names) else [names]
+    if isinstance(names, Iterable) and pd.api.types.is_list_like(names):
+        return list(names)
+    return [names]
 
 
-def _as_frame(X: Any, width: int | None = None) -> Any:
-    """A pandas or Dask frame. An array has no names to go by, so it must have `width` columns."""
-    if hasattr(X, "to_frame"):
+def _as_frame(X: Any, n_columns: int | None = None) -> Frame:
+    """A pandas or Dask frame. An array has no names to go by, so it must have `n_columns`, if that is given."""
+    if hasattr(X, "to_frame"):  # a Series
         X = X.to_frame()
-    if hasattr(X, "to_pandas"):
+    if hasattr(X, "to_pandas"):  # an Arrow or Polars table
         X = X.to_pandas()
-    if type(X) is dict or (isinstance(X, list) and X and isinstance(X[0], dict)):
+    is_records = isinstance(X, list) and len(X) > 0 and isinstance(X[0], dict)
+    if type(X) is dict or is_records:
         X = pd.DataFrame(X)
     if not hasattr(X, "dtypes"):
         if hasattr(X, "dask"):
             raise TypeError("TableEncoder takes a Dask frame, not an array. Give that to the classifier as it is.")
         X = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False))
-        if width not in (None, X.shape[1]):
-            raise ValueError(f"X has {X.shape[1]} features, but TableEncoder is expecting {width} features as input.")
+        if n_columns is not None and X.shape[1] != n_columns:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but TableEncoder is expecting {n_columns} features as input."
+            )
     if X.columns.has_duplicates:
-        raise ValueError(f"Several columns are named {X.columns[X.columns.duplicated()][0]!r}. Rename them.")
+        repeated = X.columns[X.columns.duplicated()]
+        raise ValueError(f"Several columns are named {repeated[0]!r}. Rename them.")
     return X
 
 
-def _find(frame: Any, name: Hashable) -> Hashable:
+def _find_column(frame: Frame, name: Hashable) -> Hashable:
+    """The frame's own label for the column, which may be spelt a little differently from `name`."""
     if name in frame.columns:
         return name
     columns = {str(column): column for column in frame.columns}

@@ -12,6 +12,9 @@ from sklearn.utils.sparsefuncs_fast import inplace_csr_row_normalize_l2
 from .tokens import Tokeniser
 from .values import family
 
+# What stands between the column and the term in a feature's name, for each unit of `Tokeniser`.
+NAME_SEPARATORS = {"category": "=", "word": ":", "char": "~"}
+
 
 @dataclass(frozen=True)
 class TermStatistics:
@@ -20,6 +23,15 @@ class TermStatistics:
     With more distinct terms than that it is no longer `exact`, but still holds every term whose count is
     over `floor`. Neither `exact` nor `floor` depends on how the rows were split, so a recount of the terms
     held gives the same vocabulary for every split.
+
+    Attributes
+    ----------
+    terms : distinct strings (n_terms,).
+    counts : (n_terms,), each term's number of rows. Unless `exact`, it may be too low by up to `floor`.
+    capacity : the most terms that are held.
+    n_rows : the number of rows that were read.
+    total : the sum of all terms' true counts, including the terms that were forgotten.
+    exact : whether no term was forgotten for want of capacity.
     """
 
     terms: pa.Array
@@ -33,27 +45,38 @@ class TermStatistics:
     def of(
         cls, tokeniser: Tokeniser, capacity: int, values: pa.Array, only: pa.Array | None = None
     ) -> "TermStatistics":
+        """The statistics of one chunk. `only` restricts them to those terms."""
         matrix, terms = tokeniser.count(values)
         counts = np.bincount(matrix.indices, minlength=len(terms))
-        tally = cls(terms, counts, capacity, len(values), matrix.nnz)
+        statistics = cls(terms, counts, capacity, n_rows=len(values), total=matrix.nnz)
         if only is not None:
-            return tally._keep(pc.is_in(terms, only).to_numpy(zero_copy_only=False))
-        return tally._bounded()
+            return statistics._keep(pc.is_in(terms, only).to_numpy(zero_copy_only=False))
+        return statistics._within_capacity()
 
     def __add__(self, other: "TermStatistics") -> "TermStatistics":
         terms = pa.concat_arrays([self.terms, other.terms]).dictionary_encode()
-        counts = np.bincount(terms.indices.to_numpy(), np.r_[self.counts, other.counts]).astype(np.int64)
-        n_rows, total, exact = (self.n_rows + other.n_rows, self.total + other.total, self.exact and other.exact)
-        return TermStatistics(terms.dictionary, counts, self.capacity, n_rows, total, exact)._bounded()
+        counts = np.concatenate([self.counts, other.counts])
+        merged = TermStatistics(
+            terms=terms.dictionary,
+            counts=np.bincount(terms.indices.to_numpy(), weights=counts).astype(np.int64),
+            capacity=self.capacity,
+            n_rows=self.n_rows + other.n_rows,
+            total=self.total + other.total,
+            exact=self.exact and other.exact,
+        )
+        return merged._within_capacity()
 
     @property
     def floor(self) -> int:
+        """The highest count that a forgotten term can have."""
         return self.total // (self.capacity + 1)
 
-    def _bounded(self) -> "TermStatistics":
+    def _within_capacity(self) -> "TermStatistics":
+        """Lower all counts by that of the commonest term that does not fit, and forget those that reach zero."""
         if len(self.terms) <= self.capacity:
             return self
-        counts = self.counts - np.partition(self.counts, -self.capacity - 1)[-self.capacity - 1]
+        first_left_out = len(self.counts) - self.capacity - 1  # its place in ascending order
+        counts = self.counts - np.partition(self.counts, first_left_out)[first_left_out]
         return replace(self, counts=counts, exact=False)._keep(counts > 0)
 
     def _keep(self, chosen: np.ndarray) -> "TermStatistics":
@@ -62,7 +85,10 @@ class TermStatistics:
 
 @dataclass(frozen=True)
 class TermPart:
-    """One feature per term of the sorted `vocabulary`: TF-IDF of unit length, or 0 and 1 if `idf` is None."""
+    """One feature per term of the sorted `vocabulary`: TF-IDF of unit length, or 0 and 1 if `idf` is None.
+
+    `vocabulary` holds strings and `idf` float32, both (width,). The empty term stands for a missing category.
+    """
 
     column: Hashable
     tokeniser: Tokeniser
@@ -71,20 +97,26 @@ class TermPart:
 
     @classmethod
     def learn(
-        cls, column: Hashable, tokeniser: Tokeniser, tally: TermStatistics, min_df: int, max_features: int
+        cls, column: Hashable, tokeniser: Tokeniser, statistics: TermStatistics, min_df: int, max_features: int
     ) -> "TermPart":
-        order = pc.sort_indices(tally.terms).to_numpy()
-        order = order[tally.counts[order] >= min_df]
-        chosen = order[np.sort(np.argsort(-tally.counts[order], kind="stable")[:max_features])]
-        counts, idf = tally.counts[chosen], None
+        """Keep the `max_features` commonest terms that are in at least `min_df` rows. Ties go by the alphabet."""
+        alphabetical = pc.sort_indices(statistics.terms).to_numpy()
+        eligible = alphabetical[statistics.counts[alphabetical] >= min_df]
+        commonest = np.argsort(-statistics.counts[eligible], kind="stable")[:max_features]
+        chosen = eligible[np.sort(commonest)]
+        counts = statistics.counts[chosen]
         if tokeniser.unit == "category":
-            chosen = chosen[counts < tally.n_rows]
+            # A category that every row has would be a constant feature.
+            chosen = chosen[counts < statistics.n_rows]
+            idf = None
         else:
-            idf = (np.log((1 + tally.n_rows) / (1 + counts)) + 1).astype(np.float32)
-        return cls(column, tokeniser, tally.terms.take(chosen).to_numpy(zero_copy_only=False), idf)
+            idf = (np.log((1 + statistics.n_rows) / (1 + counts)) + 1).astype(np.float32)
+        vocabulary = statistics.terms.take(chosen).to_numpy(zero_copy_only=False)
+        return cls(column, tokeniser, vocabulary, idf)
 
     @property
     def width(self) -> int:
+        """The number of features."""
         return len(self.vocabulary)
 
     @property
@@ -93,20 +125,18 @@ class TermPart:
         return 1
 
     def feature_names(self) -> list[str]:
-        sign = {"category": "=", "word": ":", "char": "~"}[self.tokeniser.unit]
-        return [f"{self.column}{sign}{term}" if term else f"{self.column} is missing" for term in self.vocabulary]
+        separator = NAME_SEPARATORS[self.tokeniser.unit]
+        return [f"{self.column}{separator}{term}" if term else f"{self.column} is missing" for term in self.vocabulary]
 
     def encode(self, values: pa.Array) -> sparse.csr_array:
+        """The features, float32 (n_rows, width). Terms outside the vocabulary are left out."""
         counts, terms = self.tokeniser.count(values)
         vocabulary = pa.array(self.vocabulary, pa.large_string())
         places = pc.index_in(terms, vocabulary)
         if self.idf is None and places.null_count:
-            places = pc.coalesce(places, _find_loosely(terms, vocabulary, family(values) == "numeric"))
-        known = places.is_valid().to_numpy(zero_copy_only=False)
-        columns = places.drop_null().to_numpy()
-        weights = np.ones(len(columns), np.float32) if self.idf is None else self.idf[columns]
-        starts = np.r_[0, np.cumsum(known)].astype(np.int32)
-        features = counts @ sparse.csr_array((weights, columns, starts), shape=(len(terms), self.width))
+            were_numbers = family(values) == "numeric"
+            places = pc.coalesce(places, _find_loosely(terms, vocabulary, were_numbers))
+        features = counts @ self._terms_to_features(places)
         features.sort_indices()
         if self.idf is None:
             features.data[:] = 1
@@ -114,10 +144,19 @@ class TermPart:
             inplace_csr_row_normalize_l2(features)
         return features
 
+    def _terms_to_features(self, places: pa.Array) -> sparse.csr_array:
+        """A matrix (n_terms, width) with each term's IDF, or 1, at its place. A null place gives an empty row."""
+        is_known = places.is_valid().to_numpy(zero_copy_only=False)
+        indices = places.drop_null().to_numpy()
+        data = np.ones(len(indices), np.float32) if self.idf is None else self.idf[indices]
+        indptr = np.r_[0, np.cumsum(is_known)].astype(np.int32)
+        return sparse.csr_array((data, indices, indptr), shape=(len(places), self.width))
+
 
 def _find_loosely(values: pa.Array, categories: pa.Array, were_numbers: bool) -> pa.Array:
     """For each value, the place of the only category that it is another spelling of, or null."""
-    values, categories = (pc.utf8_lower(pc.utf8_normalize(strings, "NFKD")) for strings in (values, categories))
+    values = pc.utf8_lower(pc.utf8_normalize(values, "NFKD"))
+    categories = pc.utf8_lower(pc.utf8_normalize(categories, "NFKD"))
     if were_numbers:  # a reader that took "007" for a number has lost the zeros
         categories = pc.replace_substring_regex(categories, r"^0+(\d)", r"\1")
     spellings, counts = categories.value_counts().flatten()

@@ -5,6 +5,7 @@ Everything after that is arithmetic on the pieces' numbers.
 """
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,8 +19,12 @@ from .strings import large
 from .values import as_categories, as_strings, family
 from .words import WordRules
 
-# A matrix (rows, terms) of counts, and the terms that its columns stand for.
-Counts = tuple[sparse.csr_array, pa.Array]
+
+class TermMatrix(NamedTuple):
+    """How often each row holds each term: float32 `counts` (n_rows, n_terms), and the strings `terms` (n_terms,)."""
+
+    counts: sparse.csr_array
+    terms: pa.Array
 
 
 @dataclass(frozen=True)
@@ -36,77 +41,114 @@ class Tokeniser:
     lists: ListSyntax = field(default_factory=ListSyntax)
     tidies: bool = True
 
-    def count(self, values: pa.Array) -> Counts:
+    def count(self, values: pa.Array) -> TermMatrix:
+        """Count the terms of each value."""
         if self.unit == "category":
             return self._count_categories(values)
-        rows, distinct = _number(pc.utf8_split_whitespace(as_strings(values)))
-        pieces = self.words.fold(distinct)
+        # A piece is what stands between spaces. It may hold several words, as "nurse/midwife" does.
+        pieces_by_row, raw_pieces = _number_items(pc.utf8_split_whitespace(as_strings(values)))
+        pieces = self.words.fold(raw_pieces)
         if self.unit == "char":
-            spelling, terms = self._character_runs(pieces)
-            return rows @ spelling, terms
-        spelling, words = _number(self.words.find_words(pieces))
+            runs_by_piece, runs = self._character_runs(pieces)
+            return TermMatrix(pieces_by_row @ runs_by_piece, runs)
+        words_by_piece, words = _number_items(self.words.find_words(pieces))
         if self.longest == 1:
-            spelling, terms = self._with_unspaced_pairs(pieces, spelling, words)
-            return rows @ spelling, terms
+            terms_by_piece, terms = self._with_unspaced_pairs(pieces, words_by_piece, words)
+            return TermMatrix(pieces_by_row @ terms_by_piece, terms)
         # Indexing keeps the words in their order, which a product would not.
-        sequence = spelling[rows.indices]
-        return _count_phrases(sequence.indices, sequence.indptr[rows.indptr], words, self.shortest, self.longest)
+        in_order = words_by_piece[pieces_by_row.indices]
+        row_starts = in_order.indptr[pieces_by_row.indptr]
+        return _count_phrases(in_order.indices, row_starts, words, self.shortest, self.longest)
 
-    def _character_runs(self, pieces: pa.Array) -> Counts:
+    def _character_runs(self, pieces: pa.Array) -> TermMatrix:
+        """The runs of characters, with one row per piece."""
         vectoriser = CountVectorizer(analyzer="char_wb", ngram_range=(self.shortest, self.longest), lowercase=False)
-        runs = list(map(vectoriser.build_analyzer(), pieces.to_numpy(zero_copy_only=False)))
-        return _number(pa.array(runs, pa.list_(pa.large_string())))
+        runs_of = vectoriser.build_analyzer()
+        runs = [runs_of(piece) for piece in pieces.to_numpy(zero_copy_only=False)]
+        return _number_items(pa.array(runs, pa.list_(pa.large_string())))
 
-    def _with_unspaced_pairs(self, pieces: pa.Array, spelling: sparse.csr_array, words: pa.Array) -> Counts:
+    def _with_unspaced_pairs(self, pieces: pa.Array, words_by_piece: sparse.csr_array, words: pa.Array) -> TermMatrix:
         """Add each two neighbouring characters of an unspaced script, which stand in for its longer words.
 
-        Phrases need no such help, since they hold these pairs already.
+        Phrases need no such help, since they hold these pairs already. The result has one row per piece.
         """
-        pair_spelling, pairs = _number(self.words.find_unspaced_pairs(pieces, np.diff(spelling.indptr)))
+        n_words = np.diff(words_by_piece.indptr)
+        pairs_by_piece, pairs = _number_items(self.words.find_unspaced_pairs(pieces, n_words))
         if not len(pairs):
-            return spelling, words
-        return sparse.hstack([spelling, pair_spelling], "csr"), pa.concat_arrays([words, pairs])
+            return TermMatrix(words_by_piece, words)
+        return TermMatrix(sparse.hstack([words_by_piece, pairs_by_piece], "csr"), pa.concat_arrays([words, pairs]))
 
-    def _count_categories(self, values: pa.Array) -> Counts:
+    def _count_categories(self, values: pa.Array) -> TermMatrix:
+        """Count each value's categories: itself, or its items if it is a list."""
         # Numbers stay numbers until they are distinct: that is faster, and 1.0 is then written as 1.
-        distinct = (values if family(values) == "numeric" else as_strings(values)).dictionary_encode("encode")
+        if family(values) != "numeric":
+            values = as_strings(values)
+        distinct = values.dictionary_encode(null_encoding="encode")
         tags = self.lists.split(as_categories(distinct.dictionary))
         names = tidy(tags.values).cast(pa.large_string()) if self.tidies else tags.values
-        spelling, categories = _number(pa.ListArray.from_arrays(tags.offsets, as_categories(names)))
-        spelling.sum_duplicates()
-        return spelling[distinct.indices.to_numpy()], categories
+        categories_by_value, categories = _number_items(pa.ListArray.from_arrays(tags.offsets, as_categories(names)))
+        categories_by_value.sum_duplicates()
+        return TermMatrix(categories_by_value[distinct.indices.to_numpy()], categories)
 
 
-def _count_phrases(codes: np.ndarray, starts: np.ndarray, words: pa.Array, shortest: int, longest: int) -> Counts:
-    """Count runs of words, given all rows' words as `codes`, with row i from `starts[i]` on."""
-    row_end = np.repeat(starts[1:], np.diff(starts))
-    positions, phrase_codes, phrases = np.arange(len(codes)), codes, words
-    counts, terms = [], []
-    for length in range(1, min(longest, max(shortest, np.diff(starts).max(initial=0))) + 1):
+def _count_phrases(
+    word_codes: np.ndarray, row_starts: np.ndarray, words: pa.Array, shortest: int, longest: int
+) -> TermMatrix:
+    """Count the runs of `shortest` to `longest` words within each row.
+
+    `word_codes` (n_occurrences,) holds all rows' words in order, as places in `words`. Row i has those from
+    `row_starts[i]` up to `row_starts[i + 1]`.
+    """
+    row_lengths = np.diff(row_starts)
+    row_end_at = np.repeat(row_starts[1:], row_lengths)
+    # No phrase is longer than the longest row, but the loop must reach `shortest` to give a matrix at all.
+    last_length = min(longest, max(shortest, row_lengths.max(initial=0)))
+
+    # The phrases of the current length: where each occurrence starts, and its place in `phrases`.
+    positions = np.arange(len(word_codes))
+    phrase_codes = word_codes
+    phrases = words
+    counts = []
+    terms = []
+    for length in range(1, last_length + 1):
         if length > 1:
-            # A phrase is a shorter phrase and the next word, packed into one integer.
-            fits = positions + length <= row_end[positions]
-            positions = positions[fits]
-            pairs = phrase_codes[fits].astype(np.int64) * len(words) + codes[positions + length - 1]
-            distinct = pa.array(pairs).dictionary_encode()
-            head, last = np.divmod(distinct.dictionary.to_numpy(), len(words))
-            phrase_codes = distinct.indices.to_numpy()
-            phrases = pc.binary_join_element_wise(phrases.take(head), words.take(last), large(" "))
+            fits_in_row = positions + length <= row_end_at[positions]
+            positions = positions[fits_in_row]
+            next_words = word_codes[positions + length - 1]
+            phrase_codes, phrases = _extend_phrases(phrase_codes[fits_in_row], phrases, next_words, words)
         if length >= shortest:
-            counts.append(_occurrences(phrase_codes, np.searchsorted(positions, starts), phrases))
+            counts.append(_occurrences(phrase_codes, np.searchsorted(positions, row_starts), len(phrases)))
             terms.append(phrases)
     matrix = sparse.hstack(counts, format="csr")
     matrix.sum_duplicates()
-    return matrix, pa.concat_arrays(terms)
+    return TermMatrix(matrix, pa.concat_arrays(terms))
 
 
-def _number(lists: pa.Array) -> Counts:
+def _extend_phrases(
+    phrase_codes: np.ndarray, phrases: pa.Array, word_codes: np.ndarray, words: pa.Array
+) -> tuple[np.ndarray, pa.Array]:
+    """Append `words[word_codes[i]]` to `phrases[phrase_codes[i]]`, for each i.
+
+    Returns the codes of the longer phrases, and the distinct phrases that they refer to.
+    """
+    # Each pair is packed into one integer, so that strings are joined only for the distinct pairs.
+    pairs = phrase_codes.astype(np.int64) * len(words) + word_codes
+    distinct = pa.array(pairs).dictionary_encode()
+    heads, last_words = np.divmod(distinct.dictionary.to_numpy(), len(words))
+    longer_phrases = pc.binary_join_element_wise(phrases.take(heads), words.take(last_words), large(" "))
+    return distinct.indices.to_numpy(), longer_phrases
+
+
+def _number_items(lists: pa.Array) -> TermMatrix:
     """Number the distinct items of `lists`. Each row of the matrix keeps its list's order and repeats."""
     items = lists.flatten().dictionary_encode()
-    starts = np.cumsum(np.r_[0, pc.list_value_length(lists).fill_null(0).to_numpy()])
-    return _occurrences(items.indices.to_numpy(False, writable=True), starts, items.dictionary), items.dictionary
+    codes = items.indices.to_numpy(zero_copy_only=False, writable=True)
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    row_starts = np.cumsum(np.r_[0, lengths])
+    return TermMatrix(_occurrences(codes, row_starts, len(items.dictionary)), items.dictionary)
 
 
-def _occurrences(codes: np.ndarray, starts: np.ndarray, terms: pa.Array) -> sparse.csr_array:
+def _occurrences(codes: np.ndarray, row_starts: np.ndarray, n_terms: int) -> sparse.csr_array:
+    """A matrix (n_rows, n_terms) with a 1 for each of the `codes`. `row_starts` is (n_rows + 1,)."""
     ones = np.ones(len(codes), np.float32)
-    return sparse.csr_array((ones, codes, starts.astype(np.int32)), shape=(len(starts) - 1, len(terms)))
+    return sparse.csr_array((ones, codes, row_starts.astype(np.int32)), shape=(len(row_starts) - 1, n_terms))

@@ -40,15 +40,18 @@ def to_arrow(column: pd.Series) -> pa.Array:
 
 def family(values: pa.Array) -> str:
     """What the values' type alone says: "string", "numeric", "date", "list" (of numbers), "tags" or "vector"."""
-    types, dtype = pa.types, values.type
+    types = pa.types
+    dtype = values.type
     if is_list(dtype) and not types.is_nested(dtype.value_type):
         return "list" if family(values.flatten()) == "numeric" else "tags"
     if types.is_struct(dtype) and set(dtype.names) == SPARK_VECTOR_FIELDS:
         return "vector"
     if types.is_timestamp(dtype) or types.is_date(dtype):
         return "date"
+    if types.is_null(dtype):
+        return "string"
     if types.is_primitive(dtype) or types.is_decimal(dtype):
-        return "string" if types.is_null(dtype) else "numeric"
+        return "numeric"
     if types.is_nested(dtype):
         raise ValueError(f"values of type {dtype!s:.80} have no encoding. Flatten them into columns, or ignore them.")
     return "string"
@@ -70,8 +73,10 @@ def as_categories(values: pa.Array) -> pa.Array:
     """Strings in one spelling: trimmed, 1.0 as "1", and true in any letter case as "true"."""
     if pa.types.is_floating(values.type):
         # Arrow writes 10000000000.0 as 1e+10, which would not match the integer.
-        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
-        return pc.if_else(whole, as_strings(values.cast(pa.int64(), safe=False)), as_strings(values)).fill_null("")
+        is_whole = pc.equal(pc.floor(values), values)
+        fits_int64 = pc.less(pc.abs(values), 2.0**63)
+        integers = as_strings(values.cast(pa.int64(), safe=False))
+        return pc.if_else(pc.and_(is_whole, fits_int64), integers, as_strings(values)).fill_null("")
     strings = pc.utf8_trim_whitespace(as_strings(values))
     if pc.any(pc.ends_with(strings, ".0")).as_py():
         strings = pc.replace_substring_regex(strings, r"^(-?\d+)\.0$", r"\1")
@@ -80,7 +85,7 @@ def as_categories(values: pa.Array) -> pa.Array:
 
 
 def as_numbers(values: pa.Array, notation: Notation) -> np.ndarray:
-    """Float64 (n,), NaN where missing. Booleans are 0 and 1; durations and times of day are seconds."""
+    """Float64 (n_rows,), NaN where missing. Booleans are 0 and 1; durations and times of day are seconds."""
     if pa.types.is_time(values.type):
         values = values.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
     if pa.types.is_duration(values.type):
@@ -91,7 +96,7 @@ def as_numbers(values: pa.Array, notation: Notation) -> np.ndarray:
 
 
 def as_days(values: pa.Array, notation: Notation) -> np.ndarray:
-    """Days since 1970 in UTC, float64 (n,), NaN where missing."""
+    """Days since 1970 in UTC, float64 (n_rows,), NaN where missing."""
     if family(values) != "date":
         values = notation.parse(_as_cells(values), "date")
     moments = values.to_numpy(zero_copy_only=False).astype("datetime64[us]")
@@ -99,9 +104,10 @@ def as_days(values: pa.Array, notation: Notation) -> np.ndarray:
 
 
 def as_vectors(values: pa.Array) -> np.ndarray:
-    """Float32 (n, length), NaN where missing. The length is 0 if every list is missing or empty."""
+    """Float32 (n_rows, length), NaN where missing. The length is 0 if every list is missing or empty."""
     if family(values) == "string":
         strings = without_markers(_as_cells(values))
+        # NumPy prints a long array with its middle left out.
         refuse_any(strings, pc.match_substring(strings, "..."), f"is not a whole list of numbers. {OTHER_KINDS}")
         values = split_numbers(strings)
     elif family(values) not in ("list", "tags"):
@@ -111,8 +117,9 @@ def as_vectors(values: pa.Array) -> np.ndarray:
     length = lengths.max(initial=0)
     if (lengths[present] != length).any():
         refuse_lengths(lengths[present].min(), length)
+    items = as_numbers(values.flatten(), Notation(decimal="."))
     vectors = np.full((len(values), length), np.nan, np.float32)
-    vectors[present] = as_numbers(values.flatten(), Notation(".")).reshape(present.sum(), length)
+    vectors[present] = items.reshape(present.sum(), length)
     return vectors
 
 
@@ -124,4 +131,5 @@ def refuse_lengths(one: int, other: int) -> NoReturn:
 
 
 def _as_cells(values: pa.Array) -> pa.Array:
+    """Strings to parse. Those that are strings already are not copied."""
     return values if is_text(values.type) else as_strings(values)

@@ -45,7 +45,7 @@ class WordRules:
         if self.normal_form not in NORMAL_FORMS or self.case not in CASE_MAPPINGS or self.shortest not in (1, 2):
             raise ValueError(f"{self} are not rules for words that this release knows.")
         for properties in (self.invisible, self.symbols, self.marks, self.unspaced):
-            _compiled(_any_of(properties))
+            _compiled(_any_of(properties))  # raises for a property that Unicode lacks
 
     def fold(self, pieces: pa.Array) -> pa.Array:
         """The pieces, which hold no line break, in the one spelling that terms have."""
@@ -69,10 +69,11 @@ class WordRules:
     def find_unspaced_pairs(self, pieces: pa.Array, n_words: np.ndarray) -> pa.ListArray:
         """Each two neighbouring characters of an unspaced script, in folded pieces that have `n_words` words."""
         may_have_pairs = pc.and_not(pa.array(n_words > 1), pc.string_is_ascii(pieces))
-        return _find_all(self._unspaced_pattern() * 2, pieces, where=may_have_pairs, overlapped=True)
+        return _find_all(self._unspaced_pair_pattern(), pieces, where=may_have_pairs, overlapped=True)
 
     def have_several_words(self, texts: Iterable[str]) -> list[bool]:
-        gap_or_pair = _compiled(rf"\s|{self._unspaced_pattern() * 2}")
+        """Whether each text has a space, or two neighbouring characters of an unspaced script."""
+        gap_or_pair = _compiled(rf"\s|{self._unspaced_pair_pattern()}")
         return [gap_or_pair.search(text) is not None for text in texts]
 
     def _fold_text(self, text: str) -> str:
@@ -88,11 +89,15 @@ class WordRules:
         """A regular expression for a word of folded text."""
         letter = f"[{LETTERS_AND_DIGITS}--{_any_of(self.unspaced)}]"
         letter_or_mark = f"[{letter}{_any_of(self.marks)}]"
-        return f"{letter}{letter_or_mark}{{{self.shortest - 1},}}|{self._unspaced_pattern()}"
+        spaced_word = f"{letter}{letter_or_mark}{{{self.shortest - 1},}}"
+        return f"{spaced_word}|{self._unspaced_pattern()}"
 
     def _unspaced_pattern(self) -> str:
         """A regular expression for one character of an unspaced script, with its marks."""
         return f"[{LETTERS_AND_DIGITS}&&{_any_of(self.unspaced)}]{_any_of(self.marks)}*"
+
+    def _unspaced_pair_pattern(self) -> str:
+        return self._unspaced_pattern() + self._unspaced_pattern()
 
 
 def _find_all(pattern: str, pieces: pa.Array, where: pa.Array, overlapped: bool = False) -> pa.ListArray:
@@ -120,7 +125,8 @@ def _any_of(properties: tuple[str, ...]) -> str:
     if not all(name.replace("=", "_").isidentifier() for name in properties):
         raise ValueError(f"{properties} are not the names of Unicode properties.")
     members = "".join(rf"\p{{{name}}}" for name in properties)
-    return f"[{members}]" if members else r"[^\p{Any}]"
+    no_character = r"[^\p{Any}]"
+    return f"[{members}]" if members else no_character
 
 
 @cache

@@ -16,7 +16,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 from mclogit_dask import SoftmaxClassifier, TableEncoder
-from mclogit_dask.preprocessing import frames, table
+from mclogit_dask.preprocessing import frames, parts
 from mclogit_dask.preprocessing.terms import TermStatistics
 from mclogit_dask.preprocessing.tokens import Tokeniser
 
@@ -150,11 +150,11 @@ def test_a_tally_is_bounded_and_keeps_every_frequent_term(blocks, capacity):
 
 @pytest.mark.parametrize("partitions", [None, 3, 11])
 def test_an_overflowing_vocabulary_is_still_exact(monkeypatch, partitions):
-    monkeypatch.setattr(table, "MIN_CAPACITY", 0)
+    monkeypatch.setattr(parts, "MIN_CAPACITY", 0)
     monkeypatch.setattr(frames, "CHUNK_ROWS", 170)
     words = np.random.default_rng(0).zipf(1.2, (1000, 6))
     frame = pd.DataFrame({"t": [" ".join(f"w{word}" for word in row) for row in words]})
-    assert len(np.unique(words)) > 5 * table.CAPACITY_FACTOR * 10
+    assert len(np.unique(words)) > 5 * parts.CAPACITY_FACTOR * 10
     encoder = TableEncoder(text="t", max_features=10).fit(dd.from_pandas(frame, partitions) if partitions else frame)
     oracle = TfidfVectorizer().fit(frame["t"])
     commonest = oracle.get_feature_names_out()[np.sort(np.argsort(oracle.idf_, kind="stable")[:10])]
