@@ -1,11 +1,13 @@
 """Plots of fitted models. Each draws on `ax`, or on a new figure, and returns the Axes."""
 
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from dask import compute
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from ..dataset.chunk import as_matrix, column_names
@@ -19,115 +21,323 @@ except ImportError as error:
 
 MOST_POINTS = 5000
 MOST_NAMED_CLASSES = 10
+# Decision regions reach beyond the rows by this share of their range.
+MARGIN = 0.05
+# Steps of the golden ratio along a colour map keep neighbouring classes apart in hue.
+GOLDEN_STEP = 0.618
+BLACK = (0, 0, 0, 1)
+# The accuracy on a smaller share of the rows than this would only draw noise.
+LEAST_COVERAGE = 0.01
+# A logarithmic axis cannot show zero.
+LEAST_GAP = 1e-20
+
+PlottedRows: TypeAlias = ArrayLike | sp.sparray | sp.spmatrix
 
 
-def decision_regions(model: Any, X: Any, y: Any, ax: Axes | None = None, *, resolution: int = 400) -> Axes:
-    """Colour the plane of X's two columns by predicted label, with a sample of the rows on top."""
+class _OccupiedBins(NamedTuple):
+    """Sums over the rows in each bin of confidence that has any, from low to high. Each array is (n_bins,)."""
+
+    n_rows: np.ndarray
+    summed_confidence: np.ndarray
+    n_right: np.ndarray
+
+    @classmethod
+    def of(cls, bins: np.ndarray) -> "_OccupiedBins":
+        """`bins` holds the three sums for all bins, (3, n_bins)."""
+        n_rows, summed_confidence, n_right = bins
+        occupied = n_rows > 0
+        return cls(n_rows[occupied], summed_confidence[occupied], n_right[occupied])
+
+
+def decision_regions(
+    model: BaseEstimator, X: PlottedRows, y: ArrayLike, ax: Axes | None = None, *, resolution: int = 400
+) -> Axes:
+    """Colour the plane of two features by predicted label, with a sample of the rows on top.
+
+    Parameters
+    ----------
+    model : fitted classifier or pipeline
+        It must have been fitted on two features.
+    X : array, sparse matrix or frame of shape (n_rows, 2)
+        The rows, which set the plot's limits. Up to 5,000 are drawn. Dask input is brought into memory.
+    y : array-like of shape (n_rows,)
+        The labels that colour the rows. One that the model lacks is black.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default a new figure is made.
+    resolution : int, default=400
+        The number of predictions along each axis.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mclogit_dask import SoftmaxClassifier, make_classes, plots
+    >>> X, y = make_classes(600, 2, 4)
+    >>> ax = plots.decision_regions(SoftmaxClassifier().fit(X, y), X, y)
+    >>> ax.figure.savefig("regions.png")
+    """
     if np.ndim(X) != 2 or np.shape(X)[1] != 2:
         raise ValueError(f"Decision regions need two features, but X has shape {np.shape(X)}. Fit on two columns.")
-    names, (X, y) = column_names(X), compute(X, y, traverse=False)
+    names = column_names(X)
+    X, y = compute(X, y, traverse=False)
     if np.ndim(y) != 1:
         raise ValueError(f"Decision regions need one label per row, but y has shape {np.shape(y)}.")
     points = as_matrix(X, allow_empty=False)
-    points = points.toarray() if sp.issparse(points) else points
-    margins = 0.05 * np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0), 1)
-    low, high = points.min(axis=0) - margins, points.max(axis=0) + margins
-    grid = np.stack(np.meshgrid(*np.linspace(low, high, resolution).T), axis=-1).reshape(-1, 2)
+    if sp.issparse(points):
+        points = points.toarray()
+    low, high = _corners_around(points)
+    grid = _grid(low, high, resolution)
     predicted = model.predict(grid if names is None else pd.DataFrame(grid, columns=names))
 
-    classes, ax = pd.Index(model.classes_), _axes(ax)
-    few = len(classes) <= MOST_NAMED_CLASSES
-    # Steps of the golden ratio keep neighbouring classes apart in hue. A label that the model lacks is black.
-    colours = (
-        colormaps["tab10"](range(len(classes))) if few else colormaps["turbo"](np.arange(len(classes)) * 0.618 % 1)
-    )
-    colours = np.vstack([colours, [0, 0, 0, 1]])
+    ax = _axes(ax)
+    classes = pd.Index(model.classes_)
+    class_colours = _class_colours(len(classes))
+    # A label that the model lacks has the index -1, and so the last colour.
+    colours = np.vstack([class_colours, BLACK])
     image = colours[classes.get_indexer(predicted)].reshape(resolution, resolution, 4)
     ax.imshow(image, extent=(low[0], high[0], low[1], high[1]), origin="lower", aspect="auto", alpha=0.25)
+
     shown = np.random.default_rng(0).permutation(len(points))[:MOST_POINTS]
-    ax.scatter(
-        points[shown, 0],
-        points[shown, 1],
-        s=12,
-        c=colours[classes.get_indexer(np.asarray(y)[shown])],
-        edgecolors="white",
-        lw=0.3,
-    )
-    if few:
-        ax.legend([ax.scatter([], [], color=colour) for colour in colours[:-1]], map(_plain, classes))
-    across, up = ["x0", "x1"] if names is None else map(_plain, names)
-    ax.set(xlabel=across, ylabel=up)
+    point_colours = colours[classes.get_indexer(np.asarray(y)[shown])]
+    ax.scatter(points[shown, 0], points[shown, 1], s=12, c=point_colours, edgecolors="white", lw=0.3)
+    if len(classes) <= MOST_NAMED_CLASSES:
+        markers = [ax.scatter([], [], color=colour) for colour in class_colours]
+        ax.legend(markers, [_plain(label) for label in classes])
+    axis_names = ["x0", "x1"] if names is None else names
+    ax.set(xlabel=_plain(axis_names[0]), ylabel=_plain(axis_names[1]))
     return ax
 
 
 def reliability(
-    model: Any, X: Any, y: Any, ax: Axes | None = None, *, label: str | None = None, bins: int = ECE_BINS
+    model: BaseEstimator,
+    X: PlottedRows,
+    y: ArrayLike,
+    ax: Axes | None = None,
+    *,
+    label: str | None = None,
+    bins: int = ECE_BINS,
 ) -> Axes:
-    """Accuracy against the predicted label's probability. A marker grows with its share of the rows."""
+    """Plot accuracy against the predicted label's probability.
+
+    A calibrated model follows the diagonal. A marker grows with its share of the rows, and the legend gives the
+    expected calibration error (ECE) as `evaluate` reports it.
+
+    Parameters
+    ----------
+    model : fitted classifier or pipeline
+        It must give probabilities. `calibrate` gives them to a hinge model.
+    X : array, sparse matrix or frame of shape (n_rows, n_features)
+        Rows that the model was not fitted on, in memory or in Dask.
+    y : array-like of shape (n_rows,)
+        One true label per row.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default a new figure is made.
+    label : str, default=None
+        The curve's name in the legend, to tell several models on one Axes apart.
+    bins : int, default=15
+        The number of bins of probability, of equal width. At most 1,500.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mclogit_dask import SoftmaxClassifier, make_classes, plots
+    >>> X, y = make_classes(600, 2, 4)
+    >>> model = SoftmaxClassifier().fit(X[:400], y[:400])
+    >>> ax = plots.reliability(model, X[400:], y[400:], bins=5)
+    >>> ax.figure.savefig("reliability.png")
+    """
     if bins not in range(1, CONFIDENCE_BINS + 1):
         raise ValueError(f"bins must be a whole number from 1 to {CONFIDENCE_BINS}, not {bins!r}.")
     sums = _confidences(model, X, y)
-    weight, confidence, right = _occupied(sums.reliability(int(bins)))
+    occupied = _OccupiedBins.of(sums.reliability(int(bins)))
+    confidence = occupied.summed_confidence / occupied.n_rows
+    accuracy = occupied.n_right / occupied.n_rows
+    share_of_rows = occupied.n_rows / occupied.n_rows.sum()
+    error = f"ECE {sums.metrics()['ece']:.3f}"
+
     ax = _axes(ax)
-    if not ax.lines:
+    if not ax.lines:  # the diagonal is drawn once, however many models share the Axes
         ax.plot([0, 1], [0, 1], color="0.6", linestyle=":")
-    name = f"{label}, " if label else ""
-    (line,) = ax.plot(confidence / weight, right / weight, label=_plain(f"{name}ECE {sums.metrics()['ece']:.3f}"))
-    ax.scatter(confidence / weight, right / weight, s=4 + 300 * weight / weight.sum(), color=line.get_color())
+    (line,) = ax.plot(confidence, accuracy, label=_plain(f"{label}, {error}" if label else error))
+    ax.scatter(confidence, accuracy, s=4 + 300 * share_of_rows, color=line.get_color())
     ax.set(xlabel="probability of the predicted label", ylabel="accuracy", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     return _with_legend(ax)
 
 
-def accuracy_coverage(model: Any, X: Any, y: Any, ax: Axes | None = None, *, label: str | None = None) -> Axes:
-    """Accuracy on the most confident rows, against the share of all rows that they make up."""
-    weight, _, right = _occupied(_confidences(model, X, y).by_confidence)[:, ::-1].cumsum(axis=1)
-    steady = weight >= 0.01 * weight[-1]  # a handful of rows would only draw noise
+def accuracy_coverage(
+    model: BaseEstimator, X: PlottedRows, y: ArrayLike, ax: Axes | None = None, *, label: str | None = None
+) -> Axes:
+    """Plot accuracy on the most confident rows, against the share of all rows that they make up.
+
+    The curve starts at 1% of the rows. The dot at its end is the accuracy on all of them.
+
+    Parameters
+    ----------
+    model : fitted classifier or pipeline
+        It must give probabilities. `calibrate` gives them to a hinge model.
+    X : array, sparse matrix or frame of shape (n_rows, n_features)
+        Rows that the model was not fitted on, in memory or in Dask.
+    y : array-like of shape (n_rows,)
+        One true label per row.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default a new figure is made.
+    label : str, default=None
+        The curve's name in the legend, to tell several models on one Axes apart.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mclogit_dask import SoftmaxClassifier, make_classes, plots
+    >>> X, y = make_classes(600, 2, 4)
+    >>> model = SoftmaxClassifier().fit(X[:400], y[:400])
+    >>> ax = plots.accuracy_coverage(model, X[400:], y[400:], label="softmax")
+    >>> ax.figure.savefig("coverage.png")
+    """
+    occupied = _OccupiedBins.of(_confidences(model, X, y).by_confidence)
+    # Rows are answered from the most confident bin down.
+    n_answered = np.cumsum(occupied.n_rows[::-1])
+    n_right = np.cumsum(occupied.n_right[::-1])
+    n_rows = n_answered[-1]
+    coverage = n_answered / n_rows
+    accuracy = n_right / n_answered
+    shown = n_answered >= LEAST_COVERAGE * n_rows
+
     ax = _axes(ax)
-    ax.plot((weight / weight[-1])[steady], (right / weight)[steady], marker="o", markevery=[-1], label=_plain(label))
+    ax.plot(coverage[shown], accuracy[shown], marker="o", markevery=[-1], label=_plain(label))
     ax.set(xlabel="share of rows answered", ylabel="accuracy on those rows", xlim=(0, 1.02))
     return _with_legend(ax)
 
 
-def convergence(model: Any, ax: Axes | None = None, *, label: str | None = None) -> Axes:
-    """The estimated gap over time: after each iteration of a softmax, or else as each task ended."""
+def convergence(model: BaseEstimator, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+    """Plot a fit's estimated gap over time, with `tol` as a dotted line.
+
+    A softmax has a point after each iteration. Other models have one for each task, at the time that it ended.
+
+    Parameters
+    ----------
+    model : fitted classifier
+        One of this package, or a pipeline, search or calibrated model that holds one.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default a new figure is made.
+    label : str, default=None
+        The curve's name in the legend, to tell several models on one Axes apart.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mclogit_dask import SoftmaxClassifier, make_classes, plots
+    >>> X, y = make_classes(600, 2, 4)
+    >>> ax = plots.convergence(SoftmaxClassifier(C=1).fit(X, y), label="C = 1")
+    >>> ax = plots.convergence(SoftmaxClassifier(C=100).fit(X, y), ax, label="C = 100")
+    >>> ax.figure.savefig("convergence.png")
+    """
     check_is_fitted(model)
-    while not hasattr(model, "fit_report_"):
-        inner = (
-            model[-1] if hasattr(model, "steps") else getattr(model, "best_estimator_", getattr(model, "model", None))
-        )
-        if inner is None:
-            raise ValueError(f"This {type(model).__name__} has no fit_report_. Pass a model that this package fitted.")
-        model = inner
-    report, ax = model.fit_report_, _axes(ax)
-    seconds, gaps = [moment.seconds for moment in report.history], [moment.gap for moment in report.history]
+    classifier = _classifier_with_report(model)
+    report = classifier.fit_report_
+    seconds = [moment.seconds for moment in report.history]
+    gaps = [moment.gap for moment in report.history]
+    # Only the iterations of one solve are joined by a line.
     style = "o-" if "newton" in report.route else "o"
-    (line,) = ax.semilogy(seconds, np.maximum(gaps, 1e-20), style, markersize=4, label=_plain(label))
-    ax.axhline(max(model.tol, 1e-20), color=line.get_color(), linestyle=":")
+
+    ax = _axes(ax)
+    (line,) = ax.semilogy(seconds, np.maximum(gaps, LEAST_GAP), style, markersize=4, label=_plain(label))
+    ax.axhline(max(classifier.tol, LEAST_GAP), color=line.get_color(), linestyle=":")
     ax.set(xlabel="seconds", ylabel="estimated relative gap (dotted: tol)")
     return _with_legend(ax)
 
 
-def regularization_path(search: Any, ax: Axes | None = None, *, label: str | None = None) -> Axes:
-    """A fitted `RegularizationPathCV`'s held-out score against C: the mean, each fold, and a star at `C_`."""
+def regularization_path(search: BaseEstimator, ax: Axes | None = None, *, label: str | None = None) -> Axes:
+    """Plot the held-out score against C: the mean, a faint line for each fold, and a star at `C_`.
+
+    Parameters
+    ----------
+    search : RegularizationPathCV
+        A fitted search.
+    ax : matplotlib.axes.Axes, default=None
+        Where to draw. By default a new figure is made.
+    label : str, default=None
+        The curve's name in the legend, to tell several models on one Axes apart.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The Axes that were drawn on.
+
+    Examples
+    --------
+    >>> from mclogit_dask import RegularizationPathCV, SoftmaxClassifier, make_classes, plots
+    >>> X, y = make_classes(600, 2, 4)
+    >>> search = RegularizationPathCV(SoftmaxClassifier(), Cs=4).fit(X, y)
+    >>> ax = plots.regularization_path(search)
+    >>> ax.figure.savefig("path.png")
+    """
     check_is_fitted(search)
-    results, ax = search.cv_results_, _axes(ax)
+    results = search.cv_results_
+    fold_scores = [results[name] for name in results if name.startswith("split")]
+
+    ax = _axes(ax)
     (line,) = ax.semilogx(results["C"], results["mean_score"], "o-", markersize=4, label=_plain(label))
-    for scores in (results[name] for name in results if name.startswith("split")):
+    for scores in fold_scores:
         ax.plot(results["C"], scores, color=line.get_color(), linewidth=0.6, alpha=0.4)
     ax.plot(search.C_, search.best_score_, "*", color=line.get_color(), markersize=15)
     ax.set(xlabel="C", ylabel=f"held-out {search.scoring_.replace('_', ' ')}")
     return _with_legend(ax)
 
 
-def _confidences(model: Any, X: Any, y: Any) -> Tally:
+def _corners_around(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The lower left and upper right corners (2,) of a box that holds the points (n_rows, 2) with a margin."""
+    ranges = np.ptp(points, axis=0)
+    margins = MARGIN * np.where(ranges > 0, ranges, 1)
+    return points.min(axis=0) - margins, points.max(axis=0) + margins
+
+
+def _grid(low: np.ndarray, high: np.ndarray, resolution: int) -> np.ndarray:
+    """Points (resolution**2, 2) that fill the box between two corners, line by line from the bottom."""
+    ticks = np.linspace(low, high, resolution)
+    across, up = np.meshgrid(ticks[:, 0], ticks[:, 1])
+    return np.column_stack([across.ravel(), up.ravel()])
+
+
+def _class_colours(n_classes: int) -> np.ndarray:
+    """RGBA colours (n_classes, 4)."""
+    if n_classes <= MOST_NAMED_CLASSES:
+        return colormaps["tab10"](np.arange(n_classes))
+    return colormaps["turbo"]((np.arange(n_classes) * GOLDEN_STEP) % 1)
+
+
+def _classifier_with_report(model: BaseEstimator) -> BaseEstimator:
+    """The model itself, or the one inside it that has a `fit_report_`."""
+    if hasattr(model, "fit_report_"):
+        return model
+    if hasattr(model, "steps"):  # a pipeline
+        return _classifier_with_report(model[-1])
+    if hasattr(model, "best_estimator_"):  # a search
+        return _classifier_with_report(model.best_estimator_)
+    if getattr(model, "model", None) is not None:  # a calibrated model
+        return _classifier_with_report(model.model)
+    raise ValueError(f"This {type(model).__name__} has no fit_report_. Pass a model that this package fitted.")
+
+
+def _confidences(model: BaseEstimator, X: PlottedRows, y: ArrayLike) -> Tally:
     sums = tally(model, X, y)
     if not sums.by_confidence.any():
         raise ValueError("This plot needs one label per row, and probabilities, which calibrate gives a hinge model.")
     return sums
-
-
-def _occupied(bins: np.ndarray) -> np.ndarray:
-    return bins[:, bins[0] > 0]
 
 
 def _axes(ax: Axes | None) -> Axes:
@@ -135,16 +345,21 @@ def _axes(ax: Axes | None) -> Axes:
         return ax
     from matplotlib.pyplot import subplots
 
-    return subplots(layout="constrained")[1]
+    _figure, new_axes = subplots(layout="constrained")
+    return new_axes
 
 
 def _with_legend(ax: Axes) -> Axes:
-    if ax.get_legend_handles_labels()[0]:
+    labelled, _labels = ax.get_legend_handles_labels()
+    if labelled:
         ax.legend()
     return ax
 
 
-def _plain(text: Any) -> str:
-    """Matplotlib would read dollar signs as mathematics, and hide a label that starts with an underscore."""
-    text = "" if text is None else str(text).replace("$", r"\$")
-    return " " * text.startswith("_") + text
+def _plain(label: object) -> str:
+    """The label as text that Matplotlib shows as it is."""
+    if label is None:
+        return ""
+    # Matplotlib would read dollar signs as mathematics, and hide a label that starts with an underscore.
+    text = str(label).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text

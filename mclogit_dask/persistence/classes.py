@@ -1,11 +1,17 @@
 """The only classes that a model file can name, and what it keeps of them.
 
 The names are part of the file format. When a class moves, change its address here and keep its name.
+
+To store a new attribute, have `fit` set it under a name that ends in an underscore: `is_stored_attribute` takes all
+of those. A new parameter or dataclass field is stored too, and needs a default. Older files will lack the
+attribute, so if the code relies on it, add a step to `migrations.MIGRATIONS` that supplies it.
 """
 
+import dataclasses
 from numbers import Integral
 from pkgutil import resolve_name
-from typing import Any
+
+from sklearn.base import BaseEstimator
 
 from .archive import ModelFileError
 
@@ -33,6 +39,7 @@ NAMES = {address: name for name, address in ADDRESSES.items()}
 
 
 def name_of(cls: type) -> str | None:
+    """The class's name in a model file, or None if it cannot be stored."""
     return NAMES.get(f"{cls.__module__}:{cls.__qualname__}")
 
 
@@ -45,12 +52,26 @@ def class_named(name: str) -> type:
     return resolve_name(ADDRESSES[name])
 
 
-def stored_parameters(estimator: Any) -> dict[str, Any]:
+def is_stored_attribute(name: str) -> bool:
+    """Whether a model file keeps the attribute of this name."""
+    is_fitted_attribute = name.endswith("_") and not name.startswith("__")
+    # set_output decides whether the next step of a pipeline sees the column names that it was fitted with.
+    return is_fitted_attribute or name == "_sklearn_output_config"
+
+
+def stored_arguments(obj: object) -> dict[str, object]:
+    """The constructor's arguments that a model file keeps, for a dataclass or an estimator."""
+    if dataclasses.is_dataclass(obj):
+        return {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)}
+    return _stored_parameters(obj)
+
+
+def _stored_parameters(estimator: BaseEstimator) -> dict[str, object]:
     parameters = estimator.get_params(deep=False)
     if "steps" in parameters:  # a pipeline's other parameters are scikit-learn's to change
         return {"steps": parameters["steps"]}
     # A checkpoint's URL may hold a password, and a splitter is code.
     parameters.pop("checkpoint", None)
-    if not isinstance(parameters.get("cv", 0), Integral):
+    if "cv" in parameters and not isinstance(parameters["cv"], Integral):
         del parameters["cv"]
     return parameters

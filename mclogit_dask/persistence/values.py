@@ -3,32 +3,46 @@
 JSON's own values stand for themselves. Anything else is an object with a "type".
 """
 
-import dataclasses
 import datetime
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .archive import Json
 from .checks import check_weights, checked_sparse
-from .classes import class_named, name_of, stored_parameters
+from .classes import class_named, is_stored_attribute, name_of, stored_arguments
+from .migrations import Description
 
-# Labels and settings that are stored as text: name -> (class, to text, from text). Subclasses come first.
-TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
-    "float": (float, repr, float),
-    "bytes": (bytes, bytes.hex, bytes.fromhex),
-    "decimal": (Decimal, str, Decimal),
-    "uuid": (UUID, str, UUID),
-    "timestamp": (pd.Timestamp, pd.Timestamp.isoformat, pd.Timestamp),
-    "timedelta": (datetime.timedelta, lambda span: str(pd.Timedelta(span)), pd.Timedelta),
-    "datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
-    "date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
-    "time": (datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class TextForm(Generic[Value]):
+    """How the instances of `cls` are stored as text."""
+
+    cls: type[Value]
+    to_text: Callable[[Value], str]
+    from_text: Callable[[str], Value]
+
+
+# Labels and settings that are stored as text, by their type's name in the file. Subclasses come first.
+TEXT_FORMS: dict[str, TextForm] = {
+    "float": TextForm(float, repr, float),
+    "bytes": TextForm(bytes, bytes.hex, bytes.fromhex),
+    "decimal": TextForm(Decimal, str, Decimal),
+    "uuid": TextForm(UUID, str, UUID),
+    "timestamp": TextForm(pd.Timestamp, pd.Timestamp.isoformat, pd.Timestamp),
+    "timedelta": TextForm(datetime.timedelta, lambda span: str(pd.Timedelta(span)), pd.Timedelta),
+    "datetime": TextForm(datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "date": TextForm(datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "time": TextForm(datetime.time, datetime.time.isoformat, datetime.time.fromisoformat),
 }
 COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 SPARSE = {name: getattr(sparse, name) for name in ("csr_array", "csr_matrix", "csc_array", "csc_matrix")}
@@ -39,10 +53,14 @@ class Writer:
 
     def __init__(self) -> None:
         self.arrays: list[np.ndarray] = []
-        self._numbers: dict[int, int] = {}
+        self._numbers_by_id: dict[int, int] = {}
 
-    def describe(self, value: Any) -> Any:
-        if value is None or type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value)):
+    def describe(self, value: Any) -> Json:
+        """The value as model.json holds it. Raises TypeError for what a model file cannot hold."""
+        # Exact types are compared since NumPy's float64 and str_ are subclasses, and must come back as they were.
+        if value is None or type(value) in (str, int, bool):
+            return value
+        if type(value) is float and math.isfinite(value):
             return value
         if isinstance(value, np.generic):
             scalar = np.asarray(value)
@@ -50,34 +68,37 @@ class Writer:
         if isinstance(value, np.ndarray):
             return self._array(value)
         if isinstance(value, list | range | pd.Index):
-            return [self.describe(item) for item in value]
+            return self._items(value)
         if isinstance(value, Mapping | pd.Series):
-            return {"type": "dict", "items": [self.describe(list(pair)) for pair in value.items()]}
+            return {"type": "dict", "items": [self._items(pair) for pair in value.items()]}
         name = type(value).__name__
         if name in COLLECTIONS:
-            return {"type": name, "items": self.describe(list(value))}
+            return {"type": name, "items": self._items(value)}
         if name in SPARSE:
-            arrays = self.describe([value.data, value.indices, value.indptr])
-            return {"type": name, "shape": list(map(int, value.shape)), "arrays": arrays}
+            arrays = self._items([value.data, value.indices, value.indptr])
+            return {"type": name, "shape": [int(length) for length in value.shape], "arrays": arrays}
         if isinstance(value, pd.Interval):
-            return {"type": "interval", "items": self.describe([value.left, value.right, value.closed])}
+            return {"type": "interval", "items": self._items([value.left, value.right, value.closed])}
         if isinstance(value, np.random.RandomState):
-            return {"type": "random_state", "items": self.describe(list(value.get_state()))}
-        for name, (cls, to_text, _) in TEXTUAL.items():
-            if isinstance(value, cls):
-                return {"type": name, "text": to_text(value)}
+            return {"type": "random_state", "items": self._items(value.get_state())}
+        for name, form in TEXT_FORMS.items():
+            if isinstance(value, form.cls):
+                return {"type": name, "text": form.to_text(value)}
         return self._instance(value)
 
-    def _array(self, array: np.ndarray) -> dict[str, Any]:
-        if array.dtype.hasobject:
-            return {"type": "objects", "shape": list(array.shape), "items": self.describe(list(array.flat))}
-        # A calibrated model, for one, shares arrays with the model inside it.
-        number = self._numbers.setdefault(id(array), len(self.arrays))
-        if number == len(self.arrays):
-            self.arrays.append(array)
-        return {"type": "array", "number": number}
+    def _items(self, values: Iterable[object]) -> list[Json]:
+        return [self.describe(value) for value in values]
 
-    def _instance(self, obj: Any) -> dict[str, Any]:
+    def _array(self, array: np.ndarray) -> Json:
+        if array.dtype.hasobject:
+            return {"type": "objects", "shape": list(array.shape), "items": self._items(array.flat)}
+        # An array is stored once, however often it is met. A calibrated model shares some with the model inside it.
+        if id(array) not in self._numbers_by_id:
+            self._numbers_by_id[id(array)] = len(self.arrays)
+            self.arrays.append(array)
+        return {"type": "array", "number": self._numbers_by_id[id(array)]}
+
+    def _instance(self, obj: object) -> Json:
         name = name_of(type(obj))
         if name is None:
             raise TypeError(
@@ -85,11 +106,8 @@ class Writer:
                 "TableEncoder and pipelines of them, with plain values as labels and settings. "
                 "Replace that object, or use pickle."
             )
-        if dataclasses.is_dataclass(obj):
-            arguments = {field.name: getattr(obj, field.name) for field in dataclasses.fields(obj)}
-        else:
-            arguments = stored_parameters(obj)
-        attributes = {key: value for key, value in vars(obj).items() if _is_fitted_attribute(key)}
+        arguments = stored_arguments(obj)
+        attributes = {key: value for key, value in vars(obj).items() if is_stored_attribute(key)}
         return {
             "type": name,
             "arguments": {key: self.describe(value) for key, value in arguments.items()},
@@ -103,12 +121,17 @@ class Reader:
     def __init__(self, arrays: list[np.ndarray]) -> None:
         self.arrays = arrays
 
-    def build(self, description: Any) -> Any:
+    def build(self, description: Json) -> Any:
+        """The inverse of `Writer.describe`."""
         if isinstance(description, list):
             return [self.build(item) for item in description]
         if not isinstance(description, dict):
             return description
-        name, items = description["type"], self.build(description.get("items"))
+        return self._typed_value(description)
+
+    def _typed_value(self, description: Description) -> object:
+        name = description["type"]
+        items = self.build(description.get("items"))
         match name:
             case "array":
                 return self.arrays[description["number"]]
@@ -124,29 +147,25 @@ class Reader:
                 random = np.random.RandomState()
                 random.set_state(tuple(items))
                 return random
-            case _ if name in COLLECTIONS:
-                return COLLECTIONS[name](items)
-            case _ if name in TEXTUAL:
-                return TEXTUAL[name][2](description["text"])
-            case _ if name in SPARSE:
-                return checked_sparse(
-                    SPARSE[name](tuple(self.build(description["arrays"])), tuple(description["shape"]))
-                )
+        if name in COLLECTIONS:
+            return COLLECTIONS[name](items)
+        if name in TEXT_FORMS:
+            return TEXT_FORMS[name].from_text(description["text"])
+        if name in SPARSE:
+            data_indices_indptr = tuple(self.build(description["arrays"]))
+            matrix = SPARSE[name](data_indices_indptr, shape=tuple(description["shape"]))
+            return checked_sparse(matrix)
         return self._instance(description)
 
-    def _instance(self, description: dict[str, Any]) -> Any:
+    def _instance(self, description: Description) -> object:
         cls = class_named(description["type"])
         # The constructor gives a parameter added in a later release its default.
-        obj = cls(**{key: self.build(value) for key, value in description["arguments"].items()})
+        arguments = {key: self.build(value) for key, value in description["arguments"].items()}
+        obj = cls(**arguments)
         for key, value in description["attributes"].items():
-            if not _is_fitted_attribute(key):
+            if not is_stored_attribute(key):
                 raise ValueError(f"{key!r} is not a fitted attribute")
             vars(obj)[key] = self.build(value)
         if "coef_" in vars(obj):
             check_weights(obj)
         return obj
-
-
-def _is_fitted_attribute(name: str) -> bool:
-    # set_output decides whether the next step of a pipeline sees the column names that it was fitted with.
-    return (name.endswith("_") and not name.startswith("__")) or name == "_sklearn_output_config"
