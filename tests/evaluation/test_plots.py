@@ -28,7 +28,9 @@ def test_each_row_lies_in_the_region_of_its_prediction(ax, form):
     model = SoftmaxClassifier().fit(form(X), y)
     predicted = (X @ model.coef_.T + model.intercept_).argmax(axis=1)
     assert plots.decision_regions(model, form(X), predicted, ax, resolution=200) is ax
-    (image,), dots = ax.images, ax.collections[0]
+    (image,) = ax.images
+    dots = ax.collections[0]
+    assert len(np.unique(dots.get_facecolors(), axis=0)) == len(np.unique(predicted)) > 1
     low, high = np.reshape(image.get_extent(), (2, 2)).T
     across, up = ((np.asarray(dots.get_offsets()) - low) / (high - low) * 200).astype(int).T
     assert (image.get_array()[up, across] == dots.get_facecolors()).all(axis=1).mean() > 0.98
@@ -57,7 +59,10 @@ def test_accuracy_against_coverage(ax, model):
 
 def test_convergence_finds_the_history_inside_wrappers(ax, model):
     line = plots.convergence(make_pipeline(calibrate(model, X, y)), ax).lines[0]
-    assert list(line.get_xdata()) == [moment.seconds for moment in model.fit_report_.history]
+    history = model.fit_report_.history
+    assert len(history) > 1
+    assert list(line.get_xdata()) == [moment.seconds for moment in history]
+    np.testing.assert_allclose(line.get_ydata(), [moment.gap for moment in history], atol=1e-20)
 
 
 def test_the_path_marks_its_choice(ax):

@@ -55,7 +55,8 @@ def with_document(content, edit):
 
 
 def as_bytes(write, *arguments):
-    write(file := io.BytesIO(), *arguments)
+    file = io.BytesIO()
+    write(file, *arguments)
     return file.getvalue()
 
 
@@ -162,5 +163,9 @@ def test_absurd_sizes_are_refused_before_allocating(content):
 
 
 def test_a_pickled_array_is_not_unpickled(content):
-    with pytest.raises(ModelFileError):
-        load_bytes(with_member(content, "0.npy", as_bytes(np.save, np.array([{"a": 1}]))))
+    # The pickle is padded to the size that its header declares, or the check of sizes would refuse it first.
+    header = {"descr": "|O", "fortran_order": False, "shape": (100,)}
+    pickled = pickle.dumps(np.array([{"a": 1}])).ljust(100 * np.dtype(object).itemsize)
+    member = as_bytes(np.lib.format.write_array_header_1_0, header) + pickled
+    with pytest.raises(ModelFileError, match="allow_pickle=False"):
+        load_bytes(with_member(content, "0.npy", member))

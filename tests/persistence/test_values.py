@@ -58,8 +58,9 @@ def test_a_random_state_goes_on_where_it_was():
 
 
 def test_a_shared_array_is_stored_once():
-    writer, weights = Writer(), np.ones(3)
-    writer.describe([weights, {"again": weights}])
+    writer = Writer()
+    coef = np.ones(3)
+    writer.describe([coef, {"again": coef}])
     assert len(writer.arrays) == 1
 
 

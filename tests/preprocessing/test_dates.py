@@ -5,6 +5,7 @@ import datetime
 import pytest
 from numpy.testing import assert_array_equal
 
+from mclogit_dask.preprocessing import dates
 from tests.preprocessing.support import DAYS, encoded, kind_of, parsed
 
 
@@ -47,3 +48,12 @@ def test_short_dates_that_may_start_with_the_year_are_not_guessed():
     with pytest.raises(ValueError, match=r"column 'c'.* may start with the year"):
         encoded(cells)
     assert parsed(cells, "date", day_first=True)[0] == datetime.datetime(2005, 1, 24)
+
+
+def test_a_new_spelling_needs_only_a_respelling(monkeypatch):
+    cells = [day.strftime("%Y_%m_%d") for day in DAYS]
+    assert kind_of(cells) is None
+    underscores = dates.Respelling(r"^(\d{4})_(\d\d)_(\d\d)$", r"\1-\2-\3")
+    monkeypatch.setattr(dates, "RESPELLINGS", [*dates.RESPELLINGS, underscores])
+    assert kind_of(cells) == "date"
+    assert_array_equal(encoded(cells), encoded(DAYS))

@@ -35,7 +35,8 @@ def make_table():
 
 
 def assert_encoded_alike(lazy, frame):
-    ours, expected = TableEncoder(ignore="label").fit(lazy), TableEncoder(ignore="label").fit(frame)
+    ours = TableEncoder(ignore="label").fit(lazy)
+    expected = TableEncoder(ignore="label").fit(frame)
     assert ours.kinds_ == expected.kinds_
     assert_array_equal(ours.get_feature_names_out(), expected.get_feature_names_out())
     X = ours.transform(lazy)
@@ -46,7 +47,8 @@ def assert_encoded_alike(lazy, frame):
 @settings(max_examples=10)
 @given(st.lists(st.integers(0, N), max_size=6))
 def test_partitions_do_not_matter(cuts):
-    frame, edges = make_table(), [0, *sorted(cuts), N]
+    frame = make_table()
+    edges = [0, *sorted(cuts), N]
     with dask.config.set({"dataframe.convert-string": False}):
         lazy = dd.from_map(lambda i: frame[edges[i] : edges[i + 1]], range(len(edges) - 1), meta=frame[:0])
         assert_encoded_alike(lazy, frame)
@@ -88,12 +90,19 @@ def test_a_pipeline_on_workers_is_the_pipeline_in_memory(client, parquet_frame):
 
 
 def test_transform_is_lazy_and_dense_without_text():
-    frame, reads = make_table()[["size", "day"]], []
-    lazy = dd.from_map(lambda i: reads.append(i) or frame[i::2], range(2), meta=frame[:0])
+    frame = make_table()[["size", "day"]]
+    reads = []
+
+    def read(partition):
+        reads.append(partition)
+        return frame[partition::2]
+
+    lazy = dd.from_map(read, range(2), meta=frame[:0])
     encoder = TableEncoder().fit(frame)
     X = encoder.transform(lazy)
     assert reads == []
     assert_array_equal(X.compute(), encoder.transform(pd.concat([frame[::2], frame[1::2]])))
+    assert sorted(reads) == [0, 1]
 
 
 def test_lists_that_differ_between_partitions_are_refused(client):

@@ -10,7 +10,7 @@ from mclogit_dask.preprocessing import frames
 from tests.preprocessing.support import N, column, features
 
 
-def test_numbers_are_standardised_far_from_zero_and_across_blocks(monkeypatch):
+def test_numbers_are_standardised_far_from_zero_and_across_chunks(monkeypatch):
     monkeypatch.setattr(frames, "CHUNK_ROWS", 7)
     values = np.random.default_rng(0).normal([0, 1e9, 5], [1, 1, 1e-6], (N, 3))
     X = TableEncoder().fit_transform(pd.DataFrame(values))

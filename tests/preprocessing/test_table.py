@@ -80,7 +80,8 @@ def test_bad_input_names_its_cause(settings, frame, message):
 
 def test_a_real_table_is_read_alike_typed_or_as_strings(data_folder):
     path = data_folder / "real_files" / "penguins_raw.csv"
-    typed, strings = pd.read_csv(path), pd.read_csv(path, dtype=str)
+    typed = pd.read_csv(path)
+    strings = pd.read_csv(path, dtype=str)
     encoder = TableEncoder(ignore="Species").fit(typed)
     expected = {"Region": "ignored", "Sex": "categorical", "Date Egg": "date", "Comments": "text"}
     assert expected.items() <= encoder.kinds_.items()

@@ -40,7 +40,8 @@ def assert_matches_scikit_learn(train, test, ours, theirs):
 
 
 def test_categories_are_one_hot_and_unseen_ones_are_zeros():
-    train, test = column([f"k{i % 9}" for i in range(N)]), column(["k3", "new", None, "k0"])
+    train = column([f"k{i % 9}" for i in range(N)])
+    test = column(["k3", "new", None, "k0"])
     X = TableEncoder().fit(train).transform(test)
     assert X.format == "csr"
     assert_array_equal(X.toarray(), OneHotEncoder(handle_unknown="ignore").fit(train).transform(test).toarray())
@@ -92,7 +93,8 @@ def test_missing_and_unknown_text_gives_an_empty_row():
 
 
 def test_a_list_of_tokens_is_text():
-    lists, strings = (pd.DataFrame({"t": [["aa", "bb"], None, ["bb"]]}), pd.DataFrame({"t": ["aa bb", "", "bb"]}))
+    lists = pd.DataFrame({"t": [["aa", "bb"], None, ["bb"]]})
+    strings = pd.DataFrame({"t": ["aa bb", "", "bb"]})
     encoder = TableEncoder(text="t")
     assert_allclose(encoder.fit_transform(lists).toarray(), encoder.fit_transform(strings).toarray())
 
@@ -105,10 +107,10 @@ def test_the_most_frequent_terms_are_kept(limit, kept):
 
 
 @given(st.lists(st.lists(st.integers(0, 8), max_size=30), min_size=1, max_size=6), st.integers(1, 9))
-def test_a_tally_is_bounded_and_keeps_every_frequent_term(blocks, capacity):
-    tallies = [TermStatistics.of(Tokeniser("category"), capacity, pa.array(block, pa.int64())) for block in blocks]
-    tally = reduce(add, tallies)
-    counts = pd.Series([str(value) for block in blocks for value in block]).value_counts()
-    assert len(tally.terms) <= capacity
-    assert tally.exact == (len(counts) <= capacity)
-    assert set(counts.index[counts > tally.floor]) <= set(tally.terms.to_pylist())
+def test_statistics_are_bounded_and_keep_every_frequent_term(chunks, capacity):
+    by_chunk = [TermStatistics.of(Tokeniser("category"), capacity, pa.array(chunk, pa.int64())) for chunk in chunks]
+    statistics = reduce(add, by_chunk)
+    counts = pd.Series([str(value) for chunk in chunks for value in chunk]).value_counts()
+    assert len(statistics.terms) <= capacity
+    assert statistics.exact == (len(counts) <= capacity)
+    assert set(counts.index[counts > statistics.floor]) <= set(statistics.terms.to_pylist())
