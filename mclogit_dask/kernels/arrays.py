@@ -1,14 +1,18 @@
 """Arrays in the layout that kernels expect."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 HUGE_PAGE = 2**21  # NumPy asks for them when an array is twice as large
 
+CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, indices and data, as in SciPy
+RowArrays = np.ndarray | CsrArrays  # dense or CSR rows, as kernels take them
 
-def plain(array: np.ndarray, dtype: Any = None, writable: bool = True) -> np.ndarray:
+
+def plain(array: np.ndarray, dtype: DTypeLike | None = None, writable: bool = True) -> np.ndarray:
     """C-contiguous and aligned, copied only if need be. A read-only array makes Numba compile a kernel again."""
     flags = array.flags
     if (
@@ -21,7 +25,9 @@ def plain(array: np.ndarray, dtype: Any = None, writable: bool = True) -> np.nda
     return np.array(array, dtype, order="C")
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any, allocate: Any = np.empty) -> np.ndarray:
+def aligned_empty(
+    shape: tuple[int, ...], dtype: DTypeLike, allocate: Callable[..., np.ndarray] = np.empty
+) -> np.ndarray:
     """An array that starts on a cache line, so that vectors do not straddle two. Small ones are not worth it.
 
     A larger one starts on a huge page. In small pages, which Dask's workers hand back at once, fresh memory
@@ -36,7 +42,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any, allocate: Any = np.empty) 
     return buffer[start : start + size].view(dtype).reshape(shape)
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     if math.prod(shape) > 4 * HUGE_PAGE:  # always fresh memory, which comes zeroed
         return aligned_empty(shape, dtype, np.zeros)
     array = aligned_empty(shape, dtype)

@@ -5,9 +5,10 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from itertools import pairwise
 from threading import Event
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 # Waking a thread takes about 50 microseconds: less work than this many array elements does not repay it.
 WORTH_A_THREAD = 200_000
@@ -30,7 +31,7 @@ class Threads:
         self.count = count
         self._pool = ThreadPoolExecutor(count - 1, "mclogit") if count > 1 else None
 
-    def map(self, function: Callable[[Any], T], items: Sequence[Any]) -> list[T]:
+    def map(self, function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
         """Apply `function` to at most `count` items, all at once."""
         stop_if_cancelled()
         if self._pool is None or len(items) < 2:
