@@ -1,19 +1,23 @@
 """Coordinate descent on a quadratic plus an L1 penalty, one class at a time."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numba import types
 from numba.extending import overload
 
+from .arrays import CsrArrays, RowArrays
 from .jit import kernel, step
 from .matmul import add_scaled, dot, prefetch_run
+from .pairs import order_by_class
 from .simd import prefetch
 
 MOST_SWEEPS = 12  # over one class; what is left after that is collinear, and conjugate gradients are quicker
 # A true class that has all of its row's curvature but for rounding keeps this share as its own.
 LEAST_OWN_SHARE = 1e-7
+ROWS_AHEAD = 8  # between asking for a row of X and using it
 
 
 class Entries(NamedTuple):
@@ -47,57 +51,76 @@ class Design(NamedTuple):
     values: np.ndarray
 
 
-def _design(X: Any, rows: np.ndarray, scales: np.ndarray, features: np.ndarray, places: np.ndarray) -> Any:
-    """Compiled only: a `Design` from a dense array or the arrays of a CSR matrix. `places` is scratch, all zero."""
+def _design(X: RowArrays, rows: np.ndarray, scales: np.ndarray, features: np.ndarray, places: np.ndarray) -> Design:
+    """These rows of X, each times its scale, stored by feature for these features only.
+
+    `places` (all features,) is scratch, and all zero. Only kernels call this: `_choose_design` gives it a body.
+    """
+    raise NotImplementedError
 
 
-@overload(_design)
-def _choose_design(X: Any, rows: Any, scales: Any, features: Any, places: Any) -> Any:
-    def dense(X: Any, rows: Any, scales: Any, features: Any, places: Any) -> Any:
-        n = len(rows)
-        d = X.shape[1]
-        values = np.empty(n * len(features), X.dtype)
-        for i in range(n):
-            prefetch_run(X, np.intp(rows[min(i + 8, n - 1)]) * d, d)
-            for j in range(len(features)):
-                values[np.uintp(j * n + i)] = X[np.uint32(rows[i]), np.uint32(features[j])] * scales[i]
-        return Design(np.arange(len(features) + 1) * n, np.empty(0, np.int32), values)
-
-    def sparse(X: Any, rows: Any, scales: Any, features: Any, places: Any) -> Any:
-        indptr, indices, data = X
+def _dense_design(
+    X: np.ndarray, rows: np.ndarray, scales: np.ndarray, features: np.ndarray, places: np.ndarray
+) -> Design:
+    n = len(rows)
+    d = X.shape[1]
+    values = np.empty(n * len(features), X.dtype)
+    for i in range(n):
+        ahead = rows[min(i + ROWS_AHEAD, n - 1)]
+        prefetch_run(X, np.intp(ahead) * d, d)
         for j in range(len(features)):
-            places[features[j]] = j + 1
-        most = 1
-        for row in rows:
-            most += indptr[row + 1] - indptr[row]
-        found = np.empty((most, 2), np.int64)
-        n = 0
-        for i in range(len(rows)):
-            prefetch(indices, indptr[rows[min(i + 8, len(rows) - 1)]])
-            for at in range(indptr[rows[i]], indptr[rows[i] + 1]):
-                found[np.uintp(n), 0] = i
-                found[np.uintp(n), 1] = at
-                n += places[np.uint32(indices[np.uintp(at)])] > 0
-        # A counting sort by feature.
-        design = Design(np.zeros(len(features) + 2, np.int64), np.empty(n, np.int32), np.empty(n, data.dtype))
-        for _, at in found[:n]:
-            design.starts[places[indices[at]] + 1] += 1
-        for j in range(len(features)):
-            design.starts[j + 2] += design.starts[j + 1]
-        for i, at in found[:n]:
-            place = places[indices[at]]
-            design.positions[design.starts[place]] = i
-            design.values[design.starts[place]] = data[at] * scales[i]
-            design.starts[place] += 1
-        for feature in features:
-            places[feature] = 0
-        return design
+            values[np.uintp(j * n + i)] = X[np.uint32(rows[i]), np.uint32(features[j])] * scales[i]
+    return Design(np.arange(len(features) + 1) * n, np.empty(0, np.int32), values)
 
-    return dense if isinstance(X, types.Array) else sparse
+
+def _sparse_design(
+    X: CsrArrays, rows: np.ndarray, scales: np.ndarray, features: np.ndarray, places: np.ndarray
+) -> Design:
+    indptr, indices, data = X
+    for j in range(len(features)):
+        places[features[j]] = j + 1  # zero marks the features that are left out
+
+    # Find the values of the wanted features: each one's position in `rows`, and where it is stored.
+    most = 1
+    for row in rows:
+        most += indptr[row + 1] - indptr[row]
+    found = np.empty((most, 2), np.int64)
+    n = 0
+    for i in range(len(rows)):
+        ahead = rows[min(i + ROWS_AHEAD, len(rows) - 1)]
+        prefetch(indices, indptr[ahead])
+        for at in range(indptr[rows[i]], indptr[rows[i] + 1]):
+            found[np.uintp(n), 0] = i
+            found[np.uintp(n), 1] = at
+            n += places[np.uint32(indices[np.uintp(at)])] > 0
+
+    # Sort them by feature.
+    found_features = np.empty(n, np.int32)
+    for i in range(n):
+        found_features[i] = places[indices[found[i, 1]]] - 1
+    order, starts = order_by_class(found_features, len(features))
+    design = Design(starts, np.empty(n, np.int32), np.empty(n, data.dtype))
+    for place in range(n):
+        i, at = found[order[place]]
+        design.positions[place] = i
+        design.values[place] = data[at] * scales[i]
+
+    for feature in features:
+        places[feature] = 0
+    return design
+
+
+# Not strict, since Numba would otherwise ask for the same annotations here as on the bodies.
+@overload(_design, strict=False)
+def _choose_design(
+    X: types.Type, rows: types.Type, scales: types.Type, features: types.Type, places: types.Type
+) -> Callable[..., Design]:
+    return _dense_design if isinstance(X, types.Array) else _sparse_design
 
 
 @step
 def _feature_times(design: Design, j: int, vector: np.ndarray) -> float:
+    """The design's feature j times `vector` (rows,)."""
     start = design.starts[j]
     stop = design.starts[j + 1]
     if not len(design.positions):
@@ -110,6 +133,7 @@ def _feature_times(design: Design, j: int, vector: np.ndarray) -> float:
 
 @step
 def _add_feature(design: Design, j: int, scale: float, out: np.ndarray) -> None:
+    """Add a multiple of the design's feature j to `out` (rows,)."""
     start = design.starts[j]
     stop = design.starts[j + 1]
     if not len(design.positions):
@@ -126,7 +150,10 @@ def _soft_threshold(value: float, threshold: float) -> float:
 
 @step
 def _descend_class(design: Design, errors: np.ndarray, entries: Entries, k: int, precision: float) -> None:
-    """Sweep one class's entries until a sweep gains less than this share of all that was gained."""
+    """Sweep class k's entries until a sweep gains less than the share `precision` of all that was gained.
+
+    `errors` (rows,) is kept up to date: the design's transpose times it is the change in the loss's gradient.
+    """
     first = entries.offsets[k]
     curvatures = np.empty(entries.offsets[k + 1] - first)
     for j in range(len(curvatures)):
@@ -152,7 +179,7 @@ def _descend_class(design: Design, errors: np.ndarray, entries: Entries, k: int,
 
 
 @kernel
-def descend_sample(X: Any, n_features: int, sample: ClassPairs, entries: Entries, precision: float) -> None:
+def descend_sample(X: RowArrays, n_features: int, sample: ClassPairs, entries: Entries, precision: float) -> None:
     """Lower the quadratic whose Hessian is the sample's, over each class in turn while the others are held still."""
     coupled = len(sample.row_totals) > 0
     row_sums = np.zeros(len(sample.row_totals))  # of value times change of score
@@ -166,6 +193,7 @@ def descend_sample(X: Any, n_features: int, sample: ClassPairs, entries: Entries
         values = sample.values[pairs]
         scales = np.empty_like(values)
         errors = np.zeros_like(values)
+        # In a softmax, the moves of earlier classes have already changed this one's gradient.
         for i in range(len(pairs)):
             scales[i] = math.sqrt(max(sample.own[pairs[i]], LEAST_OWN_SHARE * values[i]))
             if coupled and scales[i]:

@@ -1,11 +1,15 @@
-"""Dense matrix products that kernels can call, for tiles that already sit in cache."""
+"""Dense matrix products that kernels can call, for tiles that already sit in cache.
 
-from typing import Any
+On four shapes of tile `matmul` measured 0.95 to 1.19 times OpenBLAS's product. It is kept because kernels can call
+it between their other steps, and can have it skip half of a symmetric result.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from .jit import kernel, step
-from .simd import REGISTER_BYTES, lanes, load, prefetch, store, total, zeros
+from .simd import REGISTER_BYTES, Lanes, lanes, load, prefetch, store, total, zeros
 
 # Six rows of sums, one row of B and one value of A must fit in the registers: 32 with AVX-512, else 16.
 PANEL_REGISTERS = 4 if REGISTER_BYTES == 64 else 2
@@ -22,36 +26,53 @@ def aligned_buffer(size: int, like: np.ndarray) -> np.ndarray:
 
 
 @step
-def _put(C: np.ndarray, row: int, column: int, sums: Any, add: bool, zero: Any) -> None:
+def _put(C: np.ndarray, row: int, column: int, sums: Lanes, add: bool, zero: Lanes) -> None:
+    """Write or add `sums` to C from this position on, but not beyond the end of its row or its last row."""
     if row < C.shape[0]:
-        at, count = row * C.shape[1] + column, C.shape[1] - column
+        at = row * C.shape[1] + column
+        count = C.shape[1] - column
         store(C, at, count, sums + load(C, at, count, zero) if add else sums)
 
 
+class _Span(NamedTuple):
+    """The part of a product that one panel of B gives."""
+
+    top: int  # the first row of C
+    column: int  # the first column of B and C
+    start: int  # the rows of B
+    stop: int
+    add: bool  # to C, rather than overwrite it
+
+
 @step
-def _multiply_panel(
-    A: np.ndarray,
-    B: np.ndarray,
-    C: np.ndarray,
-    span: tuple[int, int, int, int],
-    add: bool,
-    panel: np.ndarray,
-    zero: Any,
-) -> None:
-    """C[top:, column:column + lanes] (+)= A[top:, start:stop] @ B[start:stop, column:column + lanes]"""
-    top, column, start, stop = span
-    width, last = lanes(zero), C.shape[0] - 1
+def _multiply_panel(A: np.ndarray, B: np.ndarray, C: np.ndarray, span: _Span, panel: np.ndarray, zero: Lanes) -> None:
+    """C[top:, column:column + lanes] (+)= A[top:, start:stop] @ B[start:stop, column:column + lanes]
+
+    That panel of B is first copied to the buffer `panel`. Six rows of C are then summed at a time, in registers.
+    """
+    top, column, start, stop, add = span
+    width = lanes(zero)
+    last = C.shape[0] - 1
     for k in range(stop - start):
         store(panel, k * width, width, load(B, (start + k) * B.shape[1] + column, B.shape[1] - column, zero))
     for row in range(top, C.shape[0], 6):
         # Unsigned positions spare Numba's handling of negative ones. Rows past the end repeat the last.
-        r0, r1, r2 = np.uintp(row), np.uintp(min(row + 1, last)), np.uintp(min(row + 2, last))
-        r3, r4, r5 = np.uintp(min(row + 3, last)), np.uintp(min(row + 4, last)), np.uintp(min(row + 5, last))
+        r0 = np.uintp(row)
+        r1 = np.uintp(min(row + 1, last))
+        r2 = np.uintp(min(row + 2, last))
+        r3 = np.uintp(min(row + 3, last))
+        r4 = np.uintp(min(row + 4, last))
+        r5 = np.uintp(min(row + 5, last))
         s0 = s1 = s2 = s3 = s4 = s5 = zero
         for k in range(stop - start):
-            b, at = load(panel, k * width, width, zero), np.uintp(start + k)
-            s0, s1, s2 = s0 + b * A[r0, at], s1 + b * A[r1, at], s2 + b * A[r2, at]
-            s3, s4, s5 = s3 + b * A[r3, at], s4 + b * A[r4, at], s5 + b * A[r5, at]
+            b = load(panel, k * width, width, zero)
+            at = np.uintp(start + k)
+            s0 += b * A[r0, at]
+            s1 += b * A[r1, at]
+            s2 += b * A[r2, at]
+            s3 += b * A[r3, at]
+            s4 += b * A[r4, at]
+            s5 += b * A[r5, at]
         _put(C, row, column, s0, add, zero)
         _put(C, row + 1, column, s1, add, zero)
         _put(C, row + 2, column, s2, add, zero)
@@ -62,24 +83,24 @@ def _multiply_panel(
 
 @kernel
 def matmul(A: np.ndarray, B: np.ndarray, C: np.ndarray, add: bool, lower: bool) -> None:
-    """C = A @ B, or C += A @ B. B and C are C-contiguous; `lower` may skip what is above C's diagonal.
-
-    BLAS repacks both operands on every call, which tiles this small do not repay.
-    """
-    wide, narrow = zeros(C, PANEL_REGISTERS), zeros(C, 1)
+    """C = A @ B, or C += A @ B. B and C are C-contiguous; `lower` may skip what is above C's diagonal."""
+    wide = zeros(C, PANEL_REGISTERS)
+    narrow = zeros(C, 1)
     panel = aligned_buffer(PANEL_DEPTH * lanes(wide), C)
     depth = A.shape[1]
-    slices = -(-depth // PANEL_DEPTH)
-    for part in range(slices):
-        start, stop = part * depth // slices, (part + 1) * depth // slices
+    n_parts = (depth + PANEL_DEPTH - 1) // PANEL_DEPTH
+    for part in range(n_parts):
+        start = part * depth // n_parts
+        stop = (part + 1) * depth // n_parts
         column = 0
         while column < C.shape[1]:
-            span = (column if lower else 0, column, start, stop)
+            top = column if lower else 0
+            span = _Span(top, column, start, stop, add or part > 0)
             if C.shape[1] - column > lanes(wide) // 2:
-                _multiply_panel(A, B, C, span, add or part > 0, panel, wide)
+                _multiply_panel(A, B, C, span, panel, wide)
                 column += lanes(wide)
             else:
-                _multiply_panel(A, B, C, span, add or part > 0, panel, narrow)
+                _multiply_panel(A, B, C, span, panel, narrow)
                 column += lanes(narrow)
 
 

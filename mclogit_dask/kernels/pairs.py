@@ -5,6 +5,8 @@ have the Hessian diag(v) - v v' / sum(v). A row's pairs are then consecutive, an
 That class often has all of sum(v) but for rounding, so the formulas here never subtract from it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .jit import kernel, step
@@ -17,9 +19,18 @@ CACHED_BYTES = 300_000  # of a vector that stays in the second-level cache toget
 BATCH_PAIRS = 32  # whose rows stay in the first-level cache between their two uses
 
 
+class PairValues(NamedTuple):
+    """One value for each pair."""
+
+    rows: np.ndarray
+    classes: np.ndarray
+    values: np.ndarray
+
+
 @kernel
 def order_by_class(classes: np.ndarray, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
     """A counting sort: class k is at the positions `order[starts[k]:starts[k + 1]]`."""
+    # Counts are kept two places up. Summed, `starts[k + 1]` is class k's next free place, and at last its end.
     starts = np.zeros(n_classes + 2, np.int64)
     for k in classes:
         starts[k + 2] += 1
@@ -42,21 +53,20 @@ def sum_by(keys: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
 
 
 @kernel
-def pairs_of_classes(pairs: Drawn, numbers: np.ndarray, out: Drawn) -> int:
-    """Copy the pairs whose class has a number that is not negative, under that number. Returns how many they are."""
+def copy_pairs(pairs: Drawn, kept: np.ndarray, out: Drawn) -> None:
+    """Copy the pairs in the mask `kept`. `out` needs room for one more."""
     n = 0
-    for pair in range(len(pairs.rows)):
-        number = numbers[np.uint32(pairs.classes[pair])]
+    for pair in range(len(kept)):
         out.rows[np.uintp(n)] = pairs.rows[pair]
-        out.classes[np.uintp(n)] = number
+        out.classes[np.uintp(n)] = pairs.classes[pair]
         out.values[np.uintp(n)] = pairs.values[pair]
         out.duals[np.uintp(n)] = pairs.duals[pair]
-        n += number >= 0
-    return n
+        n += kept[pair]  # otherwise the next pair overwrites it, which spares a branch
 
 
 @step
 def _last_of_row(rows: np.ndarray, first: int) -> int:
+    """The last pair that has the same row as the pair `first`."""
     last = first
     while last + 1 < len(rows) and rows[np.uintp(last + 1)] == rows[np.uintp(first)]:
         last += 1
@@ -83,6 +93,7 @@ def softmax_diagonal(rows: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 @step
 def _scores_to_residuals(rows: np.ndarray, values: np.ndarray, coupled: bool, scores: np.ndarray) -> None:
+    """Multiply each row's scores by its Hessian. In a softmax they are first taken relative to the true class's."""
     if not coupled:
         for pair in range(len(rows)):
             scores[pair] *= values[pair]
@@ -117,7 +128,7 @@ def gather(values: np.ndarray, positions: np.ndarray, out: np.ndarray) -> None:
 
 @step
 def _score(X: np.ndarray, at: int, V: np.ndarray, start: int) -> float:
-    """A row of X times a padded row of V."""
+    """The row of X at the flat position `at`, times the padded row of V at `start`."""
     d = X.shape[1]
     wide_sums = wide = zeros(X, 2)
     narrow_sums = narrow = zeros(X, 1)
@@ -131,7 +142,7 @@ def _score(X: np.ndarray, at: int, V: np.ndarray, start: int) -> float:
 
 @step
 def _add_row(out: np.ndarray, start: int, scale: float, X: np.ndarray, at: int) -> None:
-    """Add a multiple of a row of X to a padded row of `out`."""
+    """Add a multiple of the row of X at the flat position `at` to the padded row of `out` at `start`."""
     d = X.shape[1]
     wide = zeros(X, 2)
     narrow = zeros(X, 1)
@@ -145,22 +156,16 @@ def _add_row(out: np.ndarray, start: int, scale: float, X: np.ndarray, at: int) 
 
 @step
 def _fetch_ahead(X: np.ndarray, rows: np.ndarray, pair: int) -> None:
+    """Ask the processor for the row of a later pair."""
     d = X.shape[1]
     ahead = np.intp(rows[np.uintp(min(pair + 3 * LOOKAHEAD, len(rows) - 1))])
     prefetch_run(X, ahead * d, d)
 
 
 @kernel
-def dense_product(
-    X: np.ndarray,
-    rows: np.ndarray,
-    classes: np.ndarray,
-    values: np.ndarray,
-    coupled: bool,
-    V: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def dense_product(X: np.ndarray, pairs: PairValues, coupled: bool, V: np.ndarray, out: np.ndarray) -> None:
     """out += Hessian @ V. Both are (classes, d), with d padded to whole cache lines."""
+    rows, classes, values = pairs
     d = X.shape[1]
     stride = V.shape[1]
     scores = np.empty(len(rows), V.dtype)
@@ -183,7 +188,10 @@ def dense_product(
 
 @kernel
 def dense_diagonal(X: np.ndarray, rows: np.ndarray, classes: np.ndarray, own: np.ndarray, out: np.ndarray) -> None:
-    """Add each class's diagonal of the Hessian to `out[0]`, and its row for the last feature to `out[1]`."""
+    """Add each class's diagonal of the Hessian to `out[0]`, and its row for the last feature to `out[1]`.
+
+    `out` is (2, classes, padded d), and `own` is each pair's curvature within its class.
+    """
     d = X.shape[1]
     zero = zeros(X, 1)
     n = lanes(zero)
@@ -206,7 +214,7 @@ def add_pairs_hessian(
 ) -> None:
     """Add one softmax's Hessian to `packed`, which is laid out as `hessian.add_softmax_hessian` describes."""
     d = X.shape[1]
-    products = np.empty(packed.shape[1])
+    products = np.empty(packed.shape[1])  # x[i] * x[j] of one row, for j <= i
     first = 0
     while first < len(rows):
         last = _last_of_row(rows, first)

@@ -4,20 +4,29 @@ Matrices are (features, classes) and C-contiguous. The penalty is the sum over f
 ridge[j] / 2 * |coef[j]|_2^2 + lasso[j] * |coef[j]|_1. Sums per class are returned in float64.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from .jit import kernel, step
 from .matmul import dot
-from .simd import lanes, load, maximum, minimum, store, total, where, zeros
+from .simd import Lanes, lanes, load, maximum, minimum, store, total, where, zeros
 
 FEATURES_PER_SUM = 256  # float32 sums move to float64 after this many terms
 FLAT_SLOPE = 1e-4  # as a share of the lasso: what rounding leaves of a slope that is zero
 
 
+class Strengths(NamedTuple):
+    """One value for each feature."""
+
+    ridge: np.ndarray
+    lasso: np.ndarray
+    mean_squares: np.ndarray
+
+
 @kernel
 def penalty_values(coef: np.ndarray, ridge: np.ndarray, lasso: np.ndarray) -> np.ndarray:
+    """Each class's penalty."""
     values = np.zeros(coef.shape[1])
     for j in range(len(coef)):
         for k in range(len(values)):
@@ -43,14 +52,15 @@ def _centre_under_lasso(coef: np.ndarray, ridge: float, lasso: float) -> float:
     """Shift one feature's coefficients, from kink to kink, to their least penalty. Returns by how much it falls."""
     saved = 0.0
     for _ in range(len(coef) + 1):
-        pull = 0.0
-        held = 0.0
+        pull = 0.0  # the penalty's slope along a shift of all classes
+        held = 0.0  # how much of that the coefficients at zero resist
         for value in coef:
             pull += ridge * value + lasso * np.sign(value)
             held += lasso * (value == 0)
         slope = abs(pull) - held
         if slope <= FLAT_SLOPE * lasso:
             break
+        # Go to the minimum of this quadratic piece, or only until a coefficient reaches zero.
         shift = unhindered = slope / (ridge * len(coef))
         for value in coef:
             if value * pull > 0:
@@ -115,19 +125,14 @@ def diagonal_step(descent: np.ndarray, ridge: np.ndarray, mean_squares: np.ndarr
 
 
 @step
-def _per_feature(values: np.ndarray, j: int, down_the_features: bool, zero: Any) -> Any:
+def _per_feature(values: np.ndarray, j: int, down_the_features: bool, zero: Lanes) -> Lanes:
+    """The values from feature j on, one in each lane, or else feature j's in all lanes."""
     return load(values, j, len(values) - j, zero) if down_the_features else zero + values[j]
 
 
 @kernel
 def take_step(
-    coef: np.ndarray,
-    gradient: np.ndarray,
-    direction: np.ndarray,
-    ridge: np.ndarray,
-    lasso: np.ndarray,
-    mean_squares: np.ndarray,
-    step_sizes: np.ndarray,
+    coef: np.ndarray, gradient: np.ndarray, direction: np.ndarray, strengths: Strengths, step_sizes: np.ndarray
 ) -> np.ndarray:
     """Overwrite `direction` with coef + step size * direction.
 
@@ -136,16 +141,16 @@ def take_step(
     width = coef.shape[1]
     zero = zeros(coef, 1)
     n_lanes = lanes(zero)
-    padded = -(-width // n_lanes) * n_lanes
+    padded = (width + n_lanes - 1) // n_lanes * n_lanes
     sums = np.zeros((3, width))
     partial_sums = np.zeros((3, padded), coef.dtype)
     # A single class runs down the features instead, so that no lane is empty.
     single = width == 1
     stride = n_lanes if single else 1
     for j in range(0, len(coef), stride):
-        l2 = _per_feature(ridge, j, single, zero)
-        l1 = _per_feature(lasso, j, single, zero)
-        mean_square = _per_feature(mean_squares, j, single, zero)
+        l2 = _per_feature(strengths.ridge, j, single, zero)
+        l1 = _per_feature(strengths.lasso, j, single, zero)
+        mean_square = _per_feature(strengths.mean_squares, j, single, zero)
         for k in range(0, width, n_lanes):
             at = j * width + k
             count = len(coef) - j if single else width - k
@@ -155,7 +160,8 @@ def take_step(
             store(direction, at, count, new)
             move = new - old
             size = maximum(new, zero - new)
-            slope = (load(gradient, at, count, zero) + old * l2) * move + (size - maximum(old, zero - old)) * l1
+            old_size = maximum(old, zero - old)
+            slope = (load(gradient, at, count, zero) + old * l2) * move + (size - old_size) * l1
             penalty = new * new * l2 * 0.5 + size * l1
             for row, term in enumerate((slope, move * move * mean_square, penalty)):
                 place = row * padded + k
@@ -163,6 +169,7 @@ def take_step(
         if j % FEATURES_PER_SUM == 0 or j + stride >= len(coef):
             for row in range(3):
                 for k in range(padded):
+                    # Lanes beyond the last class are zero, or else belong to the single class.
                     sums[row, min(k, width - 1)] += partial_sums[row, k]
                     partial_sums[row, k] = 0
     return sums
@@ -184,6 +191,7 @@ def arrival_slopes(
 @step
 def _proximal_gain(value: float, slope: float, curvature: float, lasso: float) -> float:
     """The most by which a move m lowers slope * m + curvature / 2 * m**2 + lasso * |value + m|."""
+    # The slope away from zero, and how much of it a move to zero would use up.
     outward = slope * np.sign(value) + lasso if value else lasso - abs(slope)
     to_zero = curvature * abs(value)
     if outward < to_zero:
@@ -197,8 +205,7 @@ def _proximal_gain(value: float, slope: float, curvature: float, lasso: float) -
 def conjugate_gaps(
     coef: np.ndarray,
     gradient: np.ndarray,
-    ridge: np.ndarray,
-    lasso: np.ndarray,
+    strengths: Strengths,
     floor_rows: np.ndarray,
     floors: np.ndarray,
     scales: np.ndarray,
@@ -207,6 +214,8 @@ def conjugate_gaps(
 
     Where `floor_rows[j]` is not negative, that row of `floors` adds to feature j's curvature.
     """
+    ridge = strengths.ridge
+    lasso = strengths.lasso
     gaps = np.zeros(coef.shape[1])
     for j in range(len(coef)):
         if lasso[j] == 0 and floor_rows[j] < 0:  # the usual case, in a form that vectorises

@@ -1,6 +1,6 @@
-"""Rows times weights, and the transpose, in the shapes that a general matrix product serves badly.
+"""Rows times coefficients, and the transpose, in the shapes that a general matrix product serves badly.
 
-That is CSR rows, a single column of weights, and single (row, class) pairs.
+That is CSR rows, a single column of coefficients, and single (row, class) pairs.
 """
 
 import numpy as np
@@ -9,11 +9,12 @@ from .jit import kernel
 from .matmul import STRIP_REGISTERS, add_scaled, dot
 from .simd import lanes, load, prefetch, store, zeros
 
-LOOKAHEAD = 12  # non-zeros between asking for a row of weights and using it
+LOOKAHEAD = 12  # non-zeros between asking for a row of coefficients and using it
 
 
 @kernel
 def dense_times_vector(X: np.ndarray, w: np.ndarray, out: np.ndarray) -> None:
+    """out = X @ w, where w is (features, 1) and `out` is (rows, 1)."""
     d = X.shape[1]
     for row in range(len(X)):
         out[row, 0] = dot(X, row * d, w, 0, d)
@@ -21,7 +22,9 @@ def dense_times_vector(X: np.ndarray, w: np.ndarray, out: np.ndarray) -> None:
 
 @kernel
 def add_vector_times_dense(X: np.ndarray, r: np.ndarray, g: np.ndarray) -> None:
-    d, zero = X.shape[1], zeros(X, 4)
+    """g += X.T @ r, where r is (rows, 1) and g is (features, 1)."""
+    d = X.shape[1]
+    zero = zeros(X, 4)
     for column in range(0, d, lanes(zero)):
         sums = load(g, column, d - column, zero)
         for row in range(len(X)):
@@ -31,7 +34,9 @@ def add_vector_times_dense(X: np.ndarray, r: np.ndarray, g: np.ndarray) -> None:
 
 @kernel
 def csr_times_dense(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, W: np.ndarray, out: np.ndarray) -> None:
-    width, zero = W.shape[1], zeros(W, STRIP_REGISTERS)
+    """out = X @ W, where W is (features, classes) and `out` is (rows, classes)."""
+    width = W.shape[1]
+    zero = zeros(W, STRIP_REGISTERS)
     for row in range(len(out)):
         run = range(np.uintp(indptr[row]), np.uintp(indptr[row + 1]))
         if width == 1:
@@ -51,13 +56,16 @@ def csr_times_dense(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, W
 def add_csr_transposed_times_dense(
     indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, R: np.ndarray, G: np.ndarray
 ) -> None:
-    width, last = R.shape[1], len(indices) - 1
+    """G += X.T @ R, where R is (rows, classes) and G is (features, classes)."""
+    width = R.shape[1]
+    last = len(indices) - 1
     for row in range(len(R)):
         for at in range(np.uintp(indptr[row]), np.uintp(indptr[row + 1])):
             if width == 1:
                 G[np.uint32(indices[at]), 0] += data[at] * R[row, 0]
             else:
-                prefetch(G, indices[min(int(np.intp(at)) + LOOKAHEAD, last)] * width)
+                ahead = min(int(np.intp(at)) + LOOKAHEAD, last)
+                prefetch(G, indices[ahead] * width)
                 add_scaled(G, indices[at] * width, data[at], R, row * width, width)
 
 

@@ -7,19 +7,21 @@ Each kernel writes into `out`, row by row, and returns how many pairs it wrote.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .jit import kernel, step
-from .simd import bits, floor, lanes, load, lowest_bit, zeros
+from .simd import Lanes, bits, floor, lanes, load, lowest_bit, zeros
 
-MOST_LEVERAGE = 4.0  # that buys a softmax's row more pairs
+MOST_LEVERAGE = 4.0  # up to this, a softmax's row gets pairs in proportion to its leverage
 LEAST_SHARE = 0.1  # of the usual pairs, for a row that fits well
 LEAST_TRUE_SHARE = 1e-7  # of a row's weight, for its true class, whose probability float32 loses below that
 
 
 class Drawn(NamedTuple):
+    """One value for each sampled pair."""
+
     rows: np.ndarray
     classes: np.ndarray
     values: np.ndarray  # curvatures, raised to stand for those that were not drawn
@@ -37,33 +39,37 @@ class RowDraws(NamedTuple):
 class SoftmaxPlan(NamedTuple):
     phases: np.ndarray  # per class
     thresholds: np.ndarray  # per class, on a row's misfit times its leverage
-    rarities: (
-        np.ndarray
-    )  # per class, at most 1: it is drawn as another's rival as if its probability were divided by this
+    # Per class, at most 1. A class is drawn as another's rival as if its probability were divided by this.
+    rarities: np.ndarray
     pairs_per_row: float  # for a row of the mean misfit
     mean_misfit: float
     curvature_floor: float
 
 
 @step
-def _stride(draw: Any) -> Any:
-    """With one stride for all rows, the same classes would always be drawn together, and a softmax's sample
-    would have too little curvature between them and the others."""
-    return (floor(draw * 2.0**22) - floor(draw * 2.0**10) * 4096) / 16 + 1  # from the draw's middle bits
+def _stride(draw: Lanes) -> Lanes:
+    """A row's stride, from the middle bits of its draw.
+
+    With one stride for all rows, the same classes would always be drawn together, and a softmax's sample would have
+    too little curvature between them and the others.
+    """
+    middle_bits = floor(draw * 2.0**22) - floor(draw * 2.0**10) * 4096
+    return middle_bits / 16 + 1
+
+
+class _RowLottery(NamedTuple):
+    """What decides which of one row's entries are kept."""
+
+    thresholds: np.ndarray  # per class
+    scale: float  # of the thresholds, for this row
+    phases: np.ndarray  # per class
+    draw: float
 
 
 @step
-def _draw_row(
-    tile: np.ndarray,
-    row: int,
-    thresholds: np.ndarray,
-    scale: float,
-    phases: np.ndarray,
-    draw: float,
-    out: Drawn,
-    n: int,
-) -> int:
-    """Write the row's pairs from position `n` on, with the thresholds times `scale`. Returns where they end."""
+def _draw_row(tile: np.ndarray, row: int, lottery: _RowLottery, out: Drawn, n: int) -> int:
+    """Write the row's pairs, but for their duals, from position `n` on. Returns where they end."""
+    thresholds, scale, phases, draw = lottery
     width = tile.shape[1]
     zero = zeros(tile, 1)
     stride = _stride(zero + draw)
@@ -93,13 +99,16 @@ def sample_binary(
     masses: np.ndarray,
     out: Drawn,
 ) -> int:
-    """Sample in proportion to curvature times leverage, and add an estimate of that product's sum to `masses`."""
+    """Sample in proportion to curvature times leverage, and add an estimate of that product's sum to `masses`.
+
+    `curvatures` and `residuals` are (rows, classes). `phases`, `thresholds` and `masses` are (classes,).
+    """
     n_rows, width = curvatures.shape
     zero = zeros(curvatures, 1)
     n = 0
     for top in range(0, n_rows, lanes(zero)):
         count = min(n_rows - top, lanes(zero))
-        candidates = (1 << count) - 1
+        candidates = (1 << count) - 1  # a bit for each row
         if width == 1:  # run down the rows, and turn most of them away at once
             draw = load(rows.draws, top, count, zero)
             uniform = _stride(draw) * phases[0] + draw
@@ -108,7 +117,8 @@ def sample_binary(
         while candidates:
             row = top + lowest_bit(candidates)
             candidates &= candidates - 1
-            n = _draw_row(curvatures, row, thresholds, 1 / rows.leverage[row], phases, rows.draws[row], out, n)
+            lottery = _RowLottery(thresholds, 1 / rows.leverage[row], phases, rows.draws[row])
+            n = _draw_row(curvatures, row, lottery, out, n)
     for pair in range(n):
         masses[out.classes[pair]] += out.values[pair] * rows.leverage[out.rows[pair]]
         out.duals[pair] = residuals[out.rows[pair], out.classes[pair]]
@@ -117,7 +127,10 @@ def sample_binary(
 
 @step
 def _share_of_pairs(misfit: float, sample_weight: float, mean_misfit: float) -> float:
-    """Under a weak penalty most rows fit well, and the few others hold the curvature that matters."""
+    """A row's pairs as a share of the usual number, which grows as its misfit to the power 3/4.
+
+    Under a weak penalty most rows fit well, and the few others hold the curvature that matters.
+    """
     by_misfit = math.sqrt(math.sqrt(misfit / mean_misfit)) ** 3
     return max(by_misfit, min(mean_misfit / sample_weight, 1.0), LEAST_SHARE)
 
@@ -149,7 +162,9 @@ def sample_softmax(
         n_others = plan.pairs_per_row * min(leverage, MOST_LEVERAGE)
         n_others *= _share_of_pairs(misfit, sample_weight, plan.mean_misfit)
         first = n
-        n = _draw_row(residuals, row, plan.rarities, misfit / n_others, plan.phases, uniform / chance, out, n)
+        # Given that the row was kept, uniform / chance is again uniform in [0, 1).
+        lottery = _RowLottery(plan.rarities, misfit / n_others, plan.phases, uniform / chance)
+        n = _draw_row(residuals, row, lottery, out, n)
         for pair in range(first, n):
             out.values[pair] /= chance
             out.duals[pair] = residuals[row, out.classes[pair]]

@@ -1,5 +1,7 @@
 """Arithmetic on flat vectors of coefficients, in which class k has the entries `offsets[k]:offsets[k + 1]`."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .jit import kernel
@@ -10,8 +12,16 @@ from .simd import lanes, load, maximum, store, total, zeros
 LEAST_CENTRED_SHARE = 1e-3
 
 
+class EntryIndex(NamedTuple):
+    """Which coefficients a flat vector holds: class k's are those of `features[offsets[k]:offsets[k + 1]]`."""
+
+    features: np.ndarray
+    offsets: np.ndarray
+
+
 @kernel
 def dots(offsets: np.ndarray, sums: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
+    """Fill `sums` (classes,) with each class's inner product of `a` and `b`."""
     for k in range(len(sums)):
         sums[k] = dot(a, offsets[k], b, offsets[k], offsets[k + 1] - offsets[k])
 
@@ -30,7 +40,7 @@ def advance(
 
 @kernel
 def scale_and_add(offsets: np.ndarray, scales: np.ndarray, a: np.ndarray, b: np.ndarray) -> None:
-    """a = scales * a + b"""
+    """a = scales * a + b, with one scale for each class."""
     zero = zeros(a, 1)
     for k in range(len(scales)):
         stop = offsets[k + 1]
@@ -75,6 +85,10 @@ def solve_with_pivots(
     vector: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Solve for `vector` with the diagonal of the centred features, as `eliminate_pivots` has prepared it.
+
+    `pivots` has each class's pivot entry. The other arrays have one value for each entry.
+    """
     zero = zeros(vector, 1)
     for k in range(len(pivots)):
         stop = offsets[k + 1]
@@ -125,7 +139,7 @@ def fill_shifts(
 @kernel
 def locate_entries(features: np.ndarray, offsets: np.ndarray, n_features: int, sought: np.ndarray) -> np.ndarray:
     """The entry of each feature in `sought` (classes, m), or -1 where the class has none or the feature is -1."""
-    entry_of = np.full(n_features + 1, -1)
+    entry_of = np.full(n_features + 1, -1)  # the extra place answers for the feature -1
     entries = np.empty(sought.shape, np.int64)
     for k in range(len(sought)):
         for entry in range(offsets[k], offsets[k + 1]):
@@ -138,10 +152,10 @@ def locate_entries(features: np.ndarray, offsets: np.ndarray, n_features: int, s
 
 
 @kernel
-def nonzero_entries(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(features, offsets) of the entries where either matrix is not zero. Each class ends on the last feature."""
+def nonzero_entries(a: np.ndarray, b: np.ndarray) -> EntryIndex:
+    """The entries where either matrix (features, classes) is not zero. Each class ends on the last feature."""
     n_features, n_classes = a.shape
-    offsets = np.zeros(n_classes + 2, np.int64)
+    offsets = np.zeros(n_classes + 2, np.int64)  # counted as in `pairs.order_by_class`
     in_use = np.zeros(n_features, np.bool_)
     for j in range(n_features):
         count = 0
@@ -158,7 +172,7 @@ def nonzero_entries(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarra
             if a[used, k] != 0 or b[used, k] != 0 or used == n_features - 1:
                 features[offsets[k + 1]] = used
                 offsets[k + 1] += 1
-    return features, offsets[:-1]
+    return EntryIndex(features, offsets[:-1])
 
 
 @kernel

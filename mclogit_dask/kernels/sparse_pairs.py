@@ -25,6 +25,14 @@ class PairsByClass(NamedTuple):
     n_features: int
 
 
+class WantedEntries(NamedTuple):
+    """The entries of some consecutive classes, and for which of those classes a product is needed."""
+
+    features: np.ndarray
+    offsets: np.ndarray
+    wanted: np.ndarray
+
+
 @kernel
 def order_by_length(pairs: PairsByClass, indptr: np.ndarray, rows: np.ndarray, places: np.ndarray) -> int:
     """Sort each class's pairs by the length of their rows, and fill `pairs.runs` and each pair's place.
@@ -73,7 +81,7 @@ def _entries(offsets: np.ndarray, k: int) -> range:
 
 @step
 def _last_feature(pairs: PairsByClass, place: int) -> float:
-    """Its value in the row at a place. Rows store it last."""
+    """The last feature's value in the row at a place. A row that has it stores it last."""
     start, stop = pairs.runs[place]
     is_stored = start < stop and pairs.indices[stop - 1] == pairs.n_features - 1
     return pairs.data[stop - 1] if is_stored else pairs.data.dtype.type(0)
@@ -87,7 +95,7 @@ def touched_entries(
 
     With them go their diagonal of the Hessian and its row for the last feature, given each pair's own curvature.
     """
-    sums = np.zeros((pairs.n_features, 2), pairs.data.dtype)
+    sums = np.zeros((pairs.n_features, 2), pairs.data.dtype)  # one class's diagonal and crossed row
     counts = np.empty(len(pairs.starts) - 1, np.int64)
     touched = np.finfo(pairs.data.dtype).tiny  # marks a feature as met, even by a pair without curvature
     n = 0
@@ -102,7 +110,7 @@ def touched_entries(
             for at in row_at(pairs, place):
                 feature = np.uint32(pairs.indices[at])
                 features[np.uintp(n)] = feature
-                n += sums[feature, 0] == 0
+                n += sums[feature, 0] == 0  # a feature that was met before is overwritten
                 weighted = curvature * pairs.data[at]
                 sums[feature, 0] += max(weighted * pairs.data[at], touched)
                 sums[feature, 1] += weighted * last_feature
@@ -124,7 +132,7 @@ def sparse_diagonal(
     crossed: np.ndarray,
 ) -> None:
     """The Hessian's diagonal, and its row for the last feature, at the given entries."""
-    sums = np.zeros((pairs.n_features, 2), pairs.data.dtype)
+    sums = np.zeros((pairs.n_features, 2), pairs.data.dtype)  # one class's diagonal and crossed row
     for k in range(len(offsets) - 1):
         for entry in _entries(offsets, k):
             sums[np.uint32(features[entry])] = 0
@@ -141,19 +149,14 @@ def sparse_diagonal(
 
 @kernel
 def sparse_scores(
-    pairs: PairsByClass,
-    features: np.ndarray,
-    offsets: np.ndarray,
-    wanted: np.ndarray,
-    covers_rows: bool,
-    vector: np.ndarray,
-    scores: np.ndarray,
+    pairs: PairsByClass, entries: WantedEntries, covers_rows: bool, vector: np.ndarray, scores: np.ndarray
 ) -> None:
     """At each place of the wanted classes, the row times its class's part of `vector`.
 
     `covers_rows` says that a class has an entry for every feature of its rows.
     """
-    spread = np.zeros(pairs.n_features, pairs.data.dtype)
+    features, offsets, wanted = entries
+    spread = np.zeros(pairs.n_features, pairs.data.dtype)  # one class's entries, by feature
     for k in np.flatnonzero(wanted):
         for entry in _entries(offsets, k):
             spread[np.uint32(features[entry])] = vector[entry]
@@ -170,20 +173,20 @@ def sparse_scores(
 @kernel
 def sparse_sums(
     pairs: PairsByClass,
-    features: np.ndarray,
-    offsets: np.ndarray,
-    wanted: np.ndarray,
+    entries: WantedEntries,
     residuals: np.ndarray,
     shifts: np.ndarray,
     vector: np.ndarray,
     out: np.ndarray,
 ) -> None:
     """For the wanted classes, the sum of rows times their pairs' residuals, plus `shifts` times `vector`."""
-    spread = np.zeros(pairs.n_features, pairs.data.dtype)
+    features, offsets, wanted = entries
+    spread = np.zeros(pairs.n_features, pairs.data.dtype)  # one class's entries, by feature
     for k in range(len(wanted)):
         for entry in _entries(offsets, k):
             spread[np.uint32(features[entry])] = shifts[entry] * vector[entry]
-        for place in range(pairs.starts[k], pairs.starts[k + wanted[k]]):
+        stop = pairs.starts[k + 1] if wanted[k] else pairs.starts[k]
+        for place in range(pairs.starts[k], stop):
             residual = residuals[np.uintp(pairs.order[np.uintp(place)])]
             for at in row_at(pairs, place):
                 spread[np.uint32(pairs.indices[at])] += pairs.data[at] * residual

@@ -10,8 +10,8 @@ from ..kernels.hessian import add_binary_hessian, add_softmax_hessian
 from ..kernels.sampling import Drawn, RowDraws, SoftmaxPlan, sample_binary, sample_softmax
 from .messages import PassRequest, PassSums, Sample
 
-# A sample that grows this far beyond its plan, as when the curvature has jumped, goes on this much thinner.
-MOST_OVERRUN, THINNING = 3, 4
+MOST_OVERRUN = 3  # times its planned size: a sample that grows beyond this, as when the curvature has jumped ...
+THINNING = 4  # ... goes on this many times thinner
 
 
 def room_for_pairs(size: int, dtype: np.dtype) -> Drawn:
@@ -49,8 +49,10 @@ class PairCollector:
         self._keep(rows, sample_softmax(residuals, truth, row_draws(block, rows), plan, self.sums.masses, self.out))
 
     def add_binary(self, block: RowBlock, rows: slice, curvatures: np.ndarray, residuals: np.ndarray) -> None:
-        plan = self.sampling.phases, self.thresholds
-        n = sample_binary(curvatures, residuals, row_draws(block, rows), *plan, self.sums.masses, self.out)
+        draws = row_draws(block, rows)
+        n = sample_binary(
+            curvatures, residuals, draws, self.sampling.phases, self.thresholds, self.sums.masses, self.out
+        )
         self._keep(rows, n)
 
     def add_listed(self, block: RowBlock, candidates: Drawn) -> None:
@@ -65,6 +67,7 @@ class PairCollector:
         self.pieces.append(Drawn(rows.take(kept), classes.take(kept), values.take(kept), residuals.take(kept)))
 
     def _keep(self, rows: slice, n: int) -> None:
+        """Copy a tile's `n` pairs out of the buffer, with their rows numbered within the block."""
         out = self.out
         self.pieces.append(
             Drawn(out.rows[:n] + rows.start, out.classes[:n].copy(), out.values[:n].copy(), out.duals[:n].copy())
@@ -75,6 +78,7 @@ class PairCollector:
             self.limit = self.count + self.sampling.expected / 2
 
     def end_block(self, block: RowBlock) -> None:
+        """Join the block's pairs into one sample, with a copy of the rows that they use if that was asked for."""
         if not self.pieces:
             return
         pairs = self.pieces[0] if len(self.pieces) == 1 else Drawn(*map(np.concatenate, zip(*self.pieces, strict=True)))
@@ -89,12 +93,14 @@ class PairCollector:
 
 
 class MatrixCollector:
-    """PassSums one problem's Hessian: a binary one's lower triangle, or a softmax's in packed form."""
+    """Sums one problem's Hessian: a binary one's lower triangle, or a softmax's in packed form."""
 
     def __init__(self, request: PassRequest, sums: PassSums) -> None:
         d, width = request.coef.shape
         self.stride = request.hessian_stride
-        sums.hessian = self.out = np.zeros((d, d) if width == 1 else (width * (width - 1) // 2, d * (d + 1) // 2))
+        packed_shape = (width * (width - 1) // 2, d * (d + 1) // 2)
+        self.out = np.zeros((d, d) if width == 1 else packed_shape)
+        sums.hessian = self.out
 
     def add_softmax(self, block: RowBlock, rows: slice, residuals: np.ndarray, truth: np.ndarray) -> None:
         self._add(add_softmax_hessian, block, rows, residuals, truth, block.sample_weight[rows])

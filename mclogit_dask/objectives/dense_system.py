@@ -3,28 +3,39 @@
 import numpy as np
 
 from ..kernels.arrays import aligned_zeros
-from ..kernels.cholesky import factorise_dense_blocks
+from ..kernels.cholesky import DensePairsByClass, factorise_dense_blocks
 from ..kernels.pairs import dense_diagonal, dense_product
+from ..kernels.segments import EntryIndex
 from ..solvers.interfaces import Penalty
+from .costs import COUPLED_RATES, INDEPENDENT_RATES, Costs, dense_product_cost
 from .pair_system import PairSystem
-from .pairs import Pairs, with_end
-from .preconditioners import Costs, Diagonal, Factors, padded_length
+from .pairs import PairSample, with_end
+from .preconditioners import Diagonal, Factors, padded_length
 
 NARROWING = 0.7  # when only this share of the classes is still wanted, it pays to leave out the others' pairs
 
 
+def _costs(pairs: PairSample) -> Costs:
+    d = pairs.X.shape[1]
+    n_classes = pairs.problems.n_classes
+    product = dense_product_cost(len(pairs), d, COUPLED_RATES if pairs.coupled else INDEPENDENT_RATES)
+    summing = len(pairs) * (15 + d / 4 + d * d / 250)
+    factorising = n_classes * (d**3 / 100 + 50 * d)
+    # Blocks solve independent classes outright. A softmax still needs a third of its products, each with a solve.
+    solve = n_classes * d * d / 6
+    remaining = (product + solve) / 3 if pairs.coupled else 0
+    saved_share = max((product - remaining) / product, 0.01)
+    return Costs(product, summing + factorising + 30_000, saved_share, d)
+
+
 class DenseSystem(PairSystem):
     def __init__(
-        self,
-        pairs: Pairs,
-        penalty: Penalty,
-        damping: np.ndarray,
-        factors: Factors,
-        working_set: tuple[np.ndarray, np.ndarray] | None,
+        self, pairs: PairSample, penalty: Penalty, damping: np.ndarray, factors: Factors, working_set: EntryIndex | None
     ) -> None:
         super().__init__(pairs, penalty, factors)
         self.working_set = working_set
-        self.n_features = d = pairs.X.shape[1]
+        d = pairs.X.shape[1]
+        self.n_features = d
         n_classes = self.problems.n_classes
         stride = padded_length(d, self.dtype)
         self.shape = n_classes, stride
@@ -33,14 +44,9 @@ class DenseSystem(PairSystem):
         shifts = np.ones(self.shape, self.dtype)
         shifts[:, :d] = penalty.ridge + damping[:, None] * penalty.mean_squares
         self.shifts = shifts.ravel()
-        self._narrowed = pairs
+        self._narrowed = pairs  # those of the classes in the mask `_narrowed_to`
         self._narrowed_to = np.ones(n_classes, bool)
-
-        # Blocks solve independent classes outright. A softmax still needs a third of its products, each with a solve.
-        product = len(pairs) * (6 + d / (14 if pairs.coupled else 10)) + 30_000
-        blocks = len(pairs) * (15 + d / 4 + d * d / 250) + n_classes * (d**3 / 100 + 50 * d) + 30_000
-        saved = product - pairs.coupled * (product + n_classes * d * d / 6) / 3
-        self.costs = Costs(product, blocks, max(saved / product, 0.01), d)
+        self.costs = _costs(pairs)
 
     def gather(self, matrix: np.ndarray) -> np.ndarray:
         vector = aligned_zeros(self.shape, self.dtype)
@@ -55,16 +61,15 @@ class DenseSystem(PairSystem):
             self._narrowed = self.pairs
             self._narrowed_to = np.ones(len(wanted), bool)
         if wanted.sum() < NARROWING * self._narrowed_to.sum():
-            self._narrowed = self._narrowed.where(wanted.take(self._narrowed.classes))
+            self._narrowed = self._narrowed.of_classes(wanted)
             self._narrowed_to = wanted
         pairs = self._narrowed
         V = vector.reshape(self.shape)
 
         def of_some(some: slice) -> np.ndarray:
+            # The first thread adds to `out` itself, and each other to sums of its own.
             sums = aligned_zeros(self.shape, V.dtype) if some.start else out.reshape(self.shape)
-            dense_product(
-                pairs.X.arrays, pairs.rows[some], pairs.classes[some], pairs.values[some], pairs.coupled, V, sums
-            )
+            dense_product(pairs.X.arrays, pairs.values_of(some), pairs.coupled, V, sums)
             return sums
 
         np.multiply(self.shifts, vector, out=out)
@@ -96,10 +101,8 @@ class DenseSystem(PairSystem):
         order, starts = pairs.by_class()
 
         def factorise(classes: slice) -> None:
-            their_pairs = pairs.rows, own, order, starts[with_end(classes)]
-            factorise_dense_blocks(
-                pairs.X.arrays, *their_pairs, shifts[classes], factors.slots[classes], factors.blocks
-            )
+            their_pairs = DensePairsByClass(starts[with_end(classes)], order, pairs.rows, own)
+            factorise_dense_blocks(pairs.X.arrays, their_pairs, shifts[classes], factors.slots[classes], factors.blocks)
 
         pairs.over_classes(factorise, starts, pairs.work * self.n_features / 8)
 

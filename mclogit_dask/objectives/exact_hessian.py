@@ -8,17 +8,19 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 
 from ..kernels.coordinate import descend_matrix
 from ..kernels.hessian import unpack_hessian
+from ..kernels.segments import EntryIndex
 from ..kernels.threads import Threads
 from ..solvers.interfaces import Penalty
 from ..solvers.problems import Problems
 
 # Rounding can leave a flat direction just negative, such as a softmax's shift of all classes. So the diagonal is
 # raised by this many units in its last place, and by more and more while the factorisation fails.
-FIRST_MARGIN, MARGIN_GROWTH = 32, 1000
+FIRST_MARGIN = 32
+MARGIN_GROWTH = 1000
 
 
 def lower_triangle(summed: np.ndarray, n_features: int, n_classes: int) -> np.ndarray:
-    """From the Hessian as a pass sums it."""
+    """The Hessian's lower triangle, from the packed form in which a pass sums a softmax's."""
     if n_classes == 1:
         return summed
     lower = np.zeros((n_features * n_classes, n_features * n_classes))
@@ -54,9 +56,7 @@ class ExactHessian:
     lower: np.ndarray
     problems: Problems
 
-    def system(
-        self, penalty: Penalty, damping: np.ndarray, working_set: tuple[np.ndarray, np.ndarray] | None = None
-    ) -> "ExactSystem":
+    def system(self, penalty: Penalty, damping: np.ndarray, working_set: EntryIndex | None = None) -> "ExactSystem":
         return ExactSystem(self, penalty, damping)
 
     def masses(self) -> np.ndarray:

@@ -31,13 +31,14 @@ from ..solvers.direction import newton_direction
 from ..solvers.interfaces import Point
 from ..solvers.problems import take_classes
 from .losses import Loss
-from .pairs import Pairs
+from .pairs import PairSample
 from .penalties import ElasticNet
 from .preconditioners import Factors
 from .subsampled_hessian import SubsampledHessian
 from .weak_features import LEAST_CURVATURE, weak_columns
 
-ROOM, ALL_ROOM = 0.99, 1 - 1e-6  # shares of the way to the conjugate's edge: for a step, and with its correction
+ROOM = 0.99  # the share of the way to the conjugate's edge that a step may go
+ALL_ROOM = 1 - 1e-6  # the same, for a step with its correction
 MOST_ROUNDS = 6  # of Newton steps, each without the pairs that have met the edge
 HOPELESS = 30  # times the target: a decrement beyond which the bound is not worth finishing
 PROMISING = 0.8  # of the target: what may be settled for another round to be worth it
@@ -78,7 +79,7 @@ def duality_gaps(point: Point, loss: Loss, penalty: ElasticNet, weak: np.ndarray
     return gaps
 
 
-def _true_pairs(sample: Pairs, loss: Loss) -> Pairs:
+def _true_pairs(sample: PairSample, loss: Loss) -> PairSample:
     """The sample with true curvatures as its values, and duals in float64."""
     pairs = replace(sample, values=loss.curvatures(sample))
     if not pairs.coupled:  # in a softmax even the smallest pairs matter, since they link the classes' intercepts
@@ -96,7 +97,7 @@ class _DualPoint:
     coef: np.ndarray  # W
     losses: np.ndarray  # per problem
     first_gradient: np.ndarray  # X' R
-    pairs: Pairs  # those that have met the edge have the value zero
+    pairs: PairSample  # those that have met the edge have the value zero
     changes: np.ndarray  # C, per pair
     gradient: np.ndarray  # V
     steps: np.ndarray | None  # the sum of the Newton steps so far
@@ -230,9 +231,11 @@ class _DualPoint:
         return self.coef if self.steps is None else self.coef + self.steps
 
     def _floors(self, share: float) -> np.ndarray:
+        """(weak features, classes): this share of the loss's curvature, which is charged in place of a penalty."""
         return share * self.weak_curvatures + np.finfo(float).tiny
 
     def _gaps_at(self, coef: np.ndarray, floors: np.ndarray, loss_terms: np.ndarray | float) -> np.ndarray:
+        """Each problem's bound: `loss_terms` plus the penalty's term at these coefficients."""
         problems = self.pairs.problems
         penalty = self.penalty
 
@@ -251,6 +254,7 @@ class _DualPoint:
         return np.fmin(gaps, (1 - scales) * self.losses + scales * loss_terms + penalty_terms(scales))
 
     def _change(self, changes: np.ndarray, share: float) -> None:
+        """Add to the changes, to this share of the way to the edge. Pairs that meet it lose their curvature."""
         self.changes += np.nan_to_num(changes, posinf=0, neginf=0)
         clipped = self.loss.limit(self.pairs, self.changes, share)
         if clipped.any():
@@ -258,6 +262,7 @@ class _DualPoint:
             self.weak_curvatures = self._weak_curvatures()
 
     def _weak_gradient(self) -> np.ndarray:
+        """V at the weak features, in float64."""
         pairs = self.pairs
         problems = pairs.problems
         gradient = self.first_gradient[self.weak].astype(float)

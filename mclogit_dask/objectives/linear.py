@@ -20,7 +20,7 @@ from .exact_hessian import ExactHessian, lower_triangle
 from .gap import duality_gaps
 from .losses import Logistic
 from .messages import PassRequest, PassSums, Sample, Sampling
-from .pairs import Pairs, joined
+from .pairs import PairSample, joined
 from .passes import run_pass
 from .penalties import ElasticNet
 from .preconditioners import Factors
@@ -31,7 +31,8 @@ from .weak_features import weak_features
 
 GRADIENT_BYTES = 200e6  # beyond three copies of the coefficients, for the threads' own gradients
 # The first steps from zero need only a rough Hessian: that of every seventh row, a prime against rows in a cycle.
-ROUGH_PASSES, ROUGH_STRIDE = 4, 7
+ROUGH_PASSES = 4
+ROUGH_STRIDE = 7
 ROUGH_ROWS_PER_COEFFICIENT = 80  # with fewer, that would be too rough
 
 
@@ -62,14 +63,14 @@ class LinearObjective:
         self._narrow_to(Problems(subproblem.widths), np.arange(len(subproblem.classes)))
 
     def _narrow_to(self, problems: Problems, columns: np.ndarray) -> None:
+        """Keep only these problems, which have these `columns` of the subproblem."""
         self.problems = problems
         self.columns = columns
         self.column_of = self.subproblem.column_of(columns)
-        self.rivals = problems.bounds[problems.of_class[:, None] + (0, 1)]
+        self.rivals = problems.bounds[problems.of_class[:, None] + (0, 1)]  # (classes, 2): the bounds of its problem
         classes = self.subproblem.classes[columns]
-        self.plan = SamplePlan(
-            self.training_rows, problems, classes, self.subproblem.class_statistics.class_counts[classes]
-        )
+        counts = self.subproblem.class_statistics.class_counts[classes]
+        self.plan = SamplePlan(self.training_rows, problems, classes, counts)
 
     def subset(self, kept: np.ndarray) -> "LinearObjective":
         if kept.all():
@@ -103,9 +104,10 @@ class LinearObjective:
         return duality_gaps(point, self.subproblem.loss, self.penalty, self.weak_features, targets)
 
     def losses(self, coef: np.ndarray) -> np.ndarray:
-        """Per problem."""
+        """Each problem's loss, from a pass that samples nothing."""
         never = np.full(len(self.columns), np.inf, coef.dtype)
-        return self.problems.sum(self._run_pass(coef, Sampling(never, np.zeros_like(never), never, 1, False)).losses)
+        no_pairs = Sampling(thresholds=never, phases=np.zeros_like(never), rarities=never, expected=1, with_rows=False)
+        return self.problems.sum(self._run_pass(coef, no_pairs).losses)
 
     def exact_hessian(self, coef: np.ndarray) -> np.ndarray:
         """The lower triangle, for one problem."""
@@ -120,7 +122,8 @@ class LinearObjective:
             factors = Factors.none(len(masses))
         sampling = self.plan.sampling(coef, request.sample_factors, masses, self.counts.passes)
         sums = self._run_pass(coef, sampling, request.curvature_floor)
-        masses = self.masses[self.columns] = np.fmax(np.nan_to_num(sums.masses, posinf=0), sampling.thresholds)
+        masses = np.fmax(np.nan_to_num(sums.masses, posinf=0), sampling.thresholds)
+        self.masses[self.columns] = masses
         hessian = SubsampledHessian(self._pairs(sums.samples), masses, factors)
         return Point(coef, self.problems.sum(sums.losses), plain(sums.gradient), hessian, penalties)
 
@@ -130,7 +133,8 @@ class LinearObjective:
         loss = self.subproblem.loss
         request = PassRequest(coef, loss, self.column_of, self.rivals, sampling, float(floor), intercepts_only, stride)
         bytes_per_thread = coef.nbytes if sampling else 2 * coef.size**2
-        sums = self.training_rows.blocks.reduce(run_pass, request, 3 + int(GRADIENT_BYTES / bytes_per_thread))
+        most_threads = 3 + int(GRADIENT_BYTES / bytes_per_thread)
+        sums = self.training_rows.blocks.reduce(run_pass, request, most_threads)
         self.counts.passes += 1
         self.counts.classes_passed += len(self.columns)
         self.counts.seconds += time.perf_counter() - began
@@ -141,9 +145,10 @@ class LinearObjective:
         has_rows_to_spare = self.training_rows.n_rows > ROUGH_ROWS_PER_COEFFICIENT * n_coefficients + 2000
         return ROUGH_STRIDE if is_early and has_rows_to_spare else 1
 
-    def _pairs(self, samples: list[Sample]) -> Pairs:
+    def _pairs(self, samples: list[Sample]) -> PairSample:
+        """The blocks' samples as one, in order of row."""
         samples.sort(key=lambda sample: sample.first_row)
-        rows, classes, values, duals = map(list, zip(*(sample.pairs for sample in samples), strict=True))
+        rows = [sample.pairs.rows for sample in samples]
         if whole := self.training_rows.whole:
             X = whole.X
             row_weights = whole.sample_weight
@@ -153,11 +158,20 @@ class LinearObjective:
             rows = [numbers + offset for numbers, offset in zip(rows, offsets, strict=False)]
             X = join_rows(pieces)
             row_weights = joined([sample.row_weights for sample in samples if sample.row_weights is not None])
-        per_pair = (plain(joined(arrays)) for arrays in (rows, classes, values, duals))
-        return Pairs(X, row_weights, *per_pair, self.problems, self.training_rows.threads)  # type: ignore[call-arg,arg-type]
+        return PairSample(
+            X=X,
+            row_weights=row_weights,
+            rows=plain(joined(rows)),
+            classes=plain(joined([sample.pairs.classes for sample in samples])),
+            values=plain(joined([sample.pairs.values for sample in samples])),
+            duals=plain(joined([sample.pairs.duals for sample in samples])),
+            problems=self.problems,
+            threads=self.training_rows.threads,
+        )
 
 
 def _masses_at_zero(subproblem: Subproblem) -> np.ndarray:
+    """Each class's expected curvature before the first pass."""
     if subproblem.coupled:
         return subproblem.class_weights
     if isinstance(subproblem.loss, Logistic):

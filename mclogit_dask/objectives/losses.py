@@ -15,7 +15,7 @@ import numpy as np
 
 from ..kernels import losses as kernels
 from ..kernels.pairs import sum_by
-from .pairs import Pairs
+from .pairs import PairSample
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Softmax:
         """Overwrite a tile of scores with residuals, and add each row's loss to that of its class."""
         kernels.softmax_loss(scores, truth, sample_weight, rivals, losses)
 
-    def curvatures(self, pairs: Pairs) -> np.ndarray:
+    def curvatures(self, pairs: PairSample) -> np.ndarray:
         return pairs.duals
 
-    def limit(self, pairs: Pairs, changes: np.ndarray, share: float) -> np.ndarray:
+    def limit(self, pairs: PairSample, changes: np.ndarray, share: float) -> np.ndarray:
         """Cut the changes back to this share of the way to the conjugate's edge. Returns which met it."""
         lowest = -share * pairs.duals
         clipped = changes < lowest
@@ -44,7 +44,7 @@ class Softmax:
             changes -= increases * excess.take(pairs.rows).clip(0, 1)
         return clipped
 
-    def conjugate_gaps(self, pairs: Pairs, changes: np.ndarray) -> np.ndarray:
+    def conjugate_gaps(self, pairs: PairSample, changes: np.ndarray) -> np.ndarray:
         return _relative_entropy(pairs.duals, changes)
 
 
@@ -67,19 +67,20 @@ class BinaryLoss:
         """Overwrite a tile of errors with slopes, add up each class's loss, and fill `curvatures`."""
         kernels.binary_loss(errors, sample_weight, self.options(floor), losses, curvatures)
 
-    def curvatures(self, pairs: Pairs) -> np.ndarray:
+    def curvatures(self, pairs: PairSample) -> np.ndarray:
         raise NotImplementedError
 
-    def limit(self, pairs: Pairs, changes: np.ndarray, share: float) -> np.ndarray:
+    def limit(self, pairs: PairSample, changes: np.ndarray, share: float) -> np.ndarray:
         """Cut the changes back to this share of the way to the conjugate's edge. Returns which met it."""
         slopes = abs(pairs.duals)
         signs = np.sign(pairs.duals)
         growth = changes * signs
-        limited = growth.clip(-share * slopes, share * np.maximum(self.steepest * pairs.sample_weight - slopes, 0))
+        headroom = np.maximum(self.steepest * pairs.sample_weight - slopes, 0)
+        limited = growth.clip(-share * slopes, share * headroom)
         np.multiply(limited, signs, out=changes)
         return limited != growth
 
-    def conjugate_gaps(self, pairs: Pairs, changes: np.ndarray) -> np.ndarray:
+    def conjugate_gaps(self, pairs: PairSample, changes: np.ndarray) -> np.ndarray:
         """This form is for a loss that is quadratic wherever it is curved."""
         return np.divide(changes**2, 2 * self.curvatures(pairs), out=np.zeros(len(changes)), where=changes != 0)
 
@@ -90,11 +91,11 @@ class Logistic(BinaryLoss):
 
     kind = kernels.LOGISTIC
 
-    def curvatures(self, pairs: Pairs) -> np.ndarray:
+    def curvatures(self, pairs: PairSample) -> np.ndarray:
         slopes = abs(pairs.duals)
         return slopes * np.maximum(1 - slopes / pairs.sample_weight, 0)
 
-    def conjugate_gaps(self, pairs: Pairs, changes: np.ndarray) -> np.ndarray:
+    def conjugate_gaps(self, pairs: PairSample, changes: np.ndarray) -> np.ndarray:
         slopes = abs(pairs.duals)
         growth = changes * np.sign(pairs.duals)
         return _relative_entropy(slopes, growth) + _relative_entropy(pairs.sample_weight - slopes, -growth)
@@ -107,7 +108,7 @@ class SquaredHinge(BinaryLoss):
     kind = kernels.SQUARED_HINGE
     steepest = np.inf
 
-    def curvatures(self, pairs: Pairs) -> np.ndarray:
+    def curvatures(self, pairs: PairSample) -> np.ndarray:
         return 2 * pairs.sample_weight * (pairs.duals != 0)
 
 
@@ -118,7 +119,7 @@ class Hinge(BinaryLoss):
     kind = kernels.SMOOTHED_HINGE
     smoothing: float = 1.0
 
-    def curvatures(self, pairs: Pairs) -> np.ndarray:
+    def curvatures(self, pairs: PairSample) -> np.ndarray:
         in_corner = (pairs.duals != 0) & (abs(pairs.duals) < pairs.sample_weight)
         return pairs.sample_weight * in_corner / self.smoothing
 

@@ -13,7 +13,7 @@ from .losses import Loss
 @dataclass(frozen=True)
 class Sampling:
     thresholds: np.ndarray  # per class
-    phases: np.ndarray
+    phases: np.ndarray  # per class; see `kernels.sampling`
     rarities: np.ndarray  # see `kernels.sampling.SoftmaxPlan`
     expected: float  # pairs, at most
     with_rows: bool  # whether the sample must carry its rows of X
@@ -45,7 +45,7 @@ class Sample:
 
 @dataclass
 class PassSums(Measured):
-    """PassSums, never means, so that chunking changes nothing but rounding."""
+    """Sums, never means, so that chunking changes nothing but rounding."""
 
     losses: np.ndarray
     gradient: np.ndarray

@@ -9,7 +9,15 @@ from typing import TypeVar
 import numpy as np
 
 from ..kernels.arrays import aligned_empty
-from ..kernels.pairs import order_by_class, pairs_of_classes, scores_to_residuals, softmax_diagonal, sum_by
+from ..kernels.pairs import (
+    PairValues,
+    copy_pairs,
+    gather,
+    order_by_class,
+    scores_to_residuals,
+    softmax_diagonal,
+    sum_by,
+)
 from ..kernels.rows import Rows, join_rows
 from ..kernels.sampling import Drawn
 from ..kernels.threads import Threads, slices
@@ -19,12 +27,12 @@ T = TypeVar("T")
 
 
 @dataclass
-class Pairs:
+class PairSample:
     """In a softmax, a row's pairs are consecutive and end on its true class."""
 
     X: Rows
-    row_weights: np.ndarray  # one for each row of X
-    rows: np.ndarray
+    row_weights: np.ndarray  # the sample weight of each row of X
+    rows: np.ndarray  # this and the next three have one value for each pair
     classes: np.ndarray
     values: np.ndarray  # curvatures
     duals: np.ndarray  # as the loss defines them
@@ -53,30 +61,38 @@ class Pairs:
         """The values of X that a product reads."""
         return len(self) * self.X.stored / max(self.X.shape[0], 1)
 
-    def where(self, kept: np.ndarray) -> "Pairs":
-        at = np.flatnonzero(kept)
-        return replace(
-            self,
-            rows=self.rows.take(at),
-            classes=self.classes.take(at),
-            values=self.values.take(at),
-            duals=self.duals.take(at),
-        )
+    def values_of(self, some: slice) -> PairValues:
+        return PairValues(self.rows[some], self.classes[some], self.values[some])
 
-    def subset(self, kept: np.ndarray) -> "Pairs":
-        """Those of the problems in the mask `kept`, with their classes renumbered."""
-        kept_classes = self.problems.spread(kept)
-        numbers = np.where(kept_classes, kept_classes.cumsum() - 1, -1).astype(np.int32)
+    def where(self, kept: np.ndarray) -> "PairSample":
+        """The pairs in the mask `kept` (pairs,)."""
+        n_kept = np.count_nonzero(kept)
         pairs = Drawn(self.rows, self.classes, self.values, self.duals)
-        out = Drawn(*map(np.empty_like, pairs))
-        n = pairs_of_classes(pairs, numbers, out)
-        some = {name: array[:n] for name, array in out._asdict().items()}
-        return replace(self, **some, problems=self.problems.subset(kept))
+        out = Drawn(*(np.empty(n_kept + 1, array.dtype) for array in pairs))
+        copy_pairs(pairs, kept, out)
+        rows, classes, values, duals = (array[:n_kept] for array in out)
+        return replace(self, rows=rows, classes=classes, values=values, duals=duals)
 
-    def replaced(self, replaced: np.ndarray, new: "Pairs") -> "Pairs":
+    def of_classes(self, kept: np.ndarray) -> "PairSample":
+        """The pairs of the classes in the mask `kept` (classes,), which keep their numbers."""
+        return self.where(self._by_pair(kept))
+
+    def _by_pair(self, per_class: np.ndarray) -> np.ndarray:
+        per_pair = np.empty(len(self), per_class.dtype)
+        gather(per_class, self.classes, per_pair)
+        return per_pair
+
+    def subset(self, kept: np.ndarray) -> "PairSample":
+        """The pairs of the problems in the mask `kept`, with their classes renumbered."""
+        kept_classes = self.problems.spread(kept)
+        some = self.of_classes(kept_classes)
+        new_numbers = kept_classes.cumsum(dtype=np.int32) - 1
+        return replace(some, classes=some._by_pair(new_numbers), problems=self.problems.subset(kept))
+
+    def replaced(self, replaced: np.ndarray, new: "PairSample") -> "PairSample":
         """With the problems in the mask `replaced` taken from `new`, which has only those."""
         replaced_classes = self.problems.spread(replaced)
-        old = self.where(~replaced_classes.take(self.classes))
+        old = self.of_classes(~replaced_classes)
         new_rows = new.rows
         if new.X is not old.X:  # each sample carries its own rows
             new_rows = new.rows + old.X.shape[0]
@@ -110,7 +126,7 @@ class Pairs:
         return changes
 
     def over_rows(self, function: Callable[[slice], T], work: float) -> list[T]:
-        """Apply `function` to ranges of pairs, one per thread, that part no row's pairs."""
+        """Apply `function` to ranges of pairs, one per thread, never cutting between the pairs of one row."""
         cuts = [some.start for some in slices(len(self), self.threads.worth(work))]
         for i in range(1, len(cuts)):
             while 0 < cuts[i] < len(self) and self.rows[cuts[i]] == self.rows[cuts[i] - 1]:
@@ -133,6 +149,7 @@ def with_end(classes: slice) -> slice:
 
 
 def joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """The arrays end to end. A single one is not copied."""
     if len(arrays) == 1:
         return arrays[0]
     return np.concatenate(arrays, out=aligned_empty((sum(map(len, arrays)),), arrays[0].dtype))

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..dataset.row_block import RowBlock
 from ..kernels.arrays import aligned_zeros, plain
-from ..kernels.losses import find_labels, flip_positives
+from ..kernels.losses import TilePositives, find_labels, flip_positives
 from ..kernels.matmul import PANEL_DEPTH
-from ..kernels.one_column import pass_one_column
+from ..kernels.one_column import ColumnResults, pass_one_column
 from ..kernels.rows import DenseRows, Rows
 from ..kernels.sampling import Drawn
 from ..kernels.threads import stop_if_cancelled, tiles
@@ -24,6 +24,7 @@ WIDENED_VALUES = 2_000_000  # of float32 rows, copied to float64 at a time for a
 
 
 def run_pass(blocks: list[RowBlock], request: PassRequest) -> PassSums:
+    """The loss, its gradient and the requested curvature, summed over these blocks a tile at a time."""
     request = replace(request, coef=plain(request.coef))
     W = request.coef
     n_features, n_classes = W.shape
@@ -31,8 +32,9 @@ def run_pass(blocks: list[RowBlock], request: PassRequest) -> PassSums:
     work = _tiles_for(blocks, request, sums)
 
     rows_per_sum = max(ROWS_PER_SUM, 16 * n_features)
-    long_sum = np.zeros(W.shape) if W.dtype == np.float32 and sum(map(len, blocks)) > 2 * rows_per_sum else None
-    unsummed = 0
+    needs_long_sum = W.dtype == np.float32 and sum(map(len, blocks)) > 2 * rows_per_sum
+    long_sum = np.zeros(W.shape) if needs_long_sum else None
+    unsummed = 0  # rows since the gradient last moved to `long_sum`
     for block in _in_dtype(blocks, W.dtype):
         work.begin(block)
         for rows in tiles(len(block), work.tile_rows):
@@ -50,6 +52,7 @@ def run_pass(blocks: list[RowBlock], request: PassRequest) -> PassSums:
 
 
 def _in_dtype(blocks: list[RowBlock], dtype: np.dtype) -> Iterator[RowBlock]:
+    """The blocks in this dtype. One that must be copied comes in pieces, to bound the memory."""
     for block in blocks:
         if block.X.dtype == dtype:
             yield block
@@ -71,7 +74,8 @@ class _Tiles:
     def __init__(self, blocks: list[RowBlock], request: PassRequest, sums: PassSums, scores_per_row: int) -> None:
         self.request = request
         self.sums = sums
-        self.tile_rows = max(1, min(_tile_rows(blocks[0].X, scores_per_row, request), max(map(len, blocks))))
+        longest_block = max(map(len, blocks))
+        self.tile_rows = max(1, min(_tile_rows(blocks[0].X, scores_per_row, request), longest_block))
         tile_size = self.tile_rows * scores_per_row
         self.collector = PairCollector(request, sums, tile_size) if request.sampling else MatrixCollector(request, sums)
         self._buffers: dict[str, np.ndarray] = {}
@@ -83,6 +87,7 @@ class _Tiles:
         raise NotImplementedError
 
     def buffer(self, name: str, rows: slice) -> np.ndarray:
+        """A (rows, classes) array that every tile reuses."""
         if name not in self._buffers:
             W = self.request.coef
             self._buffers[name] = aligned_zeros((self.tile_rows, W.shape[1]), W.dtype)
@@ -118,10 +123,10 @@ class Positives:
         listed, self.columns = find_labels(block.labels, column_of)
         self.rows = listed if block.starts is None else block.starts.searchsorted(listed, "right") - 1
 
-    def among(self, rows: slice) -> tuple[np.ndarray, np.ndarray, int]:
-        """As `flip_positives` takes them."""
+    def among(self, rows: slice) -> TilePositives:
+        """Those in a tile of rows."""
         here = slice(*self.rows.searchsorted((rows.start, rows.stop)))
-        return self.rows[here], self.columns[here], rows.start
+        return TilePositives(self.rows[here], self.columns[here], rows.start)
 
 
 class _BinaryTiles(_Tiles):
@@ -139,7 +144,7 @@ class _BinaryTiles(_Tiles):
         if request.coef.shape[1] == 1 and isinstance(block.X, DenseRows):
             tile = self.buffer("scores", rows)
             options = request.loss.options(request.curvature_floor)
-            out = self.sums.losses, self.sums.gradient, tile, curvatures
+            out = ColumnResults(self.sums.losses, self.sums.gradient, tile, curvatures)
             pass_one_column(block.X.values[rows], request.coef, positives, sample_weight, options, out)
         else:
             tile = self.scores(block, rows)
@@ -154,7 +159,8 @@ class _ListedTiles(_Tiles):
     """Every row belongs to one binary problem, and meets only that class."""
 
     def begin(self, block: RowBlock) -> None:
-        self.columns = self.request.column_of.take(np.maximum(block.labels, ~block.labels))
+        classes = np.maximum(block.labels, ~block.labels)  # a negative of class k has the label ~k
+        self.columns = self.request.column_of.take(classes)
 
     def add(self, block: RowBlock, rows: slice) -> None:
         request = self.request
@@ -181,6 +187,7 @@ class _ListedTiles(_Tiles):
 
 
 def _tile_rows(X: Rows, scores_per_row: int, request: PassRequest) -> int:
+    """The rows in a tile: as many whole panels as hold about `TILE_VALUES` float32 values."""
     stored = X.stored / max(X.shape[0], 1) if request.sampling else X.shape[1]  # the exact Hessian takes dense tiles
     is_softmax = isinstance(request.loss, Softmax)
     per_row = stored + scores_per_row * (1 if is_softmax else 2)
@@ -188,4 +195,5 @@ def _tile_rows(X: Rows, scores_per_row: int, request: PassRequest) -> int:
         per_row /= 2  # the products then pack their panels less often, which gains 3%
     if scores_per_row == 1 and request.sampling:
         per_row = 5  # so little is done with a tile that the calls would cost more than leaving the cache
-    return PANEL_DEPTH * max(1, round(TILE_VALUES * 4 / request.coef.itemsize / per_row / PANEL_DEPTH))
+    tile_values = TILE_VALUES * 4 / request.coef.itemsize
+    return PANEL_DEPTH * max(1, round(tile_values / per_row / PANEL_DEPTH))

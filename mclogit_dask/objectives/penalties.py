@@ -20,7 +20,7 @@ from ..solvers.problems import Problems
 
 @dataclass
 class ElasticNet:
-    """Arrays have one value per feature, in the dtype of the coefficients."""
+    """A `solvers.interfaces.Penalty`. Arrays have one value per feature, in the dtype of the coefficients."""
 
     ridge: np.ndarray
     lasso: np.ndarray
@@ -52,7 +52,7 @@ class ElasticNet:
 
     def descent(self, coef: np.ndarray, gradient: np.ndarray, problems: Problems) -> np.ndarray:
         out = aligned_empty(coef.shape, coef.dtype)
-        softmaxes = problems.bounds if problems.coupled else problems.bounds[:1]
+        softmaxes = problems.bounds if problems.coupled else problems.bounds[:1]  # one bound encloses none
 
         def of_some(j: slice) -> None:
             kernels.steepest_descent(coef[j], gradient[j], self.ridge[j], self.lasso[j], out[j], softmaxes)
@@ -64,8 +64,7 @@ class ElasticNet:
         self, coef: np.ndarray, gradient: np.ndarray, direction: np.ndarray, step_sizes: np.ndarray
     ) -> StepSums:
         def of_some(j: slice) -> np.ndarray:
-            per_feature = self.ridge[j], self.lasso[j], self.mean_squares[j]
-            return kernels.take_step(coef[j], gradient[j], direction[j], *per_feature, step_sizes)
+            return kernels.take_step(coef[j], gradient[j], direction[j], self._strengths(j), step_sizes)
 
         return StepSums(*self._sum(coef, of_some))
 
@@ -84,8 +83,7 @@ class ElasticNet:
         """
 
         def of_some(j: slice) -> np.ndarray:
-            per_feature = self.ridge[j], self.lasso[j], floor_rows[j]
-            return kernels.conjugate_gaps(coef[j], gradient[j], *per_feature, floors, scales)
+            return kernels.conjugate_gaps(coef[j], gradient[j], self._strengths(j), floor_rows[j], floors, scales)
 
         return self._sum(coef, of_some)
 
@@ -93,6 +91,9 @@ class ElasticNet:
         """For each class, the share of the gradient that the lasso can hold at all features without a floor."""
         ratios = kernels.largest_lasso_ratios(coef, gradient, self.ridge, self.lasso, floor_rows)
         return (1 - 4 * np.finfo(float).eps) / ratios
+
+    def _strengths(self, features: slice) -> kernels.Strengths:
+        return kernels.Strengths(self.ridge[features], self.lasso[features], self.mean_squares[features])
 
     def _sum(self, matrix: np.ndarray, function: Callable[[slice], np.ndarray]) -> np.ndarray:
         """The sum of `function` over ranges of features, on as many threads as pay."""

@@ -21,14 +21,15 @@ from ..kernels.cholesky import solve_blocks
 from ..kernels.pairs import add_pairs_hessian
 from ..kernels.segments import eliminate_pivots, solve_with_pivots
 from ..solvers.interfaces import Penalty
+from .costs import EXACT_SOLVE_RATES, Costs, dense_product_cost, joint_cost
 from .exact_hessian import Cholesky, lower_triangle
-from .pairs import Pairs, with_end
+from .pairs import PairSample, with_end
 
 BLOCK_BYTES = 250e6  # for the blocks of a softmax; one-vs-rest gives half of it to each task
 LARGEST_JOINT = 5000  # coefficients in the third rung, whose matrix then takes 200 MB
 JOINT_GROWTH = 2  # of its features, from one attempt to the next
-# In costs of new blocks: what the last solve must have lost for new ones to be built at once, and this solve, midway.
-WORN, PATIENCE = 0.5, 2
+WORN = 0.5  # new blocks are built at once if the last solve lost this share of their cost
+PATIENCE = 2  # a solve climbs midway once its products have cost this many times the next rung
 FAIR_RUN = 15  # products between two restarts, each of which loses what conjugate gradients have learnt
 PRODUCTS_FOR_ALL_DIGITS = 25
 CACHE_LINE = 64  # bytes
@@ -38,15 +39,6 @@ def padded_length(length: int, dtype: np.dtype) -> int:
     """Rounded up to whole cache lines."""
     line = CACHE_LINE // dtype.itemsize
     return math.ceil(length / line) * line
-
-
-class Costs(NamedTuple):
-    """Times are nanoseconds, as measured. Only their ratios matter."""
-
-    product: float
-    blocks: float
-    saved_share: float  # of the products, by blocks
-    block_size: int
 
 
 class Diagonal(NamedTuple):
@@ -76,12 +68,12 @@ class Factors:
         return Factors(np.arange(n_classes), np.empty(0), np.empty((n_classes, 0), int))
 
     @staticmethod
-    def for_exact_solves(pairs: Pairs, n_features: int) -> "Factors":
+    def for_exact_solves(pairs: PairSample, n_features: int) -> "Factors":
         """For a solve to all digits, which starts on the top rung if that costs less than its products would."""
         factors = Factors.none(pairs.problems.n_classes)
-        product = len(pairs) * (8 + n_features / 7) + 30_000
+        product = dense_product_cost(len(pairs), n_features, EXACT_SOLVE_RATES)
         affordable = pairs.coupled and n_features * pairs.problems.n_classes <= LARGEST_JOINT
-        if affordable and _Joint.cost(pairs, n_features) < PRODUCTS_FOR_ALL_DIGITS * product:
+        if affordable and joint_cost(pairs, n_features) < PRODUCTS_FOR_ALL_DIGITS * product:
             factors.joint_size = n_features
             factors.keeps_joint = True  # its later solves lack only a few pairs
         return factors
@@ -90,62 +82,95 @@ class Factors:
         return replace(self, slots=self.slots[classes], features=self.features[classes], borrowed=True)
 
 
-class System(Protocol):
-    pairs: Pairs
+class _Elimination(NamedTuple):
+    """The first rung, as `solve_with_pivots` takes it."""
+
+    pivots: np.ndarray
+    inverses: np.ndarray
+    means: np.ndarray
+
+
+class Preconditionable(Protocol):
+    """What the ladder asks of a Newton system."""
+
+    pairs: PairSample
     penalty: Penalty
     offsets: np.ndarray
-    shifts: np.ndarray
+    shifts: np.ndarray  # what the ridge and the damping add to each entry's curvature
     costs: Costs
 
-    def diagonal(self) -> Diagonal: ...
+    def diagonal(self) -> Diagonal:
+        """With the shifts added."""
 
-    def locate(self, features: np.ndarray) -> np.ndarray: ...
+    def locate(self, features: np.ndarray) -> np.ndarray:
+        """The entries of each class's `features` (classes, m), with -1 for those that it lacks."""
 
-    def covers(self, features: np.ndarray) -> bool: ...
+    def covers(self, features: np.ndarray) -> bool:
+        """Whether each class's `features` (classes, m) are all its entries."""
 
-    def block_features(self, free: np.ndarray | None) -> np.ndarray: ...
+    def block_features(self, free: np.ndarray | None) -> np.ndarray:
+        """The features of each class's block, (classes, m), padded with -1."""
 
-    def factorise_blocks(self, features: np.ndarray, shifts: np.ndarray, factors: Factors) -> None: ...
+    def factorise_blocks(self, features: np.ndarray, shifts: np.ndarray, factors: Factors) -> None:
+        """Fill `factors.blocks`. `shifts` is shaped like `features`, and infinite for those to leave out."""
 
 
 class Ladder:
-    """It moves only the entries in the mask `free`, if there is one."""
+    """A preconditioner that starts on the rung that the last solve earned, and climbs as this one drags on.
 
-    def __init__(self, system: System, factors: Factors, free: np.ndarray | None) -> None:
+    It moves only the entries in the mask `free`, if there is one.
+    """
+
+    def __init__(self, system: Preconditionable, factors: Factors, free: np.ndarray | None) -> None:
         self.system = system
         self.factors = factors
         self.free = free
-        self.pairs = pairs = system.pairs
+        self.pairs = system.pairs
         self.is_exact = False
-        self.block_entries: np.ndarray | None = None
+        self.block_entries: np.ndarray | None = None  # (classes, m), once blocks are in use
         self.blocks_cover_all = False
+        self.blocks_are_next = self._blocks_can_help()
+        self.joint = factors.joint
+        self.joint_is_stale = self.joint is not None  # whether it was built for an earlier solve
 
-        costs = system.costs
-        block_bytes = pairs.problems.n_classes * costs.block_size**2 * pairs.X.dtype.itemsize
+        last_cost = factors.products * system.costs.product
+        self._start_blocks(last_cost)
+        self._start_joint(last_cost)
+        factors.products = 0
+        self._plan_next_rung()
+
+    def _blocks_can_help(self) -> bool:
+        """Whether they fit in memory, and add something to the other rungs."""
+        pairs = self.pairs
+        block_size = self.system.costs.block_size
+        block_bytes = pairs.problems.n_classes * block_size**2 * pairs.X.dtype.itemsize
         affordable = block_bytes <= BLOCK_BYTES / (1 if pairs.coupled else 2)
         # The diagonal already is the block of one feature.
-        self.blocks_are_next = affordable and costs.block_size > 1 and factors.joint_size < pairs.X.shape[1]
-        last_cost = factors.products * costs.product
-        if factors.blocks.size and (free is not None or factors.blocks.dtype != pairs.X.dtype):
+        return affordable and block_size > 1 and self.factors.joint_size < pairs.X.shape[1]
+
+    def _start_blocks(self, last_cost: float) -> None:
+        """Take over earlier blocks, and build new ones if the last solve lost enough time for want of them."""
+        factors = self.factors
+        costs = self.system.costs
+        if not factors.blocks.size:
+            lost = last_cost * costs.saved_share
+        elif self.free is not None or factors.blocks.dtype != self.pairs.X.dtype:
             lost = np.inf  # blocks were worth building, but these left out other entries or have too few digits
-        elif factors.blocks.size:
+        else:
             self._adopt_blocks()
             factors.fewest_products = min(factors.fewest_products, factors.products)
             lost = last_cost - factors.fewest_products * costs.product / 2
-        else:
-            lost = last_cost * costs.saved_share
         if self.blocks_are_next and lost > WORN * costs.blocks:
             self._build_blocks()
-        # The third rung shrinks again unless the last solve's products cost a fair share of it.
-        was_cheap = 0 < last_cost < WORN * _Joint.cost(pairs, factors.joint_size) / PATIENCE
+
+    def _start_joint(self, last_cost: float) -> None:
+        """Build the last solve's third rung again, but smaller unless its products cost a fair share of that."""
+        factors = self.factors
+        was_cheap = 0 < last_cost < WORN * joint_cost(self.pairs, factors.joint_size) / PATIENCE
         if was_cheap and not factors.keeps_joint:
             factors.joint_size //= JOINT_GROWTH
-        self.joint = factors.joint
-        self.joint_is_stale = self.joint is not None
         if factors.joint_size and not self.joint:
             self._build_joint()
-        factors.products = 0
-        self._plan_next_rung()
 
     def apply(self, vector: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
         """Parts that overlap are added up, which keeps the whole symmetric and positive definite."""
@@ -157,7 +182,8 @@ class Ladder:
             self._solve_blocks(vector, wanted, out)
         else:
             self._solve_diagonal(vector, out)
-            self._solve_blocks(vector, wanted, by_blocks := np.empty_like(out))
+            by_blocks = np.empty_like(out)
+            self._solve_blocks(vector, wanted, by_blocks)
             out += by_blocks
         if self.joint:
             self.joint.add_solution(vector, out)
@@ -178,14 +204,14 @@ class Ladder:
         return True
 
     def _plan_next_rung(self) -> None:
-        """Set how many more products to make before it."""
+        """Set `patience`: how many more products to make before climbing."""
         costs = self.system.costs
         if self.blocks_are_next:
             self.patience = PATIENCE * max(costs.blocks / costs.product / costs.saved_share, 1)
         elif self.joint_is_stale:
             self.patience = FAIR_RUN
         elif self._next_joint_size() > self.factors.joint_size:
-            cost = _Joint.cost(self.pairs, self._next_joint_size()) / costs.product
+            cost = joint_cost(self.pairs, self._next_joint_size()) / costs.product
             self.patience = max(PATIENCE * cost, FAIR_RUN)
         else:
             self.patience = math.inf
@@ -196,13 +222,12 @@ class Ladder:
         most = min(pairs.X.shape[1], LARGEST_JOINT // pairs.problems.n_classes) if pairs.coupled else 0
         size = max(JOINT_GROWTH * self.factors.joint_size, 1)
         spent = self.factors.products * self.system.costs.product
-        while size < most and _Joint.cost(pairs, min(JOINT_GROWTH * size, most)) < spent:
+        while size < most and joint_cost(pairs, min(JOINT_GROWTH * size, most)) < spent:
             size *= JOINT_GROWTH
         return min(size, most)
 
     @cached_property
-    def _eliminated(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """(pivots, inverses, means), as `solve_with_pivots` takes them."""
+    def _eliminated(self) -> _Elimination:
         values, crossed, pivots = self.system.diagonal()
         if self.free is not None:
             values = np.where(self.free, values, np.inf)
@@ -214,7 +239,7 @@ class Ladder:
             len(pivots),
             len(values),
         )
-        return pivots, inverses, means
+        return _Elimination(pivots, inverses, means)
 
     def _solve_diagonal(self, vector: np.ndarray, out: np.ndarray) -> None:
         pivots, inverses, means = self._eliminated
@@ -268,7 +293,7 @@ class Ladder:
 class _Joint:
     """The factorised Hessian of all the classes of a softmax, over its m least penalised features."""
 
-    def __init__(self, system: System, m: int, free: np.ndarray | None) -> None:
+    def __init__(self, system: Preconditionable, m: int, free: np.ndarray | None) -> None:
         pairs = system.pairs
         penalty = system.penalty
         n_classes = pairs.problems.n_classes
@@ -285,17 +310,11 @@ class _Joint:
         hessian = lower_triangle(packed, m, n_classes)
         self.cholesky = Cholesky(hessian, system.shifts[entries], entries >= 0, pairs.X.dtype)
 
-    @staticmethod
-    def cost(pairs: Pairs, m: int) -> float:
-        """In nanoseconds."""
-        size = m * pairs.problems.n_classes
-        rivalries = len(pairs) ** 2 / max(min(pairs.X.shape[0], len(pairs) / 2), 1) / 2
-        return rivalries * (4 + m * m / 5) + size**3 / 100 + 15 * size**2 + 100_000
-
     def add_solution(self, vector: np.ndarray, out: np.ndarray) -> None:
         out[self.entries] += self.cholesky.solve(vector[self.entries])
 
 
-def _free_entries(system: System, features: np.ndarray, free: np.ndarray | None) -> np.ndarray:
+def _free_entries(system: Preconditionable, features: np.ndarray, free: np.ndarray | None) -> np.ndarray:
+    """The entries of each class's `features` (classes, m), with -1 for those that it lacks or that may not move."""
     entries = system.locate(features)
     return entries if free is None else np.where(free[entries], entries, -1)

@@ -1,6 +1,7 @@
 """How much of the Hessian a pass should sample. It is bounded by the model's size, however many the rows."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +14,35 @@ PAIRS_PER_FEATURE = 5.5  # of a dense binary problem; each step then cuts the ga
 LEAST_SOFTMAX_ROWS = 2000
 # A class with under this share of the mean's rows is drawn more often as a rival, up to a limit. Its few pairs would
 # otherwise leave its step noisy, and the duality gap no room to balance its intercept.
-RARE, LEAST_RARITY = 0.7, 0.01
+RARE = 0.7
+LEAST_RARITY = 0.01
 SAMPLE_BYTES = 120e6  # or the size of the coefficients, or of eight dense rows per feature, if that is more
 MOST_EXTRA_ROOM = 4  # times that, for a problem in trouble
-PAIR_BYTES, SPARSE_PAIR_BYTES = 28, 56  # with what a Newton system keeps for each
 NEGLIGIBLE_SHARE = 1e-20  # of a class's curvature, under which a pair is not kept even if all are wanted
 _GOLDEN = (5**0.5 - 1) / 2
+
+
+class _RowKind(NamedTuple):
+    """How the sample differs between dense and CSR rows."""
+
+    pair_bytes: int  # with what a Newton system keeps for each
+    words_per_value: int  # in a copy of a row
+    least_rows_per_feature: int  # for which there is always room
+    many_features: int  # beyond this, pairs outweigh a narrow softmax's passes
+    drops_flat_rows: bool  # whether rows with next to no curvature are left out even where barely all are wanted
+
+
+_DENSE = _RowKind(pair_bytes=28, words_per_value=1, least_rows_per_feature=8, many_features=256, drops_flat_rows=True)
+_CSR = _RowKind(pair_bytes=56, words_per_value=2, least_rows_per_feature=0, many_features=0, drops_flat_rows=False)
+
+
+class _Demand(NamedTuple):
+    """What the sample should hold, before memory limits it."""
+
+    wanted: np.ndarray  # rows, per class
+    available: np.ndarray  # rows, per class
+    row_pairs: np.ndarray  # per class: the pairs that each of those rows brings
+    per_row: float  # the other classes that a softmax's row is paired with
 
 
 def phases(classes: np.ndarray, turn: int) -> np.ndarray:
@@ -46,53 +70,60 @@ class SamplePlan:
     classes: np.ndarray
     counts: np.ndarray  # of each class's rows
 
+    def __post_init__(self) -> None:
+        self._kind = _CSR if self.training_rows.sparse else _DENSE
+
     def sampling(self, coef: np.ndarray, factors: np.ndarray, masses: np.ndarray, turn: int) -> Sampling:
         """`factors` enlarge each problem's sample, and `masses` are the curvatures that the classes last had."""
-        training_rows = self.training_rows
-        problems = self.problems
-        usual = pairs_wanted(training_rows.sparse, len(coef), training_rows.n_rows, self.counts, problems.coupled)
-        row_bytes = (
-            0
-            if training_rows.whole
-            else training_rows.stored / training_rows.n_rows * coef.itemsize * (1 + training_rows.sparse)
-        )
-        pair_bytes = SPARSE_PAIR_BYTES if training_rows.sparse else PAIR_BYTES
-        room = max(SAMPLE_BYTES, coef.nbytes, 0 if training_rows.sparse else 8 * len(coef) * row_bytes)
+        rows = self.training_rows
+        kind = self._kind
+        n_features = len(coef)
+        # Unless all rows are at hand, the sample carries a copy of its own.
+        row_bytes = 0 if rows.whole else rows.stored / rows.n_rows * coef.itemsize * kind.words_per_value
+        room = max(SAMPLE_BYTES, coef.nbytes, kind.least_rows_per_feature * n_features * row_bytes)
         room *= min(factors.max(), MOST_EXTRA_ROOM)
 
-        if problems.coupled:
-            available = self.counts
-            per_row = self._pairs_per_row(len(coef))
-            wanted = self._rows_wanted(usual, per_row) * problems.spread(factors)
-            # More rows come before more pairs for each.
-            affordable = room / pair_bytes / np.minimum(wanted, available).sum()
-            per_row = max(per_row, min(per_row * factors.max(), affordable))
-            if 1.35 * per_row + 1 >= problems.widths.max():
-                per_row = 1e9 * factors.max()  # all of them
-            row_pairs = np.minimum(problems.spread(problems.widths), per_row + 1)
+        usual = pairs_wanted(rows.sparse, n_features, rows.n_rows, self.counts, self.problems.coupled)
+        if self.problems.coupled:
+            demand = self._softmax_demand(usual, factors, n_features, room)
         else:
-            available = np.full(len(usual), training_rows.n_rows)
-            per_row = 1
-            wanted = usual * factors
-            row_pairs = np.ones(len(usual))
+            demand = _Demand(usual * factors, np.full(len(usual), rows.n_rows), np.ones(len(usual)), per_row=1)
 
-        kept = np.minimum(wanted, available)
-        kept = kept * min(1, room / (kept @ (row_pairs * pair_bytes + row_bytes) + 1))
-        # Where barely all dense rows are wanted, those with next to no curvature are still better left out.
-        least = 0 if training_rows.sparse else (kept / wanted) ** 8 / wanted
-        shares = np.where(kept < available, 1 / np.maximum(kept, 1), least + NEGLIGIBLE_SHARE)
-        thresholds = np.maximum(masses * shares, np.finfo(coef.dtype).tiny ** 0.8).astype(coef.dtype)
-        offsets = phases(self.classes, turn).astype(coef.dtype)
-        mean_misfit = max(masses.sum() / max(self.counts.sum(), 1), np.finfo(float).tiny)
-        rarities = np.clip(self.counts / (RARE * self.counts.mean() + 1e-9), LEAST_RARITY, 1).astype(coef.dtype)
+        kept = np.minimum(demand.wanted, demand.available)
+        needed_bytes = kept @ (demand.row_pairs * kind.pair_bytes + row_bytes)
+        kept = kept * min(1, room / (needed_bytes + 1))
+        rarities = np.clip(self.counts / (RARE * self.counts.mean() + 1e-9), LEAST_RARITY, 1)
         return Sampling(
-            thresholds, offsets, rarities, kept @ row_pairs, training_rows.whole is None, float(per_row), mean_misfit
+            thresholds=self._thresholds(demand, kept, masses, coef.dtype),
+            phases=phases(self.classes, turn).astype(coef.dtype),
+            rarities=rarities.astype(coef.dtype),
+            expected=kept @ demand.row_pairs,
+            with_rows=rows.whole is None,
+            per_row=float(demand.per_row),
+            mean_misfit=max(masses.sum() / max(self.counts.sum(), 1), np.finfo(float).tiny),
         )
 
+    def _softmax_demand(self, usual: np.ndarray, factors: np.ndarray, n_features: int, room: float) -> _Demand:
+        """`usual` has each class's pairs before the `factors`, and `room` is in bytes."""
+        problems = self.problems
+        per_row = self._pairs_per_row(n_features)
+        wanted = self._rows_wanted(usual, per_row) * problems.spread(factors)
+        # More rows come before more pairs for each.
+        affordable = room / self._kind.pair_bytes / np.minimum(wanted, self.counts).sum()
+        per_row = max(per_row, min(per_row * factors.max(), affordable))
+        if 1.35 * per_row + 1 >= problems.widths.max():  # nearly all classes, so take them all
+            per_row = 1e9 * factors.max()
+        row_pairs = np.minimum(problems.spread(problems.widths), per_row + 1)
+        return _Demand(wanted, self.counts, row_pairs, per_row)
+
+    def _thresholds(self, demand: _Demand, kept: np.ndarray, masses: np.ndarray, dtype: np.dtype) -> np.ndarray:
+        """For each class, the curvature from which a row is surely drawn, such that about `kept` rows are."""
+        least = (kept / demand.wanted) ** 8 / demand.wanted if self._kind.drops_flat_rows else 0
+        shares = np.where(kept < demand.available, 1 / np.maximum(kept, 1), least + NEGLIGIBLE_SHARE)
+        return np.maximum(masses * shares, np.finfo(dtype).tiny ** 0.8).astype(dtype)
+
     def _pairs_per_row(self, n_features: int) -> float:
-        if (
-            self.training_rows.sparse or n_features > 256
-        ):  # pairs then outweigh a narrow softmax's passes, so it takes fewer
+        if n_features > self._kind.many_features:  # a narrow softmax then takes fewer
             return PAIRS_PER_ROW * float(np.clip((self.problems.widths.max() / 400) ** 0.5, 0.45, 1))
         return PAIRS_PER_ROW
 

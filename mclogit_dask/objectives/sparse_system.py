@@ -5,7 +5,7 @@ Those are a small share of all. For the others the damped Hessian is diagonal, a
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,8 +14,10 @@ from ..kernels.arrays import aligned_empty, aligned_zeros
 from ..kernels.cholesky import factorise_sparse_blocks
 from ..kernels.pairs import gather, scores_to_residuals
 from ..kernels.penalties import diagonal_step
+from ..kernels.segments import EntryIndex
 from ..kernels.sparse_pairs import (
     PairsByClass,
+    WantedEntries,
     order_by_length,
     sparse_diagonal,
     sparse_scores,
@@ -23,23 +25,28 @@ from ..kernels.sparse_pairs import (
     touched_entries,
 )
 from ..solvers.interfaces import Penalty
+from .costs import Costs
 from .pair_system import PairSystem
-from .pairs import Pairs, joined, with_end
-from .preconditioners import Costs, Diagonal, Factors
+from .pairs import PairSample, joined, with_end
+from .preconditioners import Diagonal, Factors
 
 T = TypeVar("T")
 
 LARGEST_BLOCK = 256  # features; beyond that a block's solve outweighs a sparse product many times
 
 
+class _Touched(NamedTuple):
+    """The entries that the rows of some classes touch."""
+
+    counts: np.ndarray  # per class
+    features: np.ndarray
+    diagonal: np.ndarray
+    crossed: np.ndarray
+
+
 class SparseSystem(PairSystem):
     def __init__(
-        self,
-        pairs: Pairs,
-        penalty: Penalty,
-        damping: np.ndarray,
-        factors: Factors,
-        working_set: tuple[np.ndarray, np.ndarray] | None,
+        self, pairs: PairSample, penalty: Penalty, damping: np.ndarray, factors: Factors, working_set: EntryIndex | None
     ) -> None:
         super().__init__(pairs, penalty, factors)
         self.damping = damping.astype(self.dtype)
@@ -50,24 +57,33 @@ class SparseSystem(PairSystem):
         else:
             self._adopt_entries(*working_set)
         self.shifts = aligned_empty(self.features.shape, self.dtype)
-
-        def fill_shifts(classes: slice) -> None:
-            strengths = penalty.ridge, penalty.mean_squares, self.damping[classes]
-            offsets = self.offsets[with_end(classes)]
-            segments.fill_shifts(self.features, offsets, *strengths, self.shifts)
-            self._diagonal[offsets[0] : offsets[-1]] += self.shifts[offsets[0] : offsets[-1]]
-
-        self._over_classes(fill_shifts)
+        self._over_classes(self._fill_shifts)
         self._scores, self._residuals = aligned_zeros((2, len(pairs)), self.dtype)
+        self.costs = self._estimate_costs()
 
-        # Blocks that hold only some of the entries save far fewer products.
+    def _fill_shifts(self, classes: slice) -> None:
+        """Set these classes' shifts, and add them to the diagonal."""
+        penalty = self.penalty
+        offsets = self.offsets[with_end(classes)]
+        damping = self.damping[classes]
+        segments.fill_shifts(self.features, offsets, penalty.ridge, penalty.mean_squares, damping, self.shifts)
+        entries = slice(offsets[0], offsets[-1])
+        self._diagonal[entries] += self.shifts[entries]
+
+    def _estimate_costs(self) -> Costs:
+        pairs = self.pairs
+        n_entries = len(self.features)
         most_entries = int(np.diff(self.offsets).max())
-        m = min(most_entries, LARGEST_BLOCK)
-        product = 2 * pairs.work + 8 * len(pairs) + 3 * len(self.features) + 50_000
-        blocks = pairs.work**2 / (2 * len(pairs) + 1) + self.problems.n_classes * (m**3 / 50 + 20_000)
-        self.costs = Costs(product, blocks + 20 * len(self.features), 0.7 if m == most_entries else 0.2, m)
+        block_size = min(most_entries, LARGEST_BLOCK)
+        product = 2 * pairs.work + 8 * len(pairs) + 3 * n_entries + 50_000
+        summing = pairs.work**2 / (2 * len(pairs) + 1)
+        factorising = self.problems.n_classes * (block_size**3 / 50 + 20_000)
+        # Blocks that hold only some of the entries save far fewer products.
+        saved_share = 0.7 if block_size == most_entries else 0.2
+        return Costs(product, summing + factorising + 20 * n_entries, saved_share, block_size)
 
     def _order_pairs(self) -> None:
+        """Sort the pairs by class, and within a class by the length of their rows."""
         pairs = self.pairs
         order, starts = pairs.by_class()
         indptr, indices, data = pairs.X.arrays
@@ -77,27 +93,33 @@ class SparseSystem(PairSystem):
         self._stored: dict[int, int] = {}  # values of X in each thread's range of classes
 
         def order_some(classes: slice) -> None:
-            self._stored[classes.start] = order_by_length(self._of(classes), indptr, pairs.rows, self._places)
+            self._stored[classes.start] = order_by_length(self._pairs_of(classes), indptr, pairs.rows, self._places)
 
         self._over_classes(order_some)
 
     def _find_entries(self) -> None:
+        """Give each class an entry for every feature of its rows. Its first is the last feature, the pivot."""
         own = self.pairs.own
 
-        def find(classes: slice) -> tuple[np.ndarray, ...]:
+        def find(classes: slice) -> _Touched:
             n_classes = classes.stop - classes.start
             most = min(self._stored[classes.start] + n_classes, self.by_class.n_features * n_classes) + 1
             features = aligned_empty((most,), np.int32)
             diagonal, crossed = aligned_empty((2, most), self.dtype)
-            counts = touched_entries(self._of(classes), own, features, diagonal, crossed)
+            counts = touched_entries(self._pairs_of(classes), own, features, diagonal, crossed)
             n = counts.sum()
-            return counts, features[:n], diagonal[:n], crossed[:n]
+            return _Touched(counts, features[:n], diagonal[:n], crossed[:n])
 
-        counts, self.features, self._diagonal, self._crossed = map(joined, zip(*self._over_classes(find), strict=True))
+        found = self._over_classes(find)
+        counts = joined([some.counts for some in found])
+        self.features = joined([some.features for some in found])
+        self._diagonal = joined([some.diagonal for some in found])
+        self._crossed = joined([some.crossed for some in found])
         self.offsets = np.append(0, counts.cumsum())
         self._pivots = self.offsets[:-1]
 
     def _adopt_entries(self, features: np.ndarray, offsets: np.ndarray) -> None:
+        """Take a working set as the entries. Each class ends on the last feature, the pivot."""
         own = self.pairs.own
         self.features = features
         self.offsets = offsets
@@ -105,7 +127,9 @@ class SparseSystem(PairSystem):
         self._diagonal, self._crossed = aligned_empty((2, len(features)), self.dtype)
 
         def fill(classes: slice) -> None:
-            sparse_diagonal(self._of(classes), own, features, offsets[with_end(classes)], self._diagonal, self._crossed)
+            sparse_diagonal(
+                self._pairs_of(classes), own, features, offsets[with_end(classes)], self._diagonal, self._crossed
+            )
 
         self._over_classes(fill)
 
@@ -135,16 +159,22 @@ class SparseSystem(PairSystem):
     def multiply(self, vector: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
         pairs = self.pairs
 
-        def entries_of(classes: slice) -> tuple[PairsByClass, np.ndarray, np.ndarray, np.ndarray]:
-            return self._of(classes), self.features, self.offsets[with_end(classes)], wanted[classes]
+        def entries_of(classes: slice) -> WantedEntries:
+            return WantedEntries(self.features, self.offsets[with_end(classes)], wanted[classes])
+
+        def to_scores(classes: slice) -> None:
+            sparse_scores(self._pairs_of(classes), entries_of(classes), self.covers_rows, vector, self._scores)
+
+        def to_sums(classes: slice) -> None:
+            sparse_sums(self._pairs_of(classes), entries_of(classes), self._residuals, self.shifts, vector, out)
 
         def to_residuals(some: slice) -> None:
             gather(self._scores, self._places[some], self._residuals[some])
             scores_to_residuals(pairs.rows[some], pairs.values[some], pairs.coupled, self._residuals[some])
 
-        self._over_classes(lambda some: sparse_scores(*entries_of(some), self.covers_rows, vector, self._scores))
+        self._over_classes(to_scores)
         pairs.over_rows(to_residuals, 4 * len(pairs))
-        self._over_classes(lambda some: sparse_sums(*entries_of(some), self._residuals, self.shifts, vector, out))
+        self._over_classes(to_sums)
 
     def diagonal(self) -> Diagonal:
         return Diagonal(self._diagonal, self._crossed, self._pivots)
@@ -168,8 +198,9 @@ class SparseSystem(PairSystem):
         own = self.pairs.own
 
         def factorise(some: slice) -> None:
-            blocks = features[some], shifts[some], factors.slots[some], factors.blocks
-            factorise_sparse_blocks(self._of(some), own, *blocks)
+            factorise_sparse_blocks(
+                self._pairs_of(some), own, features[some], shifts[some], factors.slots[some], factors.blocks
+            )
 
         self._over_classes(factorise)
 
@@ -179,7 +210,7 @@ class SparseSystem(PairSystem):
     def _movable(self) -> tuple[slice, np.ndarray]:
         return slice(None), self.offsets
 
-    def _of(self, classes: slice) -> PairsByClass:
+    def _pairs_of(self, classes: slice) -> PairsByClass:
         return self.by_class._replace(starts=self.by_class.starts[with_end(classes)])
 
     def _over_classes(self, function: Callable[[slice], T]) -> list[T]:

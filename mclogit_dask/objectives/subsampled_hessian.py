@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..kernels.rows import DenseRows
+from ..kernels.segments import EntryIndex
 from ..solvers.interfaces import Penalty
 from ..solvers.problems import Problems
 from .dense_system import DenseSystem
 from .pair_system import PairSystem
-from .pairs import Pairs
+from .pairs import PairSample
 from .preconditioners import Factors
 from .sparse_system import SparseSystem
 
 
 @dataclass
 class SubsampledHessian:
-    pairs: Pairs
+    pairs: PairSample
     masses: np.ndarray  # each class's curvature, which sets the next sample's thresholds
     factors: Factors  # of earlier Hessians, to precondition this one
 
@@ -24,9 +25,7 @@ class SubsampledHessian:
     def problems(self) -> Problems:
         return self.pairs.problems
 
-    def system(
-        self, penalty: Penalty, damping: np.ndarray, working_set: tuple[np.ndarray, np.ndarray] | None = None
-    ) -> PairSystem:
+    def system(self, penalty: Penalty, damping: np.ndarray, working_set: EntryIndex | None = None) -> PairSystem:
         kind = DenseSystem if isinstance(self.pairs.X, DenseRows) else SparseSystem
         return kind(self.pairs, penalty, damping, self.factors, working_set)
 

@@ -15,18 +15,20 @@ LEAST_CURVATURE = 1e-20  # float64 leaves about 1e-14 of a sum, whose square ove
 # many times its column's small ones, and the charge stays under the curvature of the ordinary rows.
 HUGE = 1e9
 SMALL_QUANTILE = 0.05  # of a column's non-zeros
-DIGITS_PER_BIN, N_BINS = 4, 128  # binary digits, in a histogram of sizes
+DIGITS_PER_BIN = 4  # binary digits, in a histogram of sizes
+N_BINS = 128
 
 
-def weak_features(penalty: ElasticNet, class_statistics: ClassStatistics) -> np.ndarray:
+def weak_features(penalty: ElasticNet, statistics: ClassStatistics) -> np.ndarray:
+    """The features whose penalty is under `LEAST_CURVATURE` times the loss's curvature at zero coefficients."""
     with np.errstate(over="ignore"):
-        strengths = penalty.ridge + penalty.lasso.astype(float) ** 2 * class_statistics.count / class_statistics.weight
-    return np.flatnonzero(strengths <= LEAST_CURVATURE * class_statistics.weight * penalty.mean_squares.astype(float))
+        strengths = penalty.ridge + penalty.lasso.astype(float) ** 2 * statistics.count / statistics.weight
+    return np.flatnonzero(strengths <= LEAST_CURVATURE * statistics.weight * penalty.mean_squares.astype(float))
 
 
 def weak_columns(X: Rows, weak: np.ndarray, intercept: bool) -> tuple[Rows, Rows]:
     """Those columns in float64, and the squares of their values as they count towards the charge."""
-    if len(weak) == intercept:
+    if len(weak) == int(intercept):  # the intercept alone, or none
         ones = DenseRows(np.ones((X.shape[0], len(weak))))
         return ones, ones
     columns = X.of_features(weak).astype(np.dtype(np.float64))

@@ -26,6 +26,7 @@ class Tolerance:
 def conjugate_gradients(
     H: LinearOperator, preconditioner: Preconditioner, b: np.ndarray, tolerance: Tolerance
 ) -> np.ndarray:
+    """The solution x, flat like `b`. Each problem has its own step sizes, and stops when it meets its tolerance."""
     problems = H.problems
     # In one allocation, since fresh memory costs as much as several sweeps over it.
     x, residual, direction, scratch = aligned_empty((4, len(b)), b.dtype)
@@ -37,21 +38,24 @@ def conjugate_gradients(
     x.fill(0)
     residual[:] = b
     first_norm = norm = _inner(H, residual, direction)  # squared, like all norms here
-    decrement = np.zeros(len(problems))
+    decrement = np.zeros(len(problems))  # b . x
     going &= norm > 0
     for _ in range(MOST_PRODUCTS):
         wanted = problems.spread(going)
-        H.multiply(direction, wanted, image := scratch)
+        image = scratch
+        H.multiply(direction, wanted, image)
         curvature = _inner(H, direction, image)
         is_curved = (curvature > 0) & (curvature < np.inf)
         # Rounding can spoil the curvature of a nearly flat direction. The first one still descends, so it is taken.
-        step_size = np.where(is_curved, _ratio(norm, curvature, going & is_curved), going & (decrement == 0))
+        fallback = np.where(going & (decrement == 0), 1.0, 0.0)
+        step_size = np.where(is_curved, _ratio(norm, curvature, going & is_curved), fallback)
         going &= is_curved
         _sweep(H, advance, problems.spread(step_size), x, direction, residual, image)
         decrement += np.where(going, step_size * norm, 0)
 
         restart = preconditioner.improve_if_due(wanted)
-        preconditioner.apply(residual, wanted, preconditioned := scratch)
+        preconditioned = scratch
+        preconditioner.apply(residual, wanted, preconditioned)
         previous_norm = norm
         norm = _inner(H, residual, preconditioned)
         if restart:
@@ -80,4 +84,5 @@ def _inner(H: LinearOperator, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def _ratio(a: np.ndarray, b: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """a / b in the mask `wanted`, and zero elsewhere."""
     return np.divide(a, b, out=np.zeros(len(a)), where=wanted)

@@ -11,10 +11,11 @@ from .problems import Problems
 
 # A class's slope at the end of a step, as a share of its fall at the start, that shows the step too long or too short.
 MISSED_BY = 0.3
-DECAY, QUICK_DECAY = 0.3, 0.1  # after a fair step, and after one that fell short
+DECAY = 0.3  # of the damping, after a fair step
+QUICK_DECAY = 0.1  # after one that fell short
 MOST_RAISE = 10  # beyond the damping that would halve the step
-# The others can turn a class's slope by about this share of the mean slope; by half that if it has this many rivals.
-NOISE_SHARE, HALF_NOISE_RIVALS = 0.5, 10
+NOISE_SHARE = 0.5  # of the mean slope: by about this much the other classes can turn a class's slope
+HALF_NOISE_RIVALS = 10  # with this many others, by half as much
 
 
 def adapt_damping(
@@ -30,6 +31,7 @@ def adapt_damping(
 
     # The curvature that the step met but the Hessian lacked.
     missing = arrival_slopes / step.squared_lengths
-    raised = damping + np.nan_to_num(np.fmin(missing, MOST_RAISE * damping + falls / step.squared_lengths), posinf=0)
+    most = MOST_RAISE * damping + falls / step.squared_lengths
+    raised = damping + np.nan_to_num(np.fmin(missing, most), posinf=0)
     lowered = damping * np.where(fell_short, QUICK_DECAY, DECAY) / problems.spread(haste)
     return np.where(overshot, raised, lowered)

@@ -9,17 +9,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from .interfaces import Hessian, HessianRequest
-from .problems import Columns
+from .problems import PerProblem
 from .stopping import Evidence, Stop
 
 # Progress is slow if the estimated gap does not halve, once the estimate is small or the fit is no longer young.
-SLOW_CONTRACTION, SMALL_ESTIMATE, YOUNG_ITERATIONS = 0.5, 5e-3, 10
+SLOW_CONTRACTION = 0.5
+SMALL_ESTIMATE = 5e-3
+YOUNG_ITERATIONS = 10
 SLOW_GROWTH = 1.5  # of the escalation, after a slow step
 FAIR_LOOSENESS = 4  # a gap that is looser than this raises the escalation in proportion ...
 MOST_GROWTH = 3  # ... up to this factor
-TROUBLE, FLOAT64_TROUBLE, MOST_ESCALATION = 4, 200, 1e12  # escalations
+TROUBLE = 4  # the escalation beyond which a problem is in trouble
+FLOAT64_TROUBLE = 200  # and beyond which the fit moves to float64
+MOST_ESCALATION = 1e12
 
-LOOSEST_FORCING, TIGHTEST_FORCING = 0.2, 0.01  # a subsampled Hessian does not repay more exact solves
+LOOSEST_FORCING = 0.2
+TIGHTEST_FORCING = 0.01  # a subsampled Hessian does not repay more exact solves
 FORCING_SLOPE = 100  # times the root of the estimate, which gives the last digits of a small fit sooner
 PRECISE_SAMPLE = 30  # times the usual one, near the end of a fit to full precision
 FLOOR_SLOPE = 200  # times the estimate: the curvature floor fades as the fit nears its end
@@ -27,11 +32,13 @@ MOST_HASTE = 1e3
 
 # Where the loss is nearly exponential, a Newton step moves the scores by only about 1. The next is longer if
 # this share of the slope was left at its end, while the estimate is large or the problem is in trouble.
-SHORTFALL, LARGE_ESTIMATE, LENGTHENING = 0.25, 0.1, 1.6
+SHORTFALL = 0.25
+LARGE_ESTIMATE = 0.1
+LENGTHENING = 1.6
 
 
 @dataclass
-class Controls(Columns):
+class Controls(PerProblem):
     """One value for each problem."""
 
     escalation: np.ndarray
@@ -41,11 +48,18 @@ class Controls(Columns):
 
     @staticmethod
     def first(n_problems: int) -> "Controls":
-        return Controls(np.ones(n_problems), np.ones(n_problems), np.ones(n_problems), np.zeros(n_problems, bool))
+        return Controls(
+            escalation=np.ones(n_problems),
+            step_sizes=np.ones(n_problems),
+            taken=np.ones(n_problems),
+            fell_short=np.zeros(n_problems, bool),
+        )
 
     def escalate(self, evidence: Evidence) -> None:
+        """Raise the escalation of the problems whose progress is slow, or whose duality gap was loose."""
         should_be_fast = (evidence.estimates < SMALL_ESTIMATE) | (evidence.iterations >= YOUNG_ITERATIONS)
-        is_slow = should_be_fast & ~((evidence.contractions > 0) & (evidence.contractions < SLOW_CONTRACTION))
+        is_fast = (evidence.contractions > 0) & (evidence.contractions < SLOW_CONTRACTION)
+        is_slow = should_be_fast & ~is_fast
         by_looseness = np.clip(evidence.latest_looseness() / FAIR_LOOSENESS, 1, MOST_GROWTH)
         growth = np.maximum(np.where(is_slow, SLOW_GROWTH, 1), by_looseness)
         self.escalation = np.minimum(self.escalation * growth, MOST_ESCALATION)

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from ..kernels.segments import EntryIndex
 from ..kernels.threads import Threads
 from .problems import Problems, put_classes, take_classes
 
@@ -96,10 +97,8 @@ class Hessian(Protocol):
     @property
     def problems(self) -> Problems: ...
 
-    def system(
-        self, penalty: Penalty, damping: np.ndarray, working_set: tuple[np.ndarray, np.ndarray] | None = None
-    ) -> NewtonSystem:
-        """With a `working_set` of (features, offsets), it may leave out all other entries."""
+    def system(self, penalty: Penalty, damping: np.ndarray, working_set: EntryIndex | None = None) -> NewtonSystem:
+        """`damping` is per class. With a `working_set`, the system may leave out all other entries."""
 
     def subset(self, kept: np.ndarray) -> Self: ...
 

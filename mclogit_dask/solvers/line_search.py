@@ -7,6 +7,7 @@ See Nocedal and Wright, Numerical Optimization (2006), section 3.1.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,8 @@ SUFFICIENT_DECREASE = 1e-4  # Armijo's constant, as in the textbook
 CURVATURE_CONDITION = 0.9  # Wolfe's, likewise
 MOST_TRIALS = 30
 # A trial lies between these shares of the bracket. The first is small since a step can be too long by many digits.
-NEAREST, FARTHEST = 1e-4, 0.9
+NEAREST = 1e-4
+FARTHEST = 0.9
 ROUNDING = 16  # units in the last place of the objective, within which a change cannot be told from none
 
 
@@ -33,7 +35,7 @@ class Proposal:
 
 
 @dataclass
-class Search:
+class AcceptedStep:
     """Where a line search ended."""
 
     point: Point
@@ -46,7 +48,7 @@ def rounding_of(point: Point) -> np.ndarray:
     return ROUNDING * float(np.finfo(point.coef.dtype).eps) * point.values
 
 
-def line_search(objective: Objective, start: Point, proposal: Proposal, request: HessianRequest) -> Search:
+def line_search(objective: Objective, start: Point, proposal: Proposal, request: HessianRequest) -> AcceptedStep:
     """Search between `start.coef` and `proposal.coef`, which may be overwritten."""
     problems = objective.problems
     point = objective.evaluate(proposal.coef, problems.sum(proposal.step.penalties), request)
@@ -61,20 +63,20 @@ def line_search(objective: Objective, start: Point, proposal: Proposal, request:
 
     refused = ~decreases_enough(point.values, problems.sum(arrival_slopes))
     if not refused.any():
-        return Search(point, fractions, arrival_slopes)
+        return AcceptedStep(point, fractions, arrival_slopes)
 
     refused_classes = problems.spread(refused)
     origin = take_classes(start.coef, refused_classes)
     direction = np.nan_to_num(take_classes(proposal.coef, refused_classes) - origin, posinf=0, neginf=0)
     bracket = _Bracket(
-        short=np.array([np.zeros(len(problems)), start.values, first_slopes]),
-        long=np.array([fractions, point.values, problems.sum(arrival_slopes)]),
+        short=_Trial(np.zeros(len(problems)), start.values, first_slopes),
+        long=_Trial(fractions.copy(), point.values, problems.sum(arrival_slopes)),
     )
     searching = refused.copy()
     gives_up = np.zeros(len(problems), bool)
     for trial in range(MOST_TRIALS):
         # The last trial falls back on the longest step that was good enough, which may be none.
-        fractions[searching] = np.where(gives_up, bracket.short[0], bracket.next_trial())[searching]
+        fractions[searching] = np.where(gives_up, bracket.short.fractions, bracket.next_trial())[searching]
         classes = problems.spread(searching)
         old = take_classes(origin, classes[refused_classes])
         new = take_classes(direction, classes[refused_classes]) * problems.spread(fractions)[classes].astype(old.dtype)
@@ -87,27 +89,40 @@ def line_search(objective: Objective, start: Point, proposal: Proposal, request:
         point.replace(searching, there)
 
         good = decreases_enough(point.values, slopes)
-        bracket.narrow(np.array([fractions, point.values, slopes]), searching & good, searching & ~good)
+        bracket.narrow(_Trial(fractions, point.values, slopes), searching & good, searching & ~good)
         # Nothing can be gained where even the tangent falls by less than rounding.
-        is_flat = -bracket.long[0] * first_slopes <= rounding_of(start)
-        searching &= ~(good & (is_flat | (slopes >= CURVATURE_CONDITION * first_slopes)))
+        is_flat = -bracket.long.fractions * first_slopes <= rounding_of(start)
+        has_levelled = slopes >= CURVATURE_CONDITION * first_slopes
+        searching &= ~(good & (is_flat | has_levelled))
         searching &= ~gives_up
         gives_up = is_flat | (trial + 2 >= MOST_TRIALS)
         if not searching.any():
             break
-    return Search(point, fractions, arrival_slopes)
+    return AcceptedStep(point, fractions, arrival_slopes)
+
+
+class _Trial(NamedTuple):
+    """A point on the line, for each problem."""
+
+    fractions: np.ndarray  # of the proposed step
+    values: np.ndarray  # of the objective
+    slopes: np.ndarray
+
+    def replaced(self, replaced: np.ndarray, new: "_Trial") -> "_Trial":
+        """A copy, with the problems in the mask `replaced` taken from `new`."""
+        return _Trial(*np.where(replaced, new, self))
 
 
 @dataclass
 class _Bracket:
-    """A step that is too short and one that is too long, each as (fractions, values, slopes) by problem."""
+    """A step that is too short and one that is too long."""
 
-    short: np.ndarray
-    long: np.ndarray
+    short: _Trial
+    long: _Trial
 
-    def narrow(self, trial: np.ndarray, too_short: np.ndarray, too_long: np.ndarray) -> None:
-        self.short = np.where(too_short, trial, self.short)
-        self.long = np.where(too_long, trial, self.long)
+    def narrow(self, trial: _Trial, too_short: np.ndarray, too_long: np.ndarray) -> None:
+        self.short = self.short.replaced(too_short, trial)
+        self.long = self.long.replaced(too_long, trial)
 
     def next_trial(self) -> np.ndarray:
         """The minimum of a function whose slope is constant, rises linearly, and is constant again.

@@ -89,7 +89,8 @@ class _Newton:
     """The solution so far, and the state of the problems that are not finished."""
 
     def __init__(self, objective: Objective, start: Start, stop: Stop, watch: Watcher | None) -> None:
-        problems = self.all_problems = objective.problems
+        problems = objective.problems
+        self.all_problems = problems
         self.solution = Solution.blank(start.coef, len(problems))
         self.unfinished = np.ones(len(problems), bool)
         self.stop = stop
@@ -101,7 +102,8 @@ class _Newton:
         self.controls = Controls.first(len(problems))
         self.proposal: Proposal | None = None
         self.point = self._evaluate(start.coef, start.cold)
-        if (astray := ~(self.point.values <= start.ceiling)).any():  # as after a change of units
+        astray = ~(self.point.values <= start.ceiling)
+        if astray.any():  # as after a change of units
             classes = problems.spread(astray)
             start.coef[:, classes] = 0
             self.damping[classes] = objective.class_weights[classes]
@@ -110,6 +112,7 @@ class _Newton:
             self._centre()
 
     def propose_step(self) -> None:
+        """Solve the quadratic model for a first trial, and estimate the gap as half the Newton decrement."""
         point = self.point
         problems = point.problems
         penalty = self.objective.penalty
@@ -125,7 +128,8 @@ class _Newton:
     def retire_finished(self, estimates: np.ndarray) -> bool:
         """Compute the gaps that these estimates make due, and let finished problems go. Returns whether all have."""
         evidence = self.evidence
-        if (due := evidence.gap_is_due(estimates, self.stop)).any():
+        due = evidence.gap_is_due(estimates, self.stop)
+        if due.any():
             point = self.point.subset(due)
             request = self._request().subset(due)
             gaps = self.objective.subset(due).duality_gaps(point, self.stop.targets(point.values), request)
@@ -147,6 +151,7 @@ class _Newton:
         return False
 
     def take_step(self) -> None:
+        """Search along the proposed step, and adapt the damping and the controls to how that went."""
         assert self.proposal
         start = self.point
         problems = start.problems

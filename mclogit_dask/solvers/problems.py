@@ -46,8 +46,8 @@ class Problems:
 
 
 @dataclass
-class Columns:
-    """A record whose fields are all arrays, with one value for each problem or else for each class."""
+class PerProblem:
+    """A record whose fields are all arrays, with one value for each problem."""
 
     def subset(self, kept: np.ndarray) -> Self:
         return replace(self, **{field.name: getattr(self, field.name)[kept] for field in fields(self)})

@@ -14,8 +14,8 @@ from .interfaces import NewtonSystem, Penalty
 
 MOST_ROUNDS = 4  # of coordinate descent and a face; the next Newton step goes on from wherever they end
 MOST_FACES = 12  # in a round, each without the coefficients that crossed zero in the one before
-# The tightest forcing terms: overall, and on a face, which may be the wrong one.
-LASSO_FORCING, FACE_FORCING = 1e-3, 1e-2
+LASSO_FORCING = 1e-3  # the tightest forcing term overall
+FACE_FORCING = 1e-2  # the tightest on a face, which may be the wrong one
 BISECTIONS = 40  # of a step size, which place a kink to twelve digits
 # A whole step leaves its zeros exact, so it is taken if it gains this share of what the best one would.
 WHOLE_STEP_SHARE = 0.8
@@ -32,6 +32,7 @@ def minimise_lasso_model(
     on_faces = replace(tolerance, forcing=np.maximum(tolerance.forcing, FACE_FORCING))
     left_on_face = np.zeros(len(gained))
     for _ in range(MOST_ROUNDS):
+        # A finished problem gets the pull that its lasso just balances, so that it stays where it is.
         pull = np.where(model.of_problems(going), model.pull, model.lasso * np.sign(model.position))
         target = system.descend_coordinates(model.position, pull, model.lasso, precision.min())
         gain = model.move_along(target - model.position)
@@ -79,7 +80,7 @@ class _Model:
         signs = np.where(self.position != 0, np.sign(self.position), np.sign(move))
         slope = self.by_problem((self.lasso * signs - self.pull) * move)
         crossing = np.flatnonzero((self.position + move) * self.position < 0)
-        owners = self._starts.searchsorted(crossing, "right") - 1
+        owners = self._starts.searchsorted(crossing, "right") - 1  # the problem of each
         kinks = -self.position[crossing] / move[crossing]
         jumps = 2 * self.lasso[crossing] * abs(move[crossing])
 
@@ -88,13 +89,12 @@ class _Model:
             return -(sizes * slope + sizes**2 * curvature / 2 + past_kinks)
 
         sizes = np.clip(np.nan_to_num(-slope / curvature), 0, 1)
-        if len(crossing):
+        if len(crossing):  # the kinks can only shorten the step: bisect for where the slope turns upward
             low = np.zeros(len(sizes))
             for _ in range(BISECTIONS):
                 middle = (low + sizes) / 2
-                rising = (
-                    slope + middle * curvature + np.bincount(owners, jumps * (kinks < middle[owners]), len(low)) > 0
-                )
+                jumped = np.bincount(owners, jumps * (kinks < middle[owners]), len(low))
+                rising = slope + middle * curvature + jumped > 0
                 low = np.where(rising, low, middle)
                 sizes = np.where(rising, middle, sizes)
         sizes[gain_at(np.ones(len(sizes))) > WHOLE_STEP_SHARE * gain_at(sizes)] = 1

@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 from .interfaces import Objective, Point, StepSums
-from .problems import Columns
+from .problems import PerProblem
 
 FULL_PRECISION = 1e-18  # an estimated gap at which the coefficients have about nine digits
 FIRST_LOOSENESS = 2.0  # the usual ratio of a duality gap to the estimate
@@ -59,7 +59,7 @@ def relative_gaps(values: np.ndarray, gaps: np.ndarray) -> np.ndarray:
 
 
 @dataclass
-class Evidence(Columns):
+class Evidence(PerProblem):
     """What is known of each problem's distance from its minimum. Estimates and gaps are relative."""
 
     iterations: np.ndarray

@@ -74,7 +74,8 @@ def test_an_l1_penalty_gives_the_elastic_net_with_its_zeros(seed):
 
 def test_running_out_of_iterations_is_reported():
     solution = run(LeastSquares(0, 1.0, error=20.0), max_iter=3)
-    assert (solution.statuses[0], solution.iterations[0]) == (Status.MAX_ITER, 3)
+    assert solution.statuses[0] == Status.MAX_ITER
+    assert solution.iterations[0] == 3
 
 
 def test_a_tiny_decrement_is_not_taken_for_convergence():
