@@ -19,7 +19,7 @@ FAN_IN = 4
 
 
 class ClusterCollection:
-    """`remake` replaces an item that the scheduler cannot recompute. A sum reads `bite` bytes a task."""
+    """`remake` replaces an item that the scheduler cannot recompute. A sum reads `bytes_per_task` bytes a task."""
 
     streamed = False
 
@@ -27,11 +27,17 @@ class ClusterCollection:
         self,
         link: Link,
         futures: list[Future],
-        bite: float,
+        bytes_per_task: float,
         remake: Callable[[int], Future] | None = None,
         movable: bool = True,
     ) -> None:
-        self.link, self.futures, self._bite, self._remake, self._movable = (link, futures, bite, remake, movable)
+        self.link, self.futures, self._bytes_per_task, self._remake, self._movable = (
+            link,
+            futures,
+            bytes_per_task,
+            remake,
+            movable,
+        )
         self._placed_for: dict[str, Worker] = {}
         self._homes: dict[str, list[int]] = {}
         self._sizes: list[int] = []
@@ -40,7 +46,7 @@ class ClusterCollection:
         return len(self.futures)
 
     def reduce(self, function: Summer, shared: Any, at_most: int | None = None) -> Any:
-        return self.link.persevere(partial(self._round, function, shared, at_most), self.repair)
+        return self.link.with_retries(partial(self._round, function, shared, at_most), self.repair)
 
     def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Collection:
         def make(chosen: Sequence[Recipe]) -> list[Future]:
@@ -56,10 +62,10 @@ class ClusterCollection:
             self.repair()
             return make([recipes[number]])[0]
 
-        return ClusterCollection(self.link, make(recipes), self._bite, self._remake and remake)
+        return ClusterCollection(self.link, make(recipes), self._bytes_per_task, self._remake and remake)
 
     def gather(self) -> list[Any]:
-        return self.link.persevere(lambda: self.link.gather(self.futures), self.repair)
+        return self.link.with_retries(lambda: self.link.gather(self.futures), self.repair)
 
     def release(self) -> None:
         self.futures = []
@@ -87,7 +93,7 @@ class ClusterCollection:
         turns = {}
         for worker, numbers in self._homes.items():
             # A task's inputs must all be in memory at once, so what may have been spilled goes in turns.
-            bites = int(sum(self._sizes[number] for number in numbers) / self._bite) + 1
+            bites = int(sum(self._sizes[number] for number in numbers) / self._bytes_per_task) + 1
             count = max(bites, min(workers[worker].threads, at_most or len(numbers)))
             turns[worker] = [numbers[turn] for turn in slices(len(numbers), count)]
 

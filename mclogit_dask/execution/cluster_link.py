@@ -30,7 +30,7 @@ LARGEST_LITERAL = 4e6  # bytes; more than this is scattered rather than put in a
 LOOK_UP_EVERY = 1.0  # seconds of waiting
 
 
-class Lost(ConnectionError):
+class WorkerLost(ConnectionError):
     """A step failed through no fault of its own, and may be tried again."""
 
 
@@ -88,7 +88,7 @@ class GraphBuilder:
 
 
 class Link:
-    """One fit's use of a client. It raises `Lost` for a lost worker, and a task's own error as it is."""
+    """One fit's use of a client. It raises `WorkerLost` for a lost worker, and a task's own error as it is."""
 
     def __init__(self, client: Client) -> None:
         self.client, self.ledger = client, Ledger()
@@ -109,7 +109,7 @@ class Link:
         for future in list(self._futures) if self.client.status == "running" else ():
             future.release()
 
-    def persevere(self, attempt: Callable[[], T], recover: Callable[[], None] = lambda: None) -> T:
+    def with_retries(self, attempt: Callable[[], T], recover: Callable[[], None] = lambda: None) -> T:
         """Repeat `attempt` while it fails because a worker was lost."""
         for failures in range(MOST_ATTEMPTS):
             try:
@@ -118,7 +118,7 @@ class Link:
                     self.workers(need_running=True)
                     recover()
                 return attempt()
-            except Lost as error:
+            except WorkerLost as error:
                 last = error
         raise RuntimeError(
             f"Workers were lost {MOST_ATTEMPTS} times on the same step. Their logs say why; "
@@ -234,7 +234,7 @@ class Link:
         try:
             yield
         except (OSError, KeyError, CancelledError, KilledWorker) as error:  # KeyError: a key or worker is gone
-            raise Lost(f"Part of the cluster did not answer: {error!r}") from error
+            raise WorkerLost(f"Part of the cluster did not answer: {error!r}") from error
 
 
 def _no_workers(seconds: float, paused: bool) -> RuntimeError:
@@ -247,12 +247,12 @@ def _no_workers(seconds: float, paused: bool) -> RuntimeError:
 
 def _raise_failure(future: Future) -> None:
     if future.cancelled():
-        raise Lost(f"An input of {future.key} is gone.")
+        raise WorkerLost(f"An input of {future.key} is gone.")
     if future.status == "error":
         try:
             future.result()
         except KilledWorker as error:
-            raise Lost(str(error)) from error
+            raise WorkerLost(str(error)) from error
 
 
 def same(value: T) -> T:

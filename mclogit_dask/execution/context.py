@@ -32,7 +32,7 @@ def execution(n_jobs: int | None, lazy_input: bool, local: bool = False) -> Iter
         if client is None:
             yield LocalExecutor(threads)
         else:
-            from .cluster import ClusterExecutor
+            from .cluster_executor import ClusterExecutor
 
             yield stack.enter_context(ClusterExecutor(client, threads))
 

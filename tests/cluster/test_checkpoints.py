@@ -34,7 +34,7 @@ MEMORY = fsspec.filesystem("memory")
 PIECE = {"weights": list(range(1011)), "classes": [3, 4]}
 
 
-def parts(folder):
+def saved_files(folder):
     return sorted(folder.glob("*/*.npz"))
 
 
@@ -53,7 +53,7 @@ def interrupt(model, X, y, steps):
 
 
 def assert_resumes(strategy, folder, chunks=None):
-    saved = len(parts(folder))
+    saved = len(saved_files(folder))
     model = STRATEGIES[strategy](checkpoint=folder).fit(*rows(chunks))
     assert_undisturbed(model, strategy)
     fresh, resumed = undisturbed(strategy).fit_report_.history, model.fit_report_.history
@@ -71,9 +71,9 @@ def test_a_fit_resumes_after_ctrl_c_however_the_rows_are_chunked(tmp_path, strat
     assert_resumes(strategy, tmp_path, chunks=5000)
 
 
-def test_a_torn_part_costs_only_its_own_classes(tmp_path):
+def test_a_torn_file_costs_only_its_own_classes(tmp_path):
     interrupt(STRATEGIES["ovr"](checkpoint=tmp_path, n_jobs=1), *rows(), 10)
-    torn, *whole = parts(tmp_path)
+    torn, *whole = saved_files(tmp_path)
     torn.write_bytes(torn.read_bytes()[:-100])
     model = STRATEGIES["ovr"](checkpoint=tmp_path).fit(*rows())
     assert_undisturbed(model, "ovr")
@@ -84,7 +84,7 @@ def test_a_torn_part_costs_only_its_own_classes(tmp_path):
 def test_another_fits_checkpoint_is_neither_used_nor_touched(tmp_path, change):
     X, y = make_classes(500, 4, 12)
     interrupt(STRATEGIES["ovr"](checkpoint=tmp_path, n_jobs=1), X, y, 3)
-    saved = {path: path.read_bytes() for path in parts(tmp_path)}
+    saved = {path: path.read_bytes() for path in saved_files(tmp_path)}
     options = {"C": {"C": 2}, "class_weight": {"class_weight": {0: 2}}}.get(change, {})
     X[7, 1] += change == "value"
     y[7] = (y[7] + (change == "label")) % 12
@@ -93,7 +93,7 @@ def test_another_fits_checkpoint_is_neither_used_nor_touched(tmp_path, change):
     model = STRATEGIES["ovr"](checkpoint=tmp_path, **options).fit(X, y, weights)
     np.testing.assert_array_equal(model.coef_, STRATEGIES["ovr"](**options).fit(X, y, weights).coef_)
     assert saved
-    assert saved == {path: path.read_bytes() for path in parts(tmp_path)}
+    assert saved == {path: path.read_bytes() for path in saved_files(tmp_path)}
 
 
 def test_clones_share_a_folder(tmp_path):
@@ -117,7 +117,7 @@ def saved_piece():
 
 def loaded_from(checkpoint, path, content):
     MEMORY.pipe_file(path, content)
-    return [{name: array.tolist() for name, array in part.items()} for part in checkpoint.load("piece")]
+    return [{name: array.tolist() for name, array in arrays.items()} for arrays in checkpoint.load("piece")]
 
 
 @given(st.integers(0, 9000), st.binary(max_size=20), st.booleans())
@@ -142,7 +142,7 @@ def test_identical_fits_may_remove_the_folder_under_each_other(tmp_path):
         with Checkpoint(tmp_path, "fit") as checkpoint:
             for _ in range(5):
                 checkpoint.add("piece", lambda: PIECE)
-            return [part["weights"].tolist() for part in checkpoint.load("piece")]
+            return [arrays["weights"].tolist() for arrays in checkpoint.load("piece")]
 
     with ThreadPoolExecutor(4) as pool:
         loaded = [weights for pieces in pool.map(save_pieces, range(60)) for weights in pieces]
@@ -171,7 +171,7 @@ def test_a_fit_resumes_after_the_driver_is_killed(client, tmp_path, strategy, st
     folder = tmp_path / "checkpoints"
 
     def kill_driver(_):
-        wait_until(lambda: parts(folder))
+        wait_until(lambda: saved_files(folder))
         driver.kill()
         driver.wait()
 

@@ -17,7 +17,7 @@ from distributed import Client, wait
 from sklearn.model_selection import GridSearchCV
 
 from mclogit_dask import OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.execution.cluster import ClusterExecutor
+from mclogit_dask.execution.cluster_executor import ClusterExecutor
 from mclogit_dask.execution.executor import Graph
 from mclogit_dask.kernels.threads import Threads
 from tests.cluster.support import (
@@ -89,9 +89,9 @@ def test_nothing_remains_after_ctrl_c(client, persisted, tmp_path, strategy, sta
 def test_nothing_remains_of_a_graph_that_was_only_just_sent(client, persisted):
     slow_to_take_in = {("mclogit-test", i): Task(("mclogit-test", i), abs, i) for i in range(300)}
     with ClusterExecutor(client, Threads(1)) as executor:
-        shards = executor.read(Graph(slow_to_take_in, list(slow_to_take_in)), keep=True)
+        collection = executor.read(Graph(slow_to_take_in, list(slow_to_take_in)), keep=True)
     client.submit(abs, 1).result()  # Now the scheduler has certainly seen the graph.
-    assert len(shards) == 300
+    assert len(collection) == 300
 
 
 def test_fits_at_once_on_one_client(persisted):

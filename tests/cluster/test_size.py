@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
 from mclogit_dask.dataset.dask_input import FEWEST_CHUNKS, chunk_graphs
-from mclogit_dask.execution.cluster import ClusterExecutor
+from mclogit_dask.execution.cluster_executor import ClusterExecutor
 from mclogit_dask.kernels.threads import Threads
 from tests.cluster.support import STRATEGIES, assert_undisturbed, own_cluster, python, rows, tripping
 
@@ -28,9 +28,9 @@ def bytes_sent(client):
 def test_a_round_moves_one_sum_per_worker(client, n_items):
     weights = np.ones(100_000)
     with ClusterExecutor(client, Threads(1)) as executor:
-        shards = executor.hold([np.full(10, float(i)) for i in range(n_items)])
+        collection = executor.hold([np.full(10, float(i)) for i in range(n_items)])
         before = bytes_sent(client)
-        total = shards.reduce(lambda items, weights: weights * np.sum(items), weights)
+        total = collection.reduce(lambda items, weights: weights * np.sum(items), weights)
     np.testing.assert_array_equal(total, 10 * sum(range(n_items)))
     assert bytes_sent(client) - before < 2.1 * weights.nbytes  # One to the other worker, and one to the driver.
 
@@ -56,9 +56,9 @@ def test_merging_chunks_keeps_rows_and_labels_together(lengths, repeats, sparse)
     numbers = da.arange(sum(chunks), chunks=(chunks,))
     X = (numbers + numbers.max())[:, None].astype(float)  # Every chunk depends on a shared task.
     graph = next(chunk_graphs(X.map_blocks(sp.csr_array) if sparse else X, numbers, None))
-    parts = dask.get(graph.tasks, graph.keys)
-    values = np.concatenate([part.X @ [1] for part in parts])
-    np.testing.assert_array_equal(np.concatenate([part.classes[part.labels] for part in parts]), range(sum(chunks)))
+    read = dask.get(graph.tasks, graph.keys)
+    values = np.concatenate([chunk.X @ [1] for chunk in read])
+    np.testing.assert_array_equal(np.concatenate([chunk.classes[chunk.labels] for chunk in read]), range(sum(chunks)))
     np.testing.assert_array_equal(values, np.arange(sum(chunks)) + sum(chunks) - 1)
 
 

@@ -11,7 +11,7 @@ from distributed import Status, get_worker
 from sklearn.base import clone
 
 from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.execution.cluster import ClusterExecutor
+from mclogit_dask.execution.cluster_executor import ClusterExecutor
 from mclogit_dask.kernels.threads import Threads
 from tests.cluster.support import STRATEGIES, assert_undisturbed, own_cluster, rows, wait_until
 
@@ -68,11 +68,11 @@ def test_work_leaves_a_worker_that_pauses_and_reaches_one_that_resumes(client):
     first, second = client.nthreads()
     with ClusterExecutor(client, Threads(1)) as executor:
         with paused(client, [first]):
-            shards = executor.hold([np.ones(10) for _ in range(4)])
-            assert shards.reduce(sum_by_worker, None) == [(second, 40)]
-        assert dict(shards.reduce(sum_by_worker, None)) == {first: 20, second: 20}
+            collection = executor.hold([np.ones(10) for _ in range(4)])
+            assert collection.reduce(sum_by_worker, None) == [(second, 40)]
+        assert dict(collection.reduce(sum_by_worker, None)) == {first: 20, second: 20}
         with paused(client, [second]):
-            assert shards.reduce(sum_by_worker, None) == [(first, 20)] * 2
+            assert collection.reduce(sum_by_worker, None) == [(first, 20)] * 2
 
 
 def test_a_fit_waits_while_every_worker_is_paused(client):

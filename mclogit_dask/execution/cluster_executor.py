@@ -30,14 +30,14 @@ class ClusterExecutor:
 
     def __enter__(self) -> "ClusterExecutor":
         try:
-            workers = self.link.persevere(self.link.workers).values()
+            workers = self.link.with_retries(self.link.workers).values()
         except BaseException:
             self.link.close()  # An adaptive cluster would go on starting a worker for this fit.
             raise
         limits = [(worker.memory_limit or UNSTATED_LIMIT, worker.threads) for worker in workers]
         self.room = MEMORY_SHARE * min((limit for limit, _ in limits))
         self.scratch = MEMORY_SHARE * min((limit / threads for limit, threads in limits))
-        self._collection = partial(ClusterCollection, self.link, bite=self.scratch / 4)
+        self._collection = partial(ClusterCollection, self.link, bytes_per_task=self.scratch / 4)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -45,7 +45,7 @@ class ClusterExecutor:
 
     @property
     def slots(self) -> int:
-        return sum(running_threads(self.link.persevere(self.link.workers)).values())
+        return sum(running_threads(self.link.with_retries(self.link.workers)).values())
 
     def hold(self, items: list[Any]) -> ClusterCollection:
         futures: list[Future] = []
@@ -58,7 +58,7 @@ class ClusterExecutor:
             for number in range(len(futures), len(items)):
                 futures.append(send(number, addresses))
 
-        self.link.persevere(send_the_rest)
+        self.link.with_retries(send_the_rest)
         return self._collection(futures, remake=lambda number: send(number, self._thread_addresses()))
 
     def _thread_addresses(self) -> list[str]:
@@ -98,9 +98,9 @@ class ClusterExecutor:
             common.repair()
 
         while waiting or running:
-            link.persevere(advance, recover)
-        copies = min(len(jobs), len(link.persevere(link.workers))) - 1
-        sizes = link.persevere(lambda: link.sizes(collection.futures + common.futures), recover)
+            link.with_retries(advance, recover)
+        copies = min(len(jobs), len(link.with_retries(link.workers))) - 1
+        sizes = link.with_retries(lambda: link.sizes(collection.futures + common.futures), recover)
         self.ledger.bytes_moved += copies * sum(sizes)
         self.ledger.tasks += len(jobs)
         self.ledger.rounds += 1
