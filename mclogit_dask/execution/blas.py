@@ -35,6 +35,7 @@ def _push_limit(count: int) -> None:
 
 
 def _pop_limit() -> None:
+    """End this thread's innermost limit, and go back to its outer one, the other threads' or none."""
     with _lock:
         own_limits = _limits[threading.get_ident()]
         own_limits.pop()

@@ -22,7 +22,7 @@ def _limit_files(process: Path) -> Iterator[Path]:
     for mount in _read(process / "mountinfo").splitlines():
         # The fields are described in proc_pid_mountinfo(5).
         place, _, source = mount.partition(" - ")
-        top_group, mount_point = place.split()[3:5]
+        _mount_id, _parent_id, _device, top_group, mount_point, *_options = place.split()
         file_system = source.split()[0]
         group = groups.get(file_system)
         if group is None or not group.is_relative_to(top_group):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import posixpath
 import time
 import zipfile
 from collections import deque
@@ -19,7 +20,7 @@ from ..io.files import check_writable, replacing
 
 Arrays = dict[str, Any]  # The values are whatever NumPy can store without pickle.
 
-# Chances to save the latest state are passed up, to keep saving to this share of the time.
+# `update` skips a save while saving has taken more than this share of the fit's time.
 TIME_SHARE = 0.05
 # An identical fit that finishes removes the folder, perhaps in the middle of a write. The next attempt makes it again.
 WRITE_ATTEMPTS = 5
@@ -34,7 +35,7 @@ class Checkpoint:
         self.enabled = folder is not None
         self._writes: deque[Future[None]] = deque()
         self._began = time.monotonic()
-        self._spent = 0.0
+        self._seconds_saving = 0.0
         if self.enabled:
             self._url = f"{str(folder).rstrip('/')}/{name}-{__version__}"
             self._files, self._folder = fsspec.url_to_fs(self._url)
@@ -45,34 +46,44 @@ class Checkpoint:
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if self.enabled:
-            self._writer.shutdown(cancel_futures=failure is None)
-            if failure is None:
-                self._remove_folder()
+        """After a failure, finish the writes so that the fit can resume. After success, remove everything."""
+        if not self.enabled:
+            return
+        if failure is None:
+            self._writer.shutdown(cancel_futures=True)
+            self._remove_folder()
+        else:
+            self._writer.shutdown()
 
     def load(self, prefix: str) -> Iterator[Arrays]:
         """The arrays of every intact file whose name starts with `prefix`. The work of a torn one is done again."""
-        for path in self._files.find(self._folder) if self.enabled else ():
-            if path.rpartition("/")[2].startswith(prefix) and (arrays := self._read(path)):
+        if not self.enabled:
+            return
+        for path in self._files.find(self._folder):
+            if not posixpath.basename(path).startswith(prefix):
+                continue
+            arrays = self._read(path)
+            if arrays:
                 yield arrays
 
     def add(self, prefix: str, arrays: Callable[[], Arrays]) -> None:
-        """Save a finished piece of the fit."""
+        """Save a finished result, such as a class shard, in a new file. `arrays` is called only if it is saved."""
         if self.enabled:
             self._queue(f"{prefix}-{uuid4().hex}", arrays)
 
     def update(self, name: str, arrays: Callable[[], Arrays]) -> None:
-        """Replace a file with a later state."""
-        affordable = self._spent <= TIME_SHARE * (time.monotonic() - self._began)
+        """Replace a file with a later state, unless a write is under way or saving has taken too much time."""
+        affordable = self._seconds_saving <= TIME_SHARE * (time.monotonic() - self._began)
         if self.enabled and affordable and all(write.done() for write in self._writes):
             self._queue(name, arrays)
 
     def _queue(self, name: str, arrays: Callable[[], Arrays]) -> None:
+        """Take the arrays now, and write them in the background."""
         while self._writes and self._writes[0].done():
             self._writes.popleft().result()  # A checkpoint that cannot be written must not pass unnoticed.
         began = time.thread_time()
         state = arrays()
-        self._spent += time.thread_time() - began
+        self._seconds_saving += time.thread_time() - began
         self._writes.append(self._writer.submit(_despite_removal, lambda: self._write(name, state)))
 
     def _write(self, name: str, arrays: Arrays) -> None:
@@ -80,7 +91,7 @@ class Checkpoint:
         members: Arrays = arrays | {CONTENTS: list(arrays)}
         with replacing(f"{self._url}/{name}.npz") as file:
             np.savez(file, **members)
-        self._spent += time.thread_time() - began
+        self._seconds_saving += time.thread_time() - began
 
     def _read(self, path: str) -> Arrays | None:
         try:
@@ -99,6 +110,7 @@ class Checkpoint:
 
 
 def _despite_removal(write: Callable[[], None]) -> None:
+    """Call `write`, and again if an identical fit removes or makes the folder just then."""
     for _ in range(WRITE_ATTEMPTS - 1):
         with suppress(FileNotFoundError, FileExistsError):
             return write()

@@ -1,25 +1,33 @@
 """Items that live on workers, and sums over them."""
 
-import copy
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
-from dask.task_spec import DataNode, List, TaskRef
+from dask.task_spec import DataNode, List
 from distributed import Future
 
 from ..kernels.threads import slices
-from .cluster_link import GraphBuilder, Link, Worker, running_threads, same
-from .executor import Collection, Maker, Recipe, Summer
-from .memory import Measured, measure
+from .cluster_link import Link
+from .executor import Collection, Item, Maker, Recipe, Result, Shared, Summer, Total
+from .graph_builder import GraphBuilder, identity
+from .memory import measure
+from .placement import Placement, Workers, place
+from .retries import restart_killed_tasks
+from .tree_sum import PartialSum, SumTask, add_in_tree, sum_items
 
-FAN_IN = 4
 
+class ClusterCollection(Collection[Item]):
+    """Items on a cluster's workers, with one future for each.
 
-class ClusterCollection:
-    """`remake` replaces an item that the scheduler cannot recompute. A sum reads `bytes_per_task` bytes a task."""
+    Parameters
+    ----------
+    bytes_per_task
+        A task of a sum reads about this many bytes at most, since all its inputs must be in memory at once.
+    remake
+        Given the position of a lost item, makes it again. None if the scheduler can recompute the items itself.
+    movable
+        Whether items may move between workers to even out the load.
+    """
 
     streamed = False
 
@@ -31,40 +39,40 @@ class ClusterCollection:
         remake: Callable[[int], Future] | None = None,
         movable: bool = True,
     ) -> None:
-        self.link, self.futures, self._bytes_per_task, self._remake, self._movable = (
-            link,
-            futures,
-            bytes_per_task,
-            remake,
-            movable,
-        )
-        self._placed_for: dict[str, Worker] = {}
-        self._homes: dict[str, list[int]] = {}
-        self._sizes: list[int] = []
+        self.link = link
+        self.futures = futures
+        self._bytes_per_task = bytes_per_task
+        self._remake = remake
+        self._movable = movable
+        self._placement: Placement | None = None
 
     def __len__(self) -> int:
         return len(self.futures)
 
-    def reduce(self, function: Summer, shared: Any, at_most: int | None = None) -> Any:
-        return self.link.with_retries(partial(self._round, function, shared, at_most), self.repair)
+    def reduce(self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None) -> Total:
+        return self.link.with_retries(lambda: self._reduce_once(function, shared, at_most), self.repair)
 
-    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Collection:
-        def make(chosen: Sequence[Recipe]) -> list[Future]:
+    def derive(
+        self, function: Maker[Item, Shared, Any, Result], shared: Shared, recipes: Sequence[Recipe]
+    ) -> Collection[Result]:
+        def start(chosen: Sequence[Recipe]) -> list[Future]:
             builder = GraphBuilder()
-            argument = builder.add("send", same, DataNode(None, shared))
-            made = [
-                builder.add("block", function, self._inputs(recipe.inputs), argument, DataNode(None, recipe.own))
-                for recipe in chosen
-            ]
-            return self.link.start(builder, made)
+            shared_argument = builder.add("send", identity, DataNode(None, shared))
+            tasks = []
+            for recipe in chosen:
+                inputs = self._inputs(recipe.inputs)
+                tasks.append(builder.add("block", function, inputs, shared_argument, DataNode(None, recipe.own)))
+            return self.link.start(builder, tasks)
 
-        def remake(number: int) -> Future:
+        def remake(position: int) -> Future:
             self.repair()
-            return make([recipes[number]])[0]
+            (future,) = start([recipes[position]])
+            return future
 
-        return ClusterCollection(self.link, make(recipes), self._bytes_per_task, self._remake and remake)
+        # The scheduler can recompute the new items only if it can recompute these.
+        return ClusterCollection(self.link, start(recipes), self._bytes_per_task, remake if self._remake else None)
 
-    def gather(self) -> list[Any]:
+    def gather(self) -> list[Item]:
         return self.link.with_retries(lambda: self.link.gather(self.futures), self.repair)
 
     def release(self) -> None:
@@ -72,109 +80,89 @@ class ClusterCollection:
 
     def repair(self) -> None:
         """Bring back, after a loss, the items that the scheduler has given up."""
-        self._placed_for = {}
-        for number, (future, holders) in enumerate(zip(self.futures, self.link.holders(self.futures), strict=True)):
-            if self._remake and not holders:  # its status may still say "finished"
-                self.futures[number] = self._remake(number)
-            elif future.cancelled():
+        self._placement = None
+        for position, holders in enumerate(self.link.holders(self.futures)):
+            # A lost item's status may still say "finished", so ask whether any worker holds it.
+            if self._remake and not holders:
+                self.futures[position] = self._remake(position)
+            elif self.futures[position].cancelled():
                 raise RuntimeError(
                     "Part of the input was lost, and Dask cannot recompute it because it was scattered or "
                     "cancelled. Scatter it again, or pass data that is read from files."
                 )
-        self.link.retry(self.futures)
+        restart_killed_tasks(self.link.client, self.futures)
 
-    def _inputs(self, numbers: Sequence[int]) -> List:
-        return List(*(self.futures[number] for number in numbers))
+    def _inputs(self, positions: Sequence[int]) -> List:
+        """A task argument that stands for the list of these items."""
+        return List(*(self.futures[position] for position in positions))
 
-    def _round(self, function: Summer, shared: Any, at_most: int | None) -> Any:
-        link, builder, workers = self.link, GraphBuilder(), self.link.workers()
-        if self._needs_placing(workers):
-            self._place(workers)
-        turns = {}
-        for worker, numbers in self._homes.items():
-            # A task's inputs must all be in memory at once, so what may have been spilled goes in turns.
-            bites = int(sum(self._sizes[number] for number in numbers) / self._bytes_per_task) + 1
-            count = max(bites, min(workers[worker].threads, at_most or len(numbers)))
-            turns[worker] = [numbers[turn] for turn in slices(len(numbers), count)]
+    def _reduce_once(self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None) -> Total:
+        """One round: each worker sums its own items, and then the workers' sums are added."""
+        groups_by_worker = self._group_items(at_most)
+        builder = GraphBuilder()
+        shared_argument = self._send_shared(builder, shared, groups_by_worker)
 
-        (sent,) = link.send([shared])
-        # As a task's result it reaches each worker once, but a literal saves a trip through the scheduler.
-        once = isinstance(sent, DataNode) and any(len(own) > 1 for own in turns.values())
-        argument = builder.add("send", same, sent, near=next(iter(turns))) if once else sent
-        sums = []
-        for worker, own in turns.items():
-            parts = [builder.add("map", _begin, function, self._inputs(turn), argument, near=worker) for turn in own]
-            sums.append(_add_up(builder, [(part, worker) for part in parts], moves=False))
-        (total,) = link.gather(link.start(builder, [_add_up(builder, sums, moves=True)[0]]))
-        link.ledger.tasks += len(builder.tasks)
-        link.ledger.rounds += 1
-        link.ledger.bytes_moved += (len(turns) - 1) * measure(shared) + total.moved
+        worker_sums = []
+        for worker, groups in groups_by_worker.items():
+            group_sums = []
+            for group in groups:
+                task = builder.add("map", sum_items, function, self._inputs(group), shared_argument, near=worker)
+                group_sums.append(SumTask(task, worker))
+            worker_sums.append(add_in_tree(builder, group_sums, across_workers=False))
+        root = add_in_tree(builder, worker_sums, across_workers=True)
+        futures = self.link.start(builder, [root.task])
+        total: PartialSum[Total] = self.link.gather(futures)[0]
+
+        ledger = self.link.ledger
+        ledger.tasks += len(builder.tasks)
+        ledger.rounds += 1
+        further_copies = len(groups_by_worker) - 1  # The link has counted the first copy of `shared`.
+        ledger.bytes_moved += further_copies * measure(shared) + total.bytes_moved
         return total.value
 
-    def _needs_placing(self, workers: dict[str, Worker]) -> bool:
-        """Whether a worker has come, gone or resumed since the items were placed."""
-        if workers.keys() != self._placed_for.keys():
-            return True
-        return any(worker.running and not self._placed_for[address].running for address, worker in workers.items())
+    def _group_items(self, at_most: int | None) -> dict[str, list[list[int]]]:
+        """For each worker, the positions of its items, in one group for each task.
 
-    def _place(self, workers: dict[str, Worker]) -> None:
-        """Choose which worker sums which items: where they are, except to even out the load.
-
-        A paused worker gets no items, but keeps its own. Most pauses end once it has spilled, and moving them would
-        only fill the other workers. Until then, Dask runs its tasks elsewhere.
+        There is a group for each thread, up to `at_most`, and there are more if a group would not fit in memory.
         """
+        workers = self.link.workers()
+        if self._placement is None or not self._placement.suits(workers):
+            self._placement = self._place_items(workers)
+        groups_by_worker = {}
+        for worker, positions in self._placement.items_by_worker.items():
+            n_bytes = sum(self._placement.item_bytes[position] for position in positions)
+            groups_for_memory = int(n_bytes / self._bytes_per_task) + 1
+            groups_for_threads = min(workers[worker].threads, at_most or len(positions))
+            n_groups = max(groups_for_memory, groups_for_threads)
+            groups_by_worker[worker] = [positions[group] for group in slices(len(positions), n_groups)]
+        return groups_by_worker
+
+    def _send_shared(
+        self, builder: GraphBuilder, shared: object, groups_by_worker: dict[str, list[list[int]]]
+    ) -> object:
+        """A task argument that stands for `shared`, and takes it to each worker only once."""
+        (argument,) = self.link.as_arguments([shared])
+        one_task_each = all(len(groups) <= 1 for groups in groups_by_worker.values())
+        if one_task_each or not isinstance(argument, DataNode):
+            return argument
+        # A literal would travel with every task. As a task's result, it costs one more trip through the scheduler.
+        first_worker = next(iter(groups_by_worker))
+        return builder.add("send", identity, argument, near=first_worker)
+
+    def _place_items(self, workers: Workers) -> Placement:
+        """Choose a worker for each item, and move the items that are elsewhere."""
         self.link.wait(self.futures)
-        self._sizes = self.link.sizes(self.futures)
-        threads = running_threads(workers)
-        share = sum(self._sizes) / sum(threads.values())
-        spare = {worker: share * count for worker, count in threads.items()}
-        homes: dict[str, list[int]] = defaultdict(list)
-        homeless = []
-        for number, (holders, size) in enumerate(zip(self.link.holders(self.futures), self._sizes, strict=True)):
-            holder = max(sorted(spare.keys() & holders), key=spare.__getitem__, default=None)
-            if holder and (holder not in homes or spare[holder] >= size / 2 or not self._movable):
-                homes[holder].append(number)
-                spare[holder] -= size
-            elif not holder and (paused_holders := workers.keys() & holders):
-                homes[min(paused_holders)].append(number)
-            else:
-                homeless.append(number)
-        builder, moves = GraphBuilder(), []
-        for number in homeless:
-            worker = max(spare, key=spare.__getitem__)
-            homes[worker].append(number)
-            spare[worker] -= self._sizes[number]
+        item_bytes = self.link.sizes(self.futures)
+        placement = place(item_bytes, self.link.holders(self.futures), workers, even_out=self._movable)
+
+        builder = GraphBuilder()
+        moves = []
+        for position, worker in placement.destinations.items():
             # Under a new key, or Dask would drop the second copy and fetch it again in every round.
-            moves.append(builder.add("move", same, self.futures[number], near=worker))
-            self.link.ledger.bytes_moved += self._sizes[number]
+            moves.append(builder.add("move", identity, self.futures[position], near=worker))
+            self.link.ledger.bytes_moved += item_bytes[position]
         moved = self.link.start(builder, moves)
         self.link.wait(moved)
-        for number, future in zip(homeless, moved, strict=True):
-            self.futures[number] = future
-        self._placed_for, self._homes = workers, dict(homes)
-
-
-@dataclass
-class _Sum(Measured):
-    value: Any
-    moved: int = 0  # bytes, between workers
-
-
-def _add_up(builder: GraphBuilder, parts: list[tuple[TaskRef, str]], moves: bool) -> tuple[TaskRef, str]:
-    """A tree of additions over (sum, worker) pairs, so that no machine takes in many sums at once."""
-    while len(parts) > 1:
-        groups = [zip(*parts[first : first + FAN_IN], strict=True) for first in range(0, len(parts), FAN_IN)]
-        parts = [(builder.add("add", _add, List(*sums), moves, near=at[0]), at[0]) for sums, at in groups]
-    return parts[0]
-
-
-def _begin(function: Summer, items: list[Any], shared: Any) -> _Sum:
-    return _Sum(function(items, shared))
-
-
-def _add(parts: list[_Sum], moves: bool) -> _Sum:
-    total = copy.deepcopy(parts[0])  # a task may run again, so its inputs must stay as they are
-    for part in parts[1:]:
-        total.value += part.value
-        total.moved += part.moved + moves * measure(part.value)
-    return total
+        for position, future in zip(placement.destinations, moved, strict=True):
+            self.futures[position] = future
+        return placement

@@ -1,43 +1,53 @@
 """Running on a Dask cluster.
 
 Tasks keep no state, so whatever a lost worker held is recomputed by the scheduler or sent again from here.
+`retries.py` says when and how often.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
-from itertools import islice
-from typing import Any
+from typing import Any, Self
 
-from dask.task_spec import List, TaskRef
+from dask.task_spec import TaskRef
 from distributed import Client, Future
 
 from ..kernels.threads import Threads
 from .cluster_collection import ClusterCollection
-from .cluster_link import GraphBuilder, Link, running_threads
-from .executor import Collection, Graph, Maker
+from .cluster_link import Link
+from .executor import Collection, Graph, Item, Maker, Own, Result, Shared
+from .graph_builder import GraphBuilder
+from .placement import running_threads
+from .task_queue import TaskQueue
 
-# Of a worker's memory limit, for a task's inputs and again for working arrays. Dask starts to spill at 0.6.
+# A task's inputs may take this share of a worker's memory limit, and working arrays as much again.
+# Dask starts to spill at 0.6.
 MEMORY_SHARE = 0.3
+# The bytes that a worker is taken to have if it states no limit.
 UNSTATED_LIMIT = 16e9
+# The items that one task of a sum reads may take this share of its working memory.
+SUM_INPUT_SHARE = 0.25
 
 
 class ClusterExecutor:
+    """An `Executor` on a client's workers. Entering it waits for a worker, and leaving it releases the fit's data."""
+
     remote = True
 
     def __init__(self, client: Client, threads: Threads) -> None:
-        self.link, self.threads = Link(client), threads
+        self.link = Link(client)
+        self.threads = threads
         self.ledger = self.link.ledger
 
-    def __enter__(self) -> "ClusterExecutor":
+    def __enter__(self) -> Self:
         try:
-            workers = self.link.with_retries(self.link.workers).values()
+            workers = self.link.with_retries(self.link.workers)
         except BaseException:
             self.link.close()  # An adaptive cluster would go on starting a worker for this fit.
             raise
-        limits = [(worker.memory_limit or UNSTATED_LIMIT, worker.threads) for worker in workers]
-        self.room = MEMORY_SHARE * min((limit for limit, _ in limits))
-        self.scratch = MEMORY_SHARE * min((limit / threads for limit, threads in limits))
-        self._collection = partial(ClusterCollection, self.link, bytes_per_task=self.scratch / 4)
+        limits = {address: worker.memory_limit or UNSTATED_LIMIT for address, worker in workers.items()}
+        limits_per_thread = [limits[address] / worker.threads for address, worker in workers.items()]
+        self.room = MEMORY_SHARE * min(limits.values())
+        self.scratch = MEMORY_SHARE * min(limits_per_thread)
+        self._bytes_per_task = SUM_INPUT_SHARE * self.scratch
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -45,62 +55,55 @@ class ClusterExecutor:
 
     @property
     def slots(self) -> int:
-        return sum(running_threads(self.link.with_retries(self.link.workers)).values())
+        workers = self.link.with_retries(self.link.workers)
+        return sum(running_threads(workers).values())
 
-    def hold(self, items: list[Any]) -> ClusterCollection:
+    def hold(self, items: list[Item]) -> ClusterCollection[Item]:
+        """Give each thread an equal run of consecutive items. They stay here too, to be sent again after a loss."""
         futures: list[Future] = []
 
-        def send(number: int, addresses: list[str]) -> Future:
-            return self.link.scatter(items[number], addresses[number * len(addresses) // len(items)])
+        def send(position: int, addresses: list[str]) -> Future:
+            thread = position * len(addresses) // len(items)
+            return self.link.scatter(items[position], addresses[thread])
 
         def send_the_rest() -> None:
             addresses = self._thread_addresses()
-            for number in range(len(futures), len(items)):
-                futures.append(send(number, addresses))
+            for position in range(len(futures), len(items)):
+                futures.append(send(position, addresses))
+
+        def send_again(position: int) -> Future:
+            return send(position, self._thread_addresses())
 
         self.link.with_retries(send_the_rest)
-        return self._collection(futures, remake=lambda number: send(number, self._thread_addresses()))
+        return ClusterCollection(self.link, futures, self._bytes_per_task, remake=send_again)
 
     def _thread_addresses(self) -> list[str]:
         """The address of each worker that takes data, once for each of its threads."""
         threads = running_threads(self.link.workers(need_running=True))
         return [address for address, count in threads.items() for _ in range(count)]
 
-    def read(self, graph: Graph, keep: bool) -> Collection:
-        futures = self.link.start(GraphBuilder(graph.tasks, graph.annotations), [TaskRef(key) for key in graph.keys])
-        return self._collection(futures, movable=False)
+    def read(self, graph: Graph, keep: bool) -> Collection[Any]:
+        """The items are kept whatever `keep` says, since workers spill what does not fit in their memory."""
+        builder = GraphBuilder(graph.tasks, graph.annotations)
+        futures = self.link.start(builder, [TaskRef(key) for key in graph.keys])
+        return ClusterCollection(self.link, futures, self._bytes_per_task, movable=False)
 
     def run(
-        self, function: Maker, collection: Collection, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
+        self,
+        function: Maker[Item, Shared, Own, Result],
+        collection: Collection[Item],
+        shared: Shared,
+        own_arguments: Sequence[Own],
+        deliver: Callable[[Result], None],
     ) -> None:
-        """All jobs are queued at once: while any waits, Dask keeps each worker's copy of the inputs."""
         assert isinstance(collection, ClusterCollection)
-        link, common, window = self.link, self.hold([shared]), 16 * self.slots
-        waiting = list(jobs)
-        running: dict[Future, Any] = {}
+        queue = TaskQueue(function, collection, self.hold([shared]), own_arguments)
+        queue.run(deliver, self.slots)
 
-        def advance() -> None:
-            if waiting:
-                builder, inputs = GraphBuilder(), (List(*collection.futures), common.futures[0])
-                tasks = [builder.queue("task", function, *inputs, job) for job in link.send(waiting)]
-                running.update(zip(link.start(builder, tasks), waiting, strict=True))
-                waiting.clear()
-            while not (done := link.finished(list(islice(running, window)))):
-                pass
-            for future, result in zip(done, link.gather(done), strict=True):
-                del running[future]
-                deliver(result)
-
-        def recover() -> None:
-            for future in [future for future in running if future.status in ("cancelled", "error")]:
-                waiting.append(running.pop(future))
-            collection.repair()
-            common.repair()
-
-        while waiting or running:
-            link.with_retries(advance, recover)
-        copies = min(len(jobs), len(link.with_retries(link.workers))) - 1
-        sizes = link.with_retries(lambda: link.sizes(collection.futures + common.futures), recover)
-        self.ledger.bytes_moved += copies * sum(sizes)
-        self.ledger.tasks += len(jobs)
+        # Every worker that ran a task needed all the inputs. One copy of them was on the cluster already.
+        n_workers = len(self.link.with_retries(self.link.workers))
+        further_copies = min(len(own_arguments), n_workers) - 1
+        input_bytes = queue.input_bytes()
+        self.ledger.bytes_moved += further_copies * input_bytes
+        self.ledger.tasks += len(own_arguments)
         self.ledger.rounds += 1

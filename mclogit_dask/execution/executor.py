@@ -2,14 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+from dask.task_spec import GraphNode
 from dask.typing import Key
 
 from ..kernels.threads import Threads
 
-Summer = Callable[[list[Any], Any], Any]  # (items, shared argument) -> partial sum
-Maker = Callable[[list[Any], Any, Any], Any]  # (items, shared argument, own argument) -> result
+Item = TypeVar("Item")  # What a collection holds, such as a chunk or a row block.
+Shared = TypeVar("Shared")  # An argument that is the same for every call of a function.
+Own = TypeVar("Own")  # An argument that differs from call to call.
+Total = TypeVar("Total")  # Anything that can be summed with `+=`.
+Result = TypeVar("Result")
+
+Summer = Callable[[list[Item], Shared], Total]  # Gives the sum over some of a collection's items.
+Maker = Callable[[list[Item], Shared, Own], Result]  # Makes a new item, or the result of an independent task.
 Annotations = dict[str, dict[Key, object]]  # For each of Dask's annotations, such as "retries", its value by task.
 
 # On a cluster each thread gets this many row blocks, so that a worker that joins can be given some.
@@ -28,12 +35,12 @@ def cluster_block_count(slots: int, n_rows: int, n_values: int, n_classes: int) 
 
 @dataclass
 class Ledger:
-    """What a fit has cost so far. Bytes are the payloads that cross between processes."""
+    """What a fit has cost so far."""
 
     tasks: int = 0
-    rounds: int = 0
-    bytes_moved: int = 0
-    phases: dict[str, float] = field(default_factory=dict)
+    rounds: int = 0  # How often the driver has started tasks and waited for them.
+    bytes_moved: int = 0  # Only the payloads that cross between processes.
+    phases: dict[str, float] = field(default_factory=dict)  # Seconds, by the phase's name.
 
     def spend(self, phase: str, seconds: float) -> None:
         self.phases[phase] = self.phases.get(phase, 0.0) + seconds
@@ -41,22 +48,22 @@ class Ledger:
 
 @dataclass(frozen=True)
 class Graph:
-    """Items that a Dask graph makes."""
+    """A Dask graph that makes a list of items."""
 
-    tasks: dict[Any, Any]
-    keys: list[Any]
+    tasks: dict[Key, GraphNode]
+    keys: list[Key]  # The tasks whose results are the items, in order.
     annotations: Annotations = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """One new item: `function([items[i] for i in inputs], shared, own)`."""
+    """How `Collection.derive` makes one new item: `function([items[i] for i in inputs], shared, own)`."""
 
     inputs: Sequence[int]
-    own: Any = None
+    own: object = None
 
 
-class Collection(Protocol):
+class Collection(Protocol[Item]):
     """A list of items, in memory, on workers or read again on demand. Functions must not change an item."""
 
     @property
@@ -65,21 +72,30 @@ class Collection(Protocol):
 
     def __len__(self) -> int: ...
 
-    def reduce(self, function: Summer, shared: Any, at_most: int | None = None) -> Any:
-        """Sum, by `+=`, `function(some items, shared)` over all items, with `at_most` sums in one process."""
+    def reduce(self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None) -> Total:
+        """Split the items into groups, and add up `function(group, shared)` with `+=`.
 
-    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> "Collection":
-        """New items, which live where these do."""
+        `at_most` limits the groups that one process sums side by side, for sums that take much memory.
+        """
 
-    def gather(self) -> list[Any]: ...
+    def derive(
+        self, function: Maker[Item, Shared, Any, Result], shared: Shared, recipes: Sequence[Recipe]
+    ) -> "Collection[Result]":
+        """One new item for each recipe. The new items live where these do."""
 
-    def release(self) -> None: ...
+    def gather(self) -> list[Item]:
+        """All the items, in this process."""
+
+    def release(self) -> None:
+        """Give up the items' memory."""
 
 
 class Executor(Protocol):
-    threads: Threads  # this process's
+    """Holds collections and runs tasks for one fit."""
+
+    threads: Threads  # Those of this process, even if the tasks run elsewhere.
     ledger: Ledger
-    remote: bool
+    remote: bool  # Whether the tasks run on a cluster.
 
     @property
     def slots(self) -> int:
@@ -93,11 +109,21 @@ class Executor(Protocol):
     def scratch(self) -> float:
         """The bytes of working memory that one task may use."""
 
-    def hold(self, items: list[Any]) -> Collection: ...
+    def hold(self, items: list[Item]) -> Collection[Item]:
+        """Put items from this process where the tasks run."""
 
-    def read(self, graph: Graph, keep: bool) -> Collection: ...
+    def read(self, graph: Graph, keep: bool) -> Collection[Any]:
+        """The items that `graph` makes, whatever they are. `keep` says that they will be used more than once."""
 
     def run(
-        self, function: Maker, collection: Collection, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
+        self,
+        function: Maker[Item, Shared, Own, Result],
+        collection: Collection[Item],
+        shared: Shared,
+        own_arguments: Sequence[Own],
+        deliver: Callable[[Result], None],
     ) -> None:
-        """One independent task `function(all items, shared, job)` per job. Results are delivered one at a time."""
+        """Run an independent task, `function(all items, shared, own)`, for each of `own_arguments`.
+
+        Tasks start in the given order. `deliver` is called with each result, in any order but one at a time.
+        """

@@ -1,30 +1,32 @@
 """Running on this process's cores."""
 
 import math
+import operator
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from uuid import uuid4
 
-import dask.threaded
-from dask.task_spec import DataNode, List, Task, TaskRef
+from dask.task_spec import Task
+from dask.typing import Key
 
-from ..kernels.threads import CANCELLED, Threads, slices
-from .executor import Collection, Graph, Ledger, Maker, Recipe, Summer
-from .memory import available_memory, measure
+from ..kernels.threads import Threads, slices
+from .executor import Collection, Graph, Item, Ledger, Maker, Own, Recipe, Result, Shared, Summer, Total
+from .local_scheduler import compute_locally
+from .streamed import StreamedCollection
 
-# Lazy input is kept after its first reading while it takes less than this share of the free memory, which
-# leaves room for its standardised copy and the solver.
-KEPT_SHARE = 0.25
+# The bytes of working memory that all the threads may use together.
 LOCAL_SCRATCH = 2e9
 
 
 class LocalExecutor:
+    """An `Executor` on this process's threads."""
+
     remote = False
 
     def __init__(self, threads: Threads) -> None:
-        self.threads, self.ledger = threads, Ledger()
+        self.threads = threads
+        self.ledger = Ledger()
 
     @property
     def slots(self) -> int:
@@ -32,144 +34,88 @@ class LocalExecutor:
 
     @property
     def room(self) -> float:
-        return math.inf  # tasks share this process's data
+        return math.inf  # Tasks share this process's data, and need no copy of it.
 
     @property
     def scratch(self) -> float:
         return LOCAL_SCRATCH / self.slots
 
-    def hold(self, items: list[Any]) -> Collection:
+    def hold(self, items: list[Item]) -> Collection[Item]:
         return LocalCollection(items, self.threads, self.ledger)
 
-    def read(self, graph: Graph, keep: bool) -> Collection:
+    def read(self, graph: Graph, keep: bool) -> Collection[Any]:
         return StreamedCollection(graph, self, keep)
 
     def run(
-        self, function: Maker, collection: Collection, shared: Any, jobs: Sequence[Any], deliver: Callable[[Any], None]
+        self,
+        function: Maker[Item, Shared, Own, Result],
+        collection: Collection[Item],
+        shared: Shared,
+        own_arguments: Sequence[Own],
+        deliver: Callable[[Result], None],
     ) -> None:
-        items, lock, waiting = collection.gather(), threading.Lock(), iter(jobs)
-        self.ledger.tasks += len(jobs)
+        items = collection.gather()
+        self.ledger.tasks += len(own_arguments)
         self.ledger.rounds += 1
+        waiting = iter(own_arguments)
+        lock = threading.Lock()
 
-        def work() -> None:
+        def run_next() -> None:
+            # Taking the argument only now keeps the given order, whichever task Dask starts first.
             with lock:
-                job = next(waiting)  # in the given order, whichever task Dask starts first
-            result = function(items, shared, job)
+                own = next(waiting)
+            result = function(items, shared, own)
             with lock:
                 deliver(result)
 
-        if len(jobs) == 1:
-            return work()
-        keys = [(f"mclogit-task-{uuid4().hex}", 0) for _ in jobs]
-        self.compute(Graph({key: Task(key, work) for key in keys}, keys))
-
-    def compute(self, graph: Graph) -> list[Any]:
-        cancelled = threading.Event()
-        # Depending on its version, Dask runs a task in a copy of this context or in that of the pool's thread.
-        token = CANCELLED.set(cancelled)
-        with ThreadPoolExecutor(self.slots, "mclogit", CANCELLED.set, (cancelled,)) as pool:
-            try:
-                return list(dask.threaded.get(graph.tasks, graph.keys, pool=pool, chunksize=1))
-            finally:
-                cancelled.set()  # or after an interrupt or an error, the pool would wait for the running tasks
-                CANCELLED.reset(token)
+        if len(own_arguments) == 1:
+            run_next()
+            return
+        keys: list[Key] = [(f"mclogit-task-{uuid4().hex}", 0) for _ in own_arguments]
+        graph = Graph({key: Task(key, run_next) for key in keys}, keys)
+        compute_locally(graph, self.slots)
 
 
-class LocalCollection:
+class LocalCollection(Collection[Item]):
     """Items in this process's memory."""
 
-    def __init__(self, items: list[Any], threads: Threads, ledger: Ledger | None = None) -> None:
-        self.items, self.threads, self.ledger = items, threads, ledger or Ledger()
-
     streamed = False
+
+    def __init__(self, items: list[Item], threads: Threads, ledger: Ledger | None = None) -> None:
+        self.items = items
+        self.threads = threads
+        self.ledger = ledger or Ledger()
 
     def __len__(self) -> int:
         return len(self.items)
 
-    def reduce(self, function: Summer, shared: Any, at_most: int | None = None) -> Any:
-        groups = slices(len(self), min(self.threads.count, at_most or len(self)))
+    def reduce(self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None) -> Total:
+        n_groups = min(self.threads.count, at_most or len(self))
+        groups = slices(len(self), n_groups)
         self.ledger.tasks += len(groups)
         self.ledger.rounds += 1
-        total, *others = self.threads.map(lambda group: function(self.items[group], shared), groups)
-        while others:
-            total += others.pop(0)
+        sums = self.threads.map(lambda group: function(self.items[group], shared), groups)
+        total = sums.pop(0)
+        while sums:
+            total = operator.iadd(total, sums.pop(0))  # Popping frees each sum as soon as it has been added.
         return total
 
-    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Collection:
-        def make(group: slice) -> list[Any]:
-            return [function([self.items[i] for i in recipe.inputs], shared, recipe.own) for recipe in recipes[group]]
+    def derive(
+        self, function: Maker[Item, Shared, Any, Result], shared: Shared, recipes: Sequence[Recipe]
+    ) -> Collection[Result]:
+        def make_item(recipe: Recipe) -> Result:
+            inputs = [self.items[position] for position in recipe.inputs]
+            return function(inputs, shared, recipe.own)
 
-        made = self.threads.map(make, slices(len(recipes), self.threads.count))
-        return LocalCollection([item for group in made for item in group], self.threads, self.ledger)
+        def make_group(group: slice) -> list[Result]:
+            return [make_item(recipe) for recipe in recipes[group]]
 
-    def gather(self) -> list[Any]:
+        groups = self.threads.map(make_group, slices(len(recipes), self.threads.count))
+        new_items = [item for group in groups for item in group]
+        return LocalCollection(new_items, self.threads, self.ledger)
+
+    def gather(self) -> list[Item]:
         return self.items
 
     def release(self) -> None:
         self.items = []
-
-
-class StreamedCollection:
-    """Items that are made again for every use, unless the first use finds that they all fit in memory."""
-
-    def __init__(self, graph: Graph, executor: LocalExecutor, keep: bool = False) -> None:
-        self.graph, self.executor = graph, executor
-        self.room = KEPT_SHARE * available_memory() if keep else 0
-        self.held: Collection | None = None
-
-    @property
-    def streamed(self) -> bool:
-        return self.held is None
-
-    def __len__(self) -> int:
-        return len(self.graph.keys)
-
-    def reduce(self, function: Summer, shared: Any, at_most: int | None = None) -> Any:
-        if self.held:
-            return self.held.reduce(function, shared, at_most)
-        lock, kept = threading.Lock(), {}
-        total: list[Any] = []
-
-        def add(item: Any, number: int) -> None:
-            part = function([item], shared)
-            # Adding as they come bounds memory, at the price of an order that may differ between runs.
-            with lock:
-                if total:
-                    total[0] += part
-                else:
-                    total.append(part)
-                self.room -= measure(item)
-                kept[number] = item
-                if self.room < 0:
-                    kept.clear()
-
-        self.executor.compute(self._extend([(add, TaskRef(key), i) for i, key in enumerate(self.graph.keys)]))
-        self.executor.ledger.tasks += len(self)
-        self.executor.ledger.rounds += 1
-        if len(kept) == len(self):
-            self.held = self.executor.hold([kept[number] for number in range(len(self))])
-        return total[0]
-
-    def derive(self, function: Maker, shared: Any, recipes: Sequence[Recipe]) -> Collection:
-        if self.held:
-            return self.held.derive(function, shared, recipes)
-        calls = [
-            (function, List(*(TaskRef(self.graph.keys[i]) for i in recipe.inputs)), *_literals(shared, recipe.own))
-            for recipe in recipes
-        ]
-        return StreamedCollection(self._extend(calls), self.executor)
-
-    def gather(self) -> list[Any]:
-        return self.held.gather() if self.held else self.executor.compute(self.graph)
-
-    def release(self) -> None:
-        self.held = None
-
-    def _extend(self, calls: list[tuple[Any, ...]]) -> Graph:
-        name = f"mclogit-{uuid4().hex}"
-        tasks = {(name, i): Task((name, i), *call) for i, call in enumerate(calls)}
-        return Graph(self.graph.tasks | tasks, list(tasks))
-
-
-def _literals(*values: Any) -> list[DataNode]:
-    return [DataNode(None, value) for value in values]

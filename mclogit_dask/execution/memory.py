@@ -1,7 +1,6 @@
 """How much memory there is, and refusing what cannot fit before allocating it."""
 
 from dataclasses import is_dataclass
-from typing import Any
 
 import psutil
 from dask.sizeof import sizeof
@@ -12,13 +11,15 @@ from .cgroups import cgroup_memory_limit
 ALWAYS_FITS = 1e9
 
 
-def measure(thing: Any) -> int:
+def measure(thing: object) -> int:
     """The bytes of the arrays in `thing`, looking inside dataclasses, estimators, lists and tuples."""
     if hasattr(thing, "nbytes"):
         return int(thing.nbytes)
     if is_dataclass(thing) or hasattr(thing, "get_params"):
         return measure(list(vars(thing).values()))
-    return sum(map(measure, thing)) if isinstance(thing, list | tuple) else sizeof(thing)
+    if isinstance(thing, list | tuple):
+        return sum(map(measure, thing))
+    return sizeof(thing)
 
 
 class Measured:
@@ -41,6 +42,7 @@ def available_memory() -> float:
 
 
 def gigabytes(size: float) -> str:
+    """A number of bytes, as text for a message."""
     return f"{size / 1e9:,.0f} GB" if size >= 1e10 else f"{size / 1e9:.2g} GB"
 
 

@@ -8,6 +8,7 @@ Show = Callable[[float, str], None]  # (share of the work done, a few words)
 
 @contextmanager
 def progress_bar(title: str, verbose: bool) -> Iterator[Show]:
+    """Gives a function that moves the bar. Without `verbose` there is no bar, and the function does nothing."""
     if not verbose:
         yield lambda share, words: None
         return

@@ -13,7 +13,8 @@ from dask.utils import parse_bytes
 
 from .context import ambient_client
 
-# Of the size at which Dask finds a graph too large. The rest is left for the graph's other tasks.
+# A piece of a pickled model takes this share of the size at which Dask warns of a large graph.
+# The rest is left for the graph's other tasks.
 PIECE_SHARE = 0.9
 
 
@@ -48,10 +49,10 @@ def _node(key: str, shipped: Shipped) -> GraphNode:
     piece_bytes = max(int(PIECE_SHARE * largest_graph), 1)
     if len(pickled) <= piece_bytes:
         return DataNode(key, shipped)
-    pieces = [
-        client.submit(bytes, pickled[start : start + piece_bytes], key=(f"mclogit-pickle-{shipped.token}", start))
-        for start in range(0, len(pickled), piece_bytes)
-    ]
+    pieces = []
+    for start in range(0, len(pickled), piece_bytes):
+        piece = pickled[start : start + piece_bytes]
+        pieces.append(client.submit(bytes, piece, key=(f"mclogit-pickle-{shipped.token}", start)))
     # The task holds the futures themselves, so they last as long as any graph that is made from this one.
     return Task(key, _unpickle, *pieces)
 

@@ -1,0 +1,97 @@
+"""What happens when a worker is lost: which failures count, how often a step is tried, and how long to wait.
+
+Tasks keep no state, so a step that a loss interrupts can simply be run again. Before that, its caller's `recover`
+brings back the step's inputs: see `ClusterCollection.repair`.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+import dask.config
+from dask.utils import parse_timedelta
+from distributed import Client, Future, KilledWorker
+
+T = TypeVar("T")
+
+MOST_ATTEMPTS = 6
+# The pause before a new attempt grows by this many seconds each time. It lets the scheduler's news of the loss arrive.
+PAUSE_PER_FAILURE = 0.1
+# How long to wait for a worker when there is none, unless Dask's setting "mclogit.worker-wait" says otherwise.
+DEFAULT_WORKER_WAIT = "5 minutes"
+# What a call to the client raises when a worker goes. A KeyError names a key or a worker that no longer exists.
+SIGNS_OF_LOSS = (OSError, KeyError, CancelledError, KilledWorker)
+
+
+class WorkerLost(ConnectionError):
+    """A step failed through no fault of its own, and may be tried again."""
+
+
+def retry_after_losses(attempt: Callable[[], T], recover: Callable[[], None]) -> T:
+    """The result of `attempt`. Whenever a lost worker makes it fail, call `recover` and try again."""
+    for n_failures in range(MOST_ATTEMPTS):
+        try:
+            if n_failures > 0:
+                time.sleep(PAUSE_PER_FAILURE * n_failures)
+                recover()
+            return attempt()
+        except WorkerLost as error:
+            last_loss = error
+    raise RuntimeError(
+        f"Workers were lost {MOST_ATTEMPTS} times on the same step. Their logs say why; "
+        "if they ran out of memory, give them more, or use smaller chunks."
+    ) from last_loss
+
+
+@contextmanager
+def detecting_losses(client: Client) -> Iterator[None]:
+    """A context for calls to `client`, in which the signs of a loss become `WorkerLost`.
+
+    A lost scheduler is not retried, since all the fit's data on the cluster goes with it.
+    """
+    if client.status != "running":
+        raise ConnectionError(
+            "The connection to the scheduler is closed. Connect a new Client and fit again; "
+            "a fit with checkpoint= resumes where it stopped."
+        )
+    try:
+        yield
+    except SIGNS_OF_LOSS as error:
+        raise WorkerLost(f"Part of the cluster did not answer: {error!r}") from error
+
+
+def raise_if_failed(future: Future) -> None:
+    """Raise `WorkerLost` if a loss ended the task, and the task's own error if it had one."""
+    if future.cancelled():
+        raise WorkerLost(f"An input of {future.key} is gone.")
+    if future.status == "error":
+        try:
+            future.result()
+        except KilledWorker as error:
+            raise WorkerLost(str(error)) from error
+
+
+def restart_killed_tasks(client: Client, futures: list[Future]) -> None:
+    """Start again the tasks that the scheduler gave up because workers died under them."""
+    failed = [future for future in futures if future.status == "error"]
+    killed = [future for future in failed if isinstance(future.exception(), KilledWorker)]
+    if killed:
+        # After it has restarted them, the client raises KeyError for any failed input that it has no future for.
+        with detecting_losses(client), suppress(KeyError):
+            client.retry(killed)
+
+
+def worker_wait_seconds() -> float:
+    """How long a fit waits when the cluster has no worker that it can use."""
+    return parse_timedelta(dask.config.get("mclogit.worker-wait", DEFAULT_WORKER_WAIT))
+
+
+def no_workers_error(seconds: float, all_paused: bool) -> RuntimeError:
+    """The error for a fit that has waited `seconds` for a worker in vain."""
+    if all_paused:
+        fault = f"Every worker has been paused for {seconds:.0f} s, usually for lack of memory. Give them more"
+    else:
+        fault = f"The cluster has had no workers for {seconds:.0f} s. Start some"
+    return RuntimeError(f"{fault}, or wait longer with dask.config.set({{'mclogit.worker-wait': '1 hour'}}).")
