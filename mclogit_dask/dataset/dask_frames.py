@@ -12,12 +12,14 @@ Frame: TypeAlias = "dd.DataFrame | dd.Series"
 def with_columns_pruned(frames: list[Frame]) -> list[Frame]:
     """The same frames, which together read only the columns that one of them needs.
 
-    They are simplified as chunks of one expression, so that they go on sharing their work. Dask's full optimisation
+    They are simplified as the inputs of one expression, so that they go on sharing their work. Dask's full optimisation
     would also merge partitions, and differently for each.
     """
-    together = frames[0].map_partitions(_unused, *frames[1:], meta=frames[0]._meta, align_dataframes=False)
+    first, *others = frames
+    together = first.map_partitions(_unused, *others, meta=first._meta, align_dataframes=False)
     simplified = together.simplify()
-    if _count_steps(simplified) - _count_steps(together):
+    added_steps = _count_steps(simplified) - _count_steps(together)
+    if added_steps:
         # Dask has given one frame its own copy of a step. A file would be read twice, and two copies of a shuffle
         # may order their rows differently, which would give rows the wrong labels.
         return frames

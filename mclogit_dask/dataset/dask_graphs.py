@@ -26,6 +26,7 @@ def streamlined(graph: HighLevelGraph, outputs: list[Key]) -> Graph:
 
 
 def _has_annotations(graph: HighLevelGraph) -> bool:
+    """Whether the user has annotated any of the graph's own tasks."""
     ambient = dask.get_annotations()  # Dask applies these to every task that is submitted.
     return any(layer.annotations and layer.annotations != ambient for layer in graph.layers.values())
 
@@ -34,7 +35,9 @@ def _annotations_by_key(graph: HighLevelGraph) -> Annotations:
     annotations: Annotations = defaultdict(dict)
     for layer in graph.layers.values():
         for name, value in (layer.annotations or {}).items():
-            annotations[name].update({key: value(key) if callable(value) else value for key in layer})
+            for key in layer:
+                # Dask lets an annotation be a function of the task's key.
+                annotations[name][key] = value(key) if callable(value) else value
     return dict(annotations)
 
 
@@ -43,13 +46,15 @@ def _fuse_into_outputs(tasks: dict[Key, GraphNode], outputs: list[Key]) -> dict[
 
     Dask fuses only chains, which would leave a task for each of the tiny chunks that an output merges.
     """
-    sole_users = _sole_users(tasks, outputs)
-    fused = {key: tasks[key] for key, user in sole_users.items() if user is None}
-    own_tasks = defaultdict(list)
-    for key, user in sole_users.items():
-        if user is not None:
-            own_tasks[user].append(tasks[key])
-    return fused | {output: Task.fuse(*own) for output, own in own_tasks.items()}
+    shared_tasks = {}
+    tasks_by_output = defaultdict(list)
+    for key, output in _sole_users(tasks, outputs).items():
+        if output is None:
+            shared_tasks[key] = tasks[key]
+        else:
+            tasks_by_output[output].append(tasks[key])
+    fused_tasks = {output: Task.fuse(*own_tasks) for output, own_tasks in tasks_by_output.items()}
+    return shared_tasks | fused_tasks
 
 
 def _sole_users(tasks: dict[Key, GraphNode], outputs: list[Key]) -> dict[Key, Key | None]:
@@ -59,8 +64,13 @@ def _sole_users(tasks: dict[Key, GraphNode], outputs: list[Key]) -> dict[Key, Ke
         pending = [output]
         while pending:
             key = pending.pop()
-            is_settled = key in users and users[key] in (output, None)
-            if key in tasks and not is_settled:
-                users[key] = None if key in users else output
-                pending.extend(tasks[key].dependencies)
+            if key not in tasks:
+                continue  # It is on the cluster already.
+            if key not in users:
+                users[key] = output
+            elif users[key] not in (output, None):
+                users[key] = None  # An earlier output needs it too, and so all that it depends on.
+            else:
+                continue  # Neither it nor its dependencies would change.
+            pending.extend(tasks[key].dependencies)
     return users
