@@ -24,7 +24,8 @@ def test_both_sides_are_measured_stored_and_not_measured_twice(command, tmp_path
     assert command(IRIS).output == ""
 
     results = Results(tmp_path / "results")
-    ours, peer = results.get(IRIS), results.get(IRIS, "peer newton-cholesky")
+    ours = results.get(IRIS)
+    peer = results.get(IRIS, "peer newton-cholesky")
     assert ours["objective"] == pytest.approx(ours["own_objective"], rel=1e-6)
     assert ours["objective"] == pytest.approx(peer["objective"], rel=1e-3)
     assert ours["peak_bytes"] > 0 and ours["compiles"] == 0

@@ -25,8 +25,10 @@ def test_softmax_figures_are_scikit_learns(n_classes):
 @given(st.integers(0, 10**6), st.sampled_from(list(judge.MARGIN_LOSSES)), st.floats(0, 1), st.booleans())
 def test_one_vs_rest_is_the_sum_of_its_binary_problems(seed, loss, l1_ratio, is_sparse):
     random = np.random.default_rng(seed)
-    X, y = random.normal(size=(30, 4)), np.arange(30) % 3
-    coef, intercept = random.normal(size=(3, 4)), random.normal(size=3)
+    X = random.normal(size=(30, 4))
+    y = np.arange(30) % 3
+    coef = random.normal(size=(3, 4))
+    intercept = random.normal(size=3)
     expected = ((1 - l1_ratio) / 2 * (coef**2).sum() + l1_ratio * abs(coef).sum()) / 2
     for k, scores in enumerate((X @ coef.T + intercept).T):
         expected += {
@@ -35,7 +37,8 @@ def test_one_vs_rest_is_the_sum_of_its_binary_problems(seed, loss, l1_ratio, is_
             "squared_hinge": (np.clip(1 - np.where(y == k, scores, -scores), 0, None) ** 2).sum(),
         }[loss]
     if is_sparse:
-        X, coef = sparse.csr_matrix(X), sparse.csr_array(coef)
+        X = sparse.csr_matrix(X)
+        coef = sparse.csr_array(coef)
     for labels in [y, np.eye(3)[y]]:
         assert judge.objective(X, labels, coef, intercept, loss, 2, l1_ratio) == pytest.approx(expected)
 

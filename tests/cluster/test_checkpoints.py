@@ -40,7 +40,8 @@ def saved_files(folder):
 
 def interrupt(model, X, y, steps):
     """Fit, with Ctrl-C at that many reports of progress."""
-    record, remaining = Monitor.record, iter(range(steps - 1))
+    record = Monitor.record
+    remaining = iter(range(steps - 1))
 
     def impatient(*arguments):
         if next(remaining, None) is None:
@@ -56,7 +57,8 @@ def assert_resumes(strategy, folder, chunks=None):
     saved = len(saved_files(folder))
     model = STRATEGIES[strategy](checkpoint=folder).fit(*rows(chunks))
     assert_undisturbed(model, strategy)
-    fresh, resumed = undisturbed(strategy).fit_report_.history, model.fit_report_.history
+    fresh = undisturbed(strategy).fit_report_.history
+    resumed = model.fit_report_.history
     assert saved
     if strategy == "softmax":
         assert resumed[0].objective < 0.9 * fresh[0].objective
@@ -86,12 +88,14 @@ def test_another_fits_checkpoint_is_neither_used_nor_touched(tmp_path, change):
     interrupt(STRATEGIES["ovr"](checkpoint=tmp_path, n_jobs=1), X, y, 3)
     saved = {path: path.read_bytes() for path in saved_files(tmp_path)}
     options = {"C": {"C": 2}, "class_weight": {"class_weight": {0: 2}}}.get(change, {})
-    X[7, 1] += change == "value"
-    y[7] = (y[7] + (change == "label")) % 12
-    weights = np.r_[2, np.ones(499)] if change == "sample_weight" else None
+    if change == "value":
+        X[7, 1] += 1
+    if change == "label":
+        y[7] = (y[7] + 1) % 12
+    sample_weight = np.r_[2, np.ones(499)] if change == "sample_weight" else None
 
-    model = STRATEGIES["ovr"](checkpoint=tmp_path, **options).fit(X, y, weights)
-    np.testing.assert_array_equal(model.coef_, STRATEGIES["ovr"](**options).fit(X, y, weights).coef_)
+    model = STRATEGIES["ovr"](checkpoint=tmp_path, **options).fit(X, y, sample_weight)
+    np.testing.assert_array_equal(model.coef_, STRATEGIES["ovr"](**options).fit(X, y, sample_weight).coef_)
     assert saved
     assert saved == {path: path.read_bytes() for path in saved_files(tmp_path)}
 
@@ -131,6 +135,7 @@ def test_damaged_values_are_never_loaded(start, junk, truncated):
 
 def test_no_byte_of_the_archives_own_structure_can_change_the_values():
     checkpoint, path, whole = saved_piece()
+    assert loaded_from(checkpoint, path, whole) == [PIECE]
     for place in [*range(220), *range(len(whole) - 650, len(whole))]:
         damaged = bytearray(whole)
         damaged[place] ^= 1
@@ -186,7 +191,8 @@ def test_a_fit_resumes_after_the_driver_is_killed(client, tmp_path, strategy, st
 
 @pytest.mark.slow
 def test_a_fit_stops_when_the_scheduler_is_killed_and_then_resumes(tmp_path):
-    folder, tripwire = tmp_path / "checkpoints", Tripwire(tmp_path, "mclogit-map", [8])
+    folder = tmp_path / "checkpoints"
+    tripwire = Tripwire(tmp_path, "mclogit-map", [8])
     with (
         scheduler_process(tmp_path) as (scheduler, address),
         worker_process(address),

@@ -39,14 +39,16 @@ def estimator(checkpoint=None):
 
 @pytest.mark.parametrize("folder", ["run", "run[1]", "run*"])
 def test_a_fit_resumes_and_removes_only_its_own_files(s3, bucket, folder):
-    url, neighbour = f"s3://{bucket}/{folder}", f"{bucket}/run1"
+    url = f"s3://{bucket}/{folder}"
+    neighbour = f"{bucket}/run1"
     interrupt(estimator(url), X, y, 3)
     saved = s3.find(url)
     assert saved
     lookalike = saved[0].replace(f"{bucket}/{folder}", neighbour)
     s3.pipe_file(lookalike, b"another fit's")
 
-    resumed, fresh = estimator(url).fit(X, y), estimator().fit(X, y)
+    resumed = estimator(url).fit(X, y)
+    fresh = estimator().fit(X, y)
     assert resumed.fit_report_.tasks == fresh.fit_report_.tasks - len(saved)
     np.testing.assert_array_equal(resumed.coef_, fresh.coef_)
     assert s3.find(bucket) == [lookalike]

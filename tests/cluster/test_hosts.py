@@ -28,7 +28,8 @@ def fit_from_files(address, folder):
     with connect(address, folder / "tls") as client:
         client.wait_for_workers(2, timeout=120)
         table = dd.read_parquet(folder / "rows")
-        X, y = table.drop(columns="label").values, table["label"]
+        X = table.drop(columns="label").values
+        y = table["label"]
         for strategy, make in STRATEGIES.items():
             assert_undisturbed(make().fit(X, y), strategy)
 

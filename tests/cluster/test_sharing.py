@@ -131,7 +131,8 @@ def test_fifty_fits_do_not_grow_memory(tmp_path, monkeypatch):
     monkeypatch.setenv("DASK_DISTRIBUTED__ADMIN__LOW_LEVEL_LOG_LENGTH", "10")
     monkeypatch.setenv("DASK_DISTRIBUTED__ADMIN__LOG_LENGTH", "10")
     monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")  # As a nanny would.
-    (X, y), lazy = make_classes(10_000, 100, 3), make_classes(10_000, 100, 3, 5000)
+    (X, y) = make_classes(10_000, 100, 3)
+    lazy = make_classes(10_000, 100, 3, 5000)
     inputs = itertools.cycle(itertools.product([SoftmaxClassifier, OvRClassifier], [(X, y), lazy]))
     with scheduler_process(tmp_path) as (_, address), worker_process(address), Client(address) as client:
 

@@ -26,19 +26,20 @@ def bytes_sent(client):
 
 @pytest.mark.parametrize("n_items", [2, 40])
 def test_a_round_moves_one_sum_per_worker(client, n_items):
-    weights = np.ones(100_000)
+    coef = np.ones(100_000)
     with ClusterExecutor(client, Threads(1)) as executor:
         collection = executor.hold([np.full(10, float(i)) for i in range(n_items)])
         before = bytes_sent(client)
-        total = collection.reduce(lambda items, weights: weights * np.sum(items), weights)
+        total = collection.reduce(lambda items, coef: coef * np.sum(items), coef)
     np.testing.assert_array_equal(total, 10 * sum(range(n_items)))
-    assert bytes_sent(client) - before < 2.1 * weights.nbytes  # One to the other worker, and one to the driver.
+    assert bytes_sent(client) - before < 2.1 * coef.nbytes  # One to the other worker, and one to the driver.
 
 
 @pytest.mark.parametrize("n_classes", [10, pytest.param(100, marks=slow)])
 def test_the_rows_reach_each_worker_once(client, tmp_path, n_classes):
     X, y = make_classes(12_500, 50, n_classes)
-    X, before = X.astype(float), bytes_sent(client)
+    X = X.astype(float)
+    before = bytes_sent(client)
     # Dask may send the rows again to take over a stalled worker's last task, and the tripwire stalls one.
     stealing = client.cluster.scheduler.extensions["stealing"]
     client.sync(stealing.stop)
@@ -56,9 +57,11 @@ def test_merging_chunks_keeps_rows_and_labels_together(lengths, repeats, sparse)
     numbers = da.arange(sum(chunks), chunks=(chunks,))
     X = (numbers + numbers.max())[:, None].astype(float)  # Every chunk depends on a shared task.
     graph = next(chunk_graphs(X.map_blocks(sp.csr_array) if sparse else X, numbers, None))
-    read = dask.get(graph.tasks, graph.keys)
-    values = np.concatenate([chunk.X @ [1] for chunk in read])
-    np.testing.assert_array_equal(np.concatenate([chunk.classes[chunk.labels] for chunk in read]), range(sum(chunks)))
+    validated = dask.get(graph.tasks, graph.keys)
+    values = np.concatenate([chunk.X @ [1] for chunk in validated])
+    np.testing.assert_array_equal(
+        np.concatenate([chunk.classes[chunk.labels] for chunk in validated]), range(sum(chunks))
+    )
     np.testing.assert_array_equal(values, np.arange(sum(chunks)) + sum(chunks) - 1)
 
 

@@ -33,7 +33,8 @@ class HeldFit:
     """A fit in a thread of its own, which is held while it reads its rows."""
 
     def __init__(self, pool):
-        self.reading, self.released = Event(), Event()
+        self.reading = Event()
+        self.released = Event()
         rows = da.from_array(X, -1).map_blocks(self.hold, meta=X[:0], name="held")
         self.result = pool.submit(SoftmaxClassifier().fit, rows, y)
         assert self.reading.wait(60)

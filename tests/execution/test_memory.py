@@ -8,7 +8,8 @@ import pytest
 from mclogit_dask.execution import memory
 from mclogit_dask.execution.cgroups import cgroup_memory_limit
 
-V1, V2 = "cgroup cgroup rw,memory", "cgroup2 cgroup2 rw"
+V1 = "cgroup cgroup rw,memory"
+V2 = "cgroup2 cgroup2 rw"
 UNLIMITED_V1 = 9223372036854771712
 
 
