@@ -58,9 +58,12 @@ def run(cases, sides, again, only_list, data, scheduler, workers, cache, results
 
         with Client(scheduler) as client:
             workers = len(client.nthreads())
-    catalogue = [*([] if scheduler else suites.beside_peers()), *contrast.sweeps(workers, resizable=not scheduler)]
+        catalogue = list(contrast.sweeps(workers, resizable=False))
+    else:
+        catalogue = [*suites.beside_peers(), *contrast.sweeps(workers, resizable=True)]
     runs = select(catalogue, cases, sides)
-    stored, machine = Results(results), describe_machine()
+    stored = Results(results)
+    machine = describe_machine()
     runs = [run for run in runs if again or not stored.has(run)]
     if only_list:
         for run in runs:
@@ -75,7 +78,8 @@ def run(cases, sides, again, only_list, data, scheduler, workers, cache, results
     failed = False
     with closing(Harness(data, cache, scheduler)) as harness:
         for run in runs:
-            if obstacle := harness.obstacle(run):
+            obstacle = harness.obstacle(run)
+            if obstacle:
                 click.echo(f"{run.case} {run.side}: skipped, as {obstacle}")
                 continue
             figures = harness.measure(run)

@@ -20,7 +20,9 @@ def point(sweep, strategy, rows, classes, workers):
     cap = 60
     if strategy == EXACT and classes > 30:
         # One iteration shows what a Hessian and its solve cost. From K = 100 even that takes a minute.
-        options["max_iter"], cap = 1, 3 if 100 <= classes < 1000 else cap
+        options["max_iter"] = 1
+        if 100 <= classes < 1000:
+            cap = 3
     value = {"classes": classes, "rows": rows, "workers": workers}[sweep]
     workload = f"generated-{rows}x{FEATURES}x{classes}"
     return Run(f"contrast/{sweep}/{value}/{strategy}", "ours", workload, job, options, cap, workers)

@@ -24,9 +24,12 @@ from cluster.smoke import connect
 from mclogit_dask import make_classes
 
 WORKERS = 2
-SMALL, LARGE = (20_000, 40, 64), (350_000, 100, 256)  # rows, features, classes
+# Rows, features and classes.
+SMALL = (20_000, 40, 64)
+LARGE = (350_000, 100, 256)
 CALIBRATION_LINKS = [(0, 1e9), (0.008, 1e9), (0, 20e6)]  # seconds one way, bytes a second
-CHECKED_LINK, PROJECTED_LINK = (0.025, 60e6), (0.00025, 125e6)
+CHECKED_LINK = (0.025, 60e6)
+PROJECTED_LINK = (0.00025, 125e6)
 CONSTANTS = ["seconds per fit", "seconds per round", "trips per fit", "trips per round", "times each byte is sent"]
 
 

@@ -35,7 +35,8 @@ def against_peers(results, size):
 def by_interface(results, size):
     """Each interface's time against that of rows in memory; in bold where that misses the target."""
     for feature in dict.fromkeys(name.split("/")[0] for name, _ in cases("features")):
-        row, spreads = {"feature": feature}, []
+        row = {"feature": feature}
+        spreads = []
         for layout, prefix in [("dense", ""), ("sparse", "CSR ")]:
             record = results.get(f"features/{feature}/{size}/{layout}")
             names = record.get("run", {}).get("options", {}).get("interfaces", [])

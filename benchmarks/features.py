@@ -40,11 +40,13 @@ def fitting(options, command, *peers, **more):
 
 
 def operation(name, command, **more):
-    job, options = "operations.operate", {"name": name}
+    job = "operations.operate"
+    options = {"name": name}
     return Feature(job, options, [(job, options | {"baseline": True})], command, **more)
 
 
-OVR, LASSO = ["--strategy", "ovr"], ["--l1-ratio", "1"]
+OVR = ["--strategy", "ovr"]
+LASSO = ["--l1-ratio", "1"]
 LOGISTIC_PEERS = scikit_learn(tol=1e-5, max_iter=1000), liblinear("-s 0 -B 1 -R -e 0.1")
 FEATURES = {
     "softmax": fitting({"loss": "softmax"}, [], scikit_learn(max_iter=1000)),
@@ -76,13 +78,15 @@ def runs():
         for size, shape in feature.sizes.items():
             layouts = [("dense", shape, feature.interfaces), ("sparse", SPARSE_SIZES[size], SPARSE_INTERFACES)]
             for kind, (layout, shape, interfaces), peer in zip(feature.kinds, layouts, 2 * feature.peers, strict=False):
-                case, workload = f"features/{name}/{size}/{layout}", f"{kind}-{shape}"
+                case = f"features/{name}/{size}/{layout}"
+                workload = f"{kind}-{shape}"
                 yield Run(case, "ours", workload, feature.job, feature.options | {"interfaces": interfaces}, CAP)
                 yield Run(case, "peer", workload, *peer, 2 * CAP if name == "path" else CAP)
                 if layout == "dense":
                     yield Run(case, "ours command", workload, "ours.command", {"arguments": feature.command}, CAP)
     for size, n_rows in [("small", 2000), ("large", None)]:
-        case, options = f"features/encoder/{size}/dense", {"n_rows": n_rows}
+        case = f"features/encoder/{size}/dense"
+        options = {"n_rows": n_rows}
         yield Run(
             case, "ours", "wordnet-tfidf", "operations.encode", options | {"interfaces": ["pandas", "dask frame"]}
         )

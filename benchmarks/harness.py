@@ -113,8 +113,11 @@ class Harness:
     """Measures runs. Those that need workers share one cluster, which keeps its start-up out of the total."""
 
     def __init__(self, data, cache, scheduler=None):
-        self.data, self.cache, self.scheduler = data, cache, scheduler
-        self.workers, self.cluster = 0, None
+        self.data = data
+        self.cache = cache
+        self.scheduler = scheduler
+        self.workers = 0
+        self.cluster = None
         self._running_cluster = ExitStack()
 
     def obstacle(self, run):
@@ -139,7 +142,8 @@ class Harness:
             figures = self._launch(run)
         if "seconds" not in figures or figures.get("capped"):
             self._resize(0)  # its tasks may still be running
-        if library := JOB_LIBRARIES.get(run.job):
+        library = JOB_LIBRARIES.get(run.job)
+        if library:
             figures["library"] = f"{library} {version(library)}"
         return figures
 
@@ -157,7 +161,8 @@ class Harness:
         self._resize(run.workers)
         address = (self.scheduler or self.cluster.scheduler_address) if run.workers else None
         with tempfile.TemporaryDirectory() as scratch:
-            answer, log = Path(scratch, "answer.json"), Path(scratch, "log")
+            answer = Path(scratch, "answer.json")
+            log = Path(scratch, "log")
             environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
             environment |= {
                 name: value for name, value in os.environ.items() if name.startswith("DASK_DISTRIBUTED__COMM")

@@ -23,7 +23,10 @@ from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifie
 from mclogit_dask.execution.private_cluster import private_cluster
 
 RESULTS = Path(__file__).parent / "results"
-FEATURES, FEW_CLASSES, CHUNK_ROWS, MEMORY_LIMIT = 100, 16, 50_000, 10**9
+FEATURES = 100
+FEW_CLASSES = 16
+CHUNK_ROWS = 50_000
+MEMORY_LIMIT = 10**9
 STRATEGIES = {"softmax": SoftmaxClassifier, "ovr": OvRClassifier, "hierarchical": HierarchicalClassifier}
 
 
@@ -65,7 +68,8 @@ def in_memory(estimator, gigabytes):
 def spill(estimator, gigabytes):
     """More rows than two workers of 1 GB can hold. The driver's memory includes the scheduler's."""
     with two_workers(memory_limit=MEMORY_LIMIT) as client:
-        workers, meter = set(client.nthreads()), Meter()
+        workers = set(client.nthreads())
+        meter = Meter()
         figures = fit(*many_rows(estimator, gigabytes))
         restarts = len(workers - set(client.nthreads()))
         return figures | {"restarted_workers": restarts, "driver_peak_mb": round(meter.peak / 1e6)}
@@ -77,13 +81,16 @@ def stream(estimator, gigabytes):
     estimator, X, y = many_rows(estimator, gigabytes)
     with tempfile.TemporaryDirectory() as folder:
         da.to_npy_stack(folder, X)
-        X, y, meter = da.from_npy_stack(folder, mmap_mode=None), y.compute(), Meter()
+        X = da.from_npy_stack(folder, mmap_mode=None)
+        y = y.compute()
+        meter = Meter()
         return fit(estimator, X, y) | {"driver_peak_mb": round(meter.peak / 1e6)}
 
 
 def chunks(estimator, _):
     """150,000 persisted rows of 1,000 classes, chunked well and badly."""
-    rows, figures = 150_000, {}
+    rows = 150_000
+    figures = {}
     with two_workers() as client:
         warm_up(estimator)
         for count in (8, 1, 5000):

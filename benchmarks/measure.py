@@ -18,7 +18,8 @@ import psutil
 
 from benchmarks import meter, workloads
 
-TIMED_ONCE, MOST_REPEATS = {"main", "contrast", "minimum"}, 15
+TIMED_ONCE = {"main", "contrast", "minimum"}
+MOST_REPEATS = 15
 BY_INTERFACE = {"seconds", "objective", "accuracy"}
 
 
@@ -26,13 +27,15 @@ class Clock:
     """Times its `with` block, and meters this process and the workers. SIGALRM ends all at the cap."""
 
     def __init__(self, cap, client=None):
-        self.cap, self.client = cap, client
+        self.cap = cap
+        self.client = client
         self.figures = {}
 
     def __enter__(self):
         if self.client:
             self.client.run(meter.start_on_worker)
-        self.meter, self.sent = meter.Meter(), psutil.net_io_counters().bytes_sent
+        self.meter = meter.Meter()
+        self.sent = psutil.net_io_counters().bytes_sent
         signal.setitimer(signal.ITIMER_REAL, self.cap)
         self.start = time.perf_counter()
 
@@ -40,9 +43,13 @@ class Clock:
         seconds = time.perf_counter() - self.start
         signal.setitimer(signal.ITIMER_REAL, 0)
         sent = psutil.net_io_counters().bytes_sent - self.sent
-        readings = [self.meter.read(), *(self.client.run(meter.read_on_worker).values() if self.client else [])]
+        readings = [self.meter.read()]
+        if self.client:
+            readings.extend(self.client.run(meter.read_on_worker).values())
         totals = {name: sum(reading.get(name, 0) for reading in readings) for name in readings[-1]}
-        self.figures = {"seconds": seconds, **totals, **({"host_sent_bytes": sent} if self.client else {})}
+        self.figures = {"seconds": seconds, **totals}
+        if self.client:
+            self.figures["host_sent_bytes"] = sent
 
 
 def connect(address):
@@ -61,9 +68,11 @@ def measure(run, data_folder, cache, address):
     data = workloads.load(run.workload, data_folder, cache, mmap_mode)
     with connect(address) if address else nullcontext() as client:
         clock = Clock(run.cap, client)
-        job, options = resolve_name(f"benchmarks.{run.job}"), dict(run.options)
+        job = resolve_name(f"benchmarks.{run.job}")
+        options = dict(run.options)
         most = 1 if run.suite in TIMED_ONCE else MOST_REPEATS
-        if not (interfaces := options.pop("interfaces", None)):
+        interfaces = options.pop("interfaces", None)
+        if not interfaces:
             return repeat(partial(job, data, clock, **options), clock, most)
         each = {name: repeat(partial(job, data, clock, interface=name, **options), clock, most) for name in interfaces}
     brief = {name: {key: own[key] for key in own.keys() & BY_INTERFACE} for name, own in each.items()}
@@ -73,11 +82,20 @@ def measure(run, data_folder, cache, address):
 def repeat(job, clock, most):
     """The first run's figures. A short one is repeated, and has the median time."""
     figures = job()
-    first, times = clock.figures | figures, [clock.figures.get("seconds", math.inf)]
-    while len(times) < most and (sum(times) < 0.2 or (len(times) < 3 and times[0] < 3)):
+    first = clock.figures | figures
+    times = [clock.figures.get("seconds", math.inf)]
+    while len(times) < most and needs_repeating(times):
         job()
         times.append(clock.figures["seconds"])
-    return first | ({"seconds": statistics.median(times)} if len(times) > 1 else {})
+    if len(times) > 1:
+        first["seconds"] = statistics.median(times)
+    return first
+
+
+def needs_repeating(times):
+    """A run under 3 seconds is timed three times, and a very short one until 0.2 seconds have been measured."""
+    too_few = len(times) < 3 and times[0] < 3
+    return too_few or sum(times) < 0.2
 
 
 if __name__ == "__main__":

@@ -29,7 +29,8 @@ def objective(X, y, coef, intercept, loss="softmax", C=1.0, l1_ratio=0.0):
 
 def quality(X, y, coef, intercept, loss="softmax"):
     """Accuracy and, where the model has probabilities, mean log loss (sigmoids are normalised first)."""
-    right, log_loss = 0, 0.0
+    right = 0
+    log_loss = 0.0
     for scores, labels in _tiles(X, y, coef, intercept):
         if scores.shape[1] == 1:
             scores = np.hstack([-scores, scores]) / (2 if loss == "softmax" else 1)

@@ -31,7 +31,8 @@ def partial_sort(model, X, y):
 
 
 def scikit_learn_metrics(model, X, y):
-    probabilities, known = model.predict_proba(X), {"labels": model.classes_}
+    probabilities = model.predict_proba(X)
+    known = {"labels": model.classes_}
     predictions = probabilities.argmax(axis=1)
     metrics.accuracy_score(y, predictions)
     metrics.f1_score(y, predictions, average="macro")
@@ -84,12 +85,15 @@ def model_of(data, baseline):
     if not baseline:
         return mcl.SoftmaxClassifier.from_coefficients(coef, intercept, classes)
     model = LogisticRegression()
-    model.coef_, model.intercept_, model.classes_ = coef, intercept, classes
+    model.coef_ = coef
+    model.intercept_ = intercept
+    model.classes_ = classes
     return model
 
 
 def operate(data, clock, name, baseline=False, interface="memory"):
-    operation, model = OPERATIONS[name][baseline], model_of(data, baseline)
+    operation = OPERATIONS[name][baseline]
+    model = model_of(data, baseline)
     rows = sample(data)[0]
     operation(model, *present(rows, np.resize(model.classes_, rows.shape[0]), interface))  # with every class
     X, y = present(data.X, data.y, interface)

@@ -35,7 +35,8 @@ def present(X, y, interface):
 
         rows = -(-len(y) // CHUNKS)
         return da.from_array(X, (rows, -1), asarray=False), da.from_array(y, (rows, -1)[: y.ndim])
-    frame, labels = pd.DataFrame(X).add_prefix("x"), pd.Series(y, name="label") if y.ndim == 1 else pd.DataFrame(y)
+    frame = pd.DataFrame(X).add_prefix("x")
+    labels = pd.Series(y, name="label") if y.ndim == 1 else pd.DataFrame(y)
     if interface == "dask frame":
         import dask.dataframe as dd
 
@@ -139,7 +140,8 @@ def path(data, clock, Cs, interface="memory"):
     X, y = present(data.X, data.y, interface)
     with clock:
         search.fit(X, y)
-    C, best = float(search.C_), search.best_estimator_
+    C = float(search.C_)
+    best = search.best_estimator_
     cold = seconds(lambda: mcl.SoftmaxClassifier(C=C).fit(data.X, data.y))
     return {"C": C, "cold_seconds": cold, **judge(data, best.coef_, best.intercept_, C=C)}
 
@@ -163,7 +165,8 @@ def command(data, clock, arguments):
     """`mclogit-dask` inside this process, with its reading of Parquet, encoding and writing."""
     from mclogit_dask.cli import main
 
-    fitting, table = ["fit", "rows.parquet", "--label", "label", "-o", "model"], present(data.X, data.y, "pandas")[0]
+    fitting = ["fit", "rows.parquet", "--label", "label", "-o", "model"]
+    table = present(data.X, data.y, "pandas")[0]
     table["label"] = data.y if data.y.ndim == 1 else [np.flatnonzero(row) for row in data.y]
     table.to_parquet("rows.parquet")
     if arguments[0].startswith("-"):

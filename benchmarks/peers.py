@@ -23,7 +23,8 @@ def scikit_learn(data, clock, loss="softmax", C=1.0, l1_ratio=0.0, **solver):
     with clock:
         fitted = model().fit(data.X, data.y)
     parts = getattr(fitted, "estimators_", [fitted])
-    coef, intercept = (np.vstack([part.coef_ for part in parts]), np.hstack([part.intercept_ for part in parts]))
+    coef = np.vstack([part.coef_ for part in parts])
+    intercept = np.hstack([part.intercept_ for part in parts])
     return judge(data, coef, intercept, loss, C, l1_ratio)
 
 
@@ -101,9 +102,11 @@ def dask_ml(data, clock, loss="logistic", C=1.0):
     from dask_ml.linear_model import LogisticRegression
 
     chunks = -(-len(data.y) // cpu_count())
-    X, y = da.from_array(data.X, (chunks, -1)).persist(), da.from_array(data.y, chunks).persist()
+    X = da.from_array(data.X, (chunks, -1)).persist()
+    y = da.from_array(data.y, chunks).persist()
     LogisticRegression(solver="lbfgs", max_iter=1).fit(X, y == 0)
     with clock:
         models = [LogisticRegression(solver="lbfgs", C=C).fit(X, y == k) for k in range(data.y.max() + 1)]
-    coef, intercept = np.vstack([one.coef_ for one in models]), np.hstack([one.intercept_ for one in models])
+    coef = np.vstack([one.coef_ for one in models])
+    intercept = np.hstack([one.intercept_ for one in models])
     return judge(data, coef, intercept, loss, C)

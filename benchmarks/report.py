@@ -12,7 +12,8 @@ def markdown(rows):
     if not rows:
         return "Not measured.\n"
     headings = list({heading: None for row in rows for heading in row})
-    lines = [headings, ["---"] * len(headings), *([row.get(heading, "") for heading in headings] for row in rows)]
+    body = [[row.get(heading, "") for heading in headings] for row in rows]
+    lines = [headings, ["---"] * len(headings), *body]
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 

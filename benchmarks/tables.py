@@ -49,7 +49,8 @@ def main(results):
 
 def details(results):
     for name in MAIN:
-        ours, default = results.get(f"main/{name}"), results.get(f"main/{name}", "default")
+        ours = results.get(f"main/{name}")
+        default = results.get(f"main/{name}", "default")
         bound = 2 * ours["data_bytes"] + 10 * ours["weight_bytes"] + 500e6 if finished(ours) else None
         yield {
             "fit": label(name),
@@ -84,7 +85,8 @@ def parallel(results):
             speedup = Race.of(results, case, f"main/{name}").speedup
             yield row(f"peer's time against two processes': {label(name)}", record, speedup, "{:.1f}x", least=5)
         else:
-            cost, most = ratio(record, results.get(f"parallel/two-cores/{name}")), 1.5 if name.endswith("ovr") else 2
+            cost = ratio(record, results.get(f"parallel/two-cores/{name}"))
+            most = 1.5 if name.endswith("ovr") else 2
             yield row(f"two processes' time against two threads': {label(name)}", record, cost, "{:.2f}x", most=most)
 
 
@@ -97,7 +99,8 @@ def distributed_peers(results):
 
 def hierarchy(results):
     for name, case in cases("strategies/hierarchy"):
-        race, flat = Race.of(results, case), results.get(f"parallel/two-cores/{name}/softmax")
+        race = Race.of(results, case)
+        flat = results.get(f"parallel/two-cores/{name}/softmax")
         yield {"workload": name, "model": "hierarchy", "time": time(race.ours), "accuracy": accuracy(race.ours)}
         for model, record, target in [("flat softmax", flat, 2), ("HiClass", race.peer, 10)]:
             other = Race(results, race.ours, record if "seconds" in record else {}).columns(target)
@@ -125,7 +128,8 @@ def margins(results):
 def negatives(results):
     for name, case in cases("strategies/negatives"):
         workload, negative_ratio = name.split("/")
-        record, full = results.get(case), results.get(f"parallel/two-cores/{workload}/ovr")
+        record = results.get(case)
+        full = results.get(f"parallel/two-cores/{workload}/ovr")
         yield {
             "workload": workload,
             "`negative_ratio`": negative_ratio,

@@ -8,7 +8,9 @@ from benchmarks.harness import Run
 from benchmarks.suites import problem
 from benchmarks.wording import MISSING, time
 
-OUR_GAP, HINGE_GAP, PEER_GAP = 1e-4, 1e-3, 1e-3
+OUR_GAP = 1e-4
+HINGE_GAP = 1e-3
+PEER_GAP = 1e-3
 
 
 def gap(results, record):
@@ -87,7 +89,12 @@ class Race:
         return verdict(self.speedup, least=target)
 
     def columns(self, target=None):
-        speedup = MISSING if self.speedup is None else f"{'> ' * self.is_bound}{self.speedup:.1f}x"
+        if self.speedup is None:
+            speedup = MISSING
+        elif self.is_bound:
+            speedup = f"> {self.speedup:.1f}x"
+        else:
+            speedup = f"{self.speedup:.1f}x"
         return {
             "ours": time(self.ours),
             "our gap": gap_text(self.results, self.ours),
@@ -102,11 +109,17 @@ class Race:
 def peer_name(record):
     if not record:
         return MISSING
-    job, options = record["run"]["job"].partition(".")[2], record["run"]["options"]
+    job = record["run"]["job"].partition(".")[2]
+    options = record["run"]["options"]
     if job == "liblinear":
         return f"LIBLINEAR `{options['flags']}`"
     if job == "scikit_learn":
         settings = [f"{name}={options[name]:g}" for name in ["tol", "max_iter"] if name in options]
         return ", ".join([options["solver"], *(text for text in settings if text != "max_iter=1000")])
-    names = {"scikit_learn_path": "LogisticRegressionCV", "spark": "Spark MLlib", "dask_ml": "dask-ml"}
-    return (names | {"hiclass": "HiClass"}).get(job, "baseline")
+    names = {
+        "scikit_learn_path": "LogisticRegressionCV",
+        "spark": "Spark MLlib",
+        "dask_ml": "dask-ml",
+        "hiclass": "HiClass",
+    }
+    return names.get(job, "baseline")

@@ -58,7 +58,8 @@ def embed(texts, model="Xenova/all-MiniLM-L6-v2", batch=256):
     sums = []
     for start in range(0, len(texts), batch):
         tokens = encode(list(texts[order[start : start + batch]]))
-        ids, mask = np.array([t.ids for t in tokens]), np.array([t.attention_mask for t in tokens])
+        ids = np.array([t.ids for t in tokens])
+        mask = np.array([t.attention_mask for t in tokens])
         states = session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
         sums.append((states * mask[:, :, None]).sum(axis=1))
     vectors = np.concatenate(sums)[np.argsort(order)]

@@ -21,9 +21,13 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-TUNSETIFF, IFF_TUN, IFF_NO_PI = 0x400454CA, 0x0001, 0x1000  # From <linux/if_tun.h>.
+# From <linux/if_tun.h>.
+TUNSETIFF = 0x400454CA
+IFF_TUN = 0x0001
+IFF_NO_PI = 0x1000
+
 MTU = 60_000  # Large packets keep the switch cheap.
 CERTIFICATES = Path(__file__).with_name("certificates.sh")
 
@@ -34,6 +38,14 @@ def available() -> bool:
         return False
     probe = ["unshare", "--net", "--mount", "ip", "tuntap", "add", "mode", "tun"]
     return subprocess.run(probe, capture_output=True).returncode == 0
+
+
+class Packet(NamedTuple):
+    """A packet on its way. Packets sort by the time when they arrive."""
+
+    arrival: float
+    receiver: str
+    content: bytes
 
 
 class Network:
@@ -63,7 +75,7 @@ class Network:
     def __exit__(self, *error: object) -> None:
         self._undo.close()
 
-    def start(self, host: str, *command: Any, **options: Any) -> subprocess.Popen:
+    def start(self, host: str, *command: object, **options: Any) -> subprocess.Popen:
         """Start a command on a host, with this Python's programs on its PATH. It ends with the network."""
         path = f"PATH={Path(sys.executable).parent}:{os.environ['PATH']}"
         inside = ["ip", "netns", "exec", f"{self._prefix}-{host}", "env", path]
@@ -77,10 +89,11 @@ class Network:
         subprocess.run([CERTIFICATES, tls], check=True, capture_output=True)
         address = f"tls://{self.address[scheduler]}:8786"
         for host in [scheduler, *workers]:
-            role, *own = ["scheduler"] if host == scheduler else ["worker", address, "--nthreads=1"]
+            role = "scheduler" if host == scheduler else "worker"
+            role_options = [] if host == scheduler else [address, "--nthreads=1"]
             self.start(
                 host,
-                *["dask", role, *own, "--protocol=tls", f"--host={self.address[host]}"],
+                *["dask", role, *role_options, "--protocol=tls", f"--host={self.address[host]}"],
                 *[f"--tls-ca-file={tls}/ca.pem", f"--tls-cert={tls}/{role}.pem"],
                 *["--no-dashboard", "--dashboard-address=127.0.0.1:0"],
             )
@@ -91,7 +104,8 @@ class Network:
 
     @contextlib.contextmanager
     def _host(self, host: str) -> Iterator[int]:
-        namespace, device = f"{self._prefix}-{host}", self._prefix
+        namespace = f"{self._prefix}-{host}"
+        device = self._prefix
         _ip(f"netns add {namespace}")
         try:
             with open("/dev/net/tun", "r+b", buffering=0) as link:
@@ -108,21 +122,25 @@ class Network:
             _ip(f"netns delete {namespace}")
 
     def _switch(self) -> None:
+        """Until the network closes, take packets from the hosts' links and deliver each when it is due."""
         senders = {link: host for host, link in self._links.items()}
         receivers = {socket.inet_aton(address): host for host, address in self.address.items()}
         busy_until = dict.fromkeys(self.address, 0.0)
-        in_flight: list[tuple[float, str, bytes]] = []
+        in_flight: list[Packet] = []
         while not self._closing.is_set():
-            patience = max(in_flight[0][0] - time.monotonic(), 0) if in_flight else 0.1
-            for link in select.select(senders, [], [], patience)[0]:
-                packet, sender = os.read(link, MTU), senders[link]
-                receiver = receivers.get(packet[16:20])  # The destination field of an IPv4 header.
+            timeout = max(in_flight[0].arrival - time.monotonic(), 0) if in_flight else 0.1
+            readable, _, _ = select.select(senders, [], [], timeout)
+            for link in readable:
+                content = os.read(link, MTU)
+                sender = senders[link]
+                receiver = receivers.get(content[16:20])  # The destination field of an IPv4 header.
                 if receiver and not self.cut & {sender, receiver}:
-                    busy_until[sender] = max(busy_until[sender], time.monotonic()) + len(packet) / self.bandwidth
-                    heapq.heappush(in_flight, (busy_until[sender] + self.delay, receiver, packet))
-            while in_flight and in_flight[0][0] <= time.monotonic():
-                _, receiver, packet = heapq.heappop(in_flight)
-                self.received[receiver] += os.write(self._links[receiver], packet)
+                    departure = max(busy_until[sender], time.monotonic())
+                    busy_until[sender] = departure + len(content) / self.bandwidth
+                    heapq.heappush(in_flight, Packet(busy_until[sender] + self.delay, receiver, content))
+            while in_flight and in_flight[0].arrival <= time.monotonic():
+                packet = heapq.heappop(in_flight)
+                self.received[packet.receiver] += os.write(self._links[packet.receiver], packet.content)
 
 
 def _ip(arguments: str) -> str:

@@ -31,7 +31,8 @@ from distributed import Security
 @click.option("--memory", default="16GB", help="Memory per job.")
 @click.option("--walltime", default="01:00:00", help="Time limit per job.")
 @click.option("--queue", help="The partition, if not the default one.")
-def main(tls: Path, host: str, jobs: int, cores: int, memory: str, walltime: str, queue: str | None) -> None:
+def main(tls: Path, host: str, jobs: int, **job_resources: str | int | None) -> None:
+    # The options for cores, memory, walltime and queue go to dask-jobqueue under the same names.
     security = Security(
         tls_ca_file=str(tls / "ca.pem"),
         tls_scheduler_cert=str(tls / "scheduler.pem"),
@@ -45,11 +46,8 @@ def main(tls: Path, host: str, jobs: int, cores: int, memory: str, walltime: str
     site_prologue = dask.config.get("jobqueue.slurm.job-script-prologue") or []
     with SLURMCluster(
         n_workers=jobs,
-        cores=cores,
+        **job_resources,
         processes=1,  # The kernels release the GIL, and threads share one copy of the rows.
-        memory=memory,
-        walltime=walltime,
-        queue=queue,
         security=security,
         protocol="tls",
         scheduler_options={"host": host, "port": 8786, "dashboard": False, "dashboard_address": "127.0.0.1:0"},

@@ -12,12 +12,16 @@ from distributed import Client, Security
 
 from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
 
-ROWS, FEATURES, CLASSES = 20_000, 20, 100
+ROWS = 20_000
+FEATURES = 20
+CLASSES = 100
 
 
 def connect(address: str, tls: Path | None) -> Client:
     """A client that proves who it is with the files that certificates.sh or local.sh wrote in the folder `tls`."""
-    security = tls and Security(
+    if tls is None:
+        return Client(address)
+    security = Security(
         tls_ca_file=str(tls / "ca.pem"), tls_client_cert=str(tls / "client.pem"), require_encryption=True
     )
     return Client(address, security=security)
