@@ -17,7 +17,7 @@ from distributed import Client, wait
 from sklearn.model_selection import GridSearchCV
 
 from mclogit_dask import OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.execution.cluster import ClusterExecutor
+from mclogit_dask.execution.cluster_executor import ClusterExecutor
 from mclogit_dask.execution.executor import Graph
 from mclogit_dask.kernels.threads import Threads
 from tests.cluster.support import (
@@ -89,9 +89,9 @@ def test_nothing_remains_after_ctrl_c(client, persisted, tmp_path, strategy, sta
 def test_nothing_remains_of_a_graph_that_was_only_just_sent(client, persisted):
     slow_to_take_in = {("mclogit-test", i): Task(("mclogit-test", i), abs, i) for i in range(300)}
     with ClusterExecutor(client, Threads(1)) as executor:
-        shards = executor.read(Graph(slow_to_take_in, list(slow_to_take_in)), keep=True)
+        collection = executor.read(Graph(slow_to_take_in, list(slow_to_take_in)), keep=True)
     client.submit(abs, 1).result()  # Now the scheduler has certainly seen the graph.
-    assert len(shards) == 300
+    assert len(collection) == 300
 
 
 def test_fits_at_once_on_one_client(persisted):
@@ -131,7 +131,8 @@ def test_fifty_fits_do_not_grow_memory(tmp_path, monkeypatch):
     monkeypatch.setenv("DASK_DISTRIBUTED__ADMIN__LOW_LEVEL_LOG_LENGTH", "10")
     monkeypatch.setenv("DASK_DISTRIBUTED__ADMIN__LOG_LENGTH", "10")
     monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", "65536")  # As a nanny would.
-    (X, y), lazy = make_classes(10_000, 100, 3), make_classes(10_000, 100, 3, 5000)
+    (X, y) = make_classes(10_000, 100, 3)
+    lazy = make_classes(10_000, 100, 3, 5000)
     inputs = itertools.cycle(itertools.product([SoftmaxClassifier, OvRClassifier], [(X, y), lazy]))
     with scheduler_process(tmp_path) as (_, address), worker_process(address), Client(address) as client:
 
