@@ -77,14 +77,15 @@ def problems_of(draw):
         for k, gap in enumerate(gaps):
             yield Problem(X, y == k, weights, model.loss, *options), coef[:, [k]], intercept[[k]], gap
     else:
-        edges, classes = model.tree_.memberships()
-        for first, last, gap in zip(model.tree_.bounds, model.tree_.bounds[1:], gaps, strict=False):
-            choices = np.full(len(model.classes_), -1)
-            beneath = (first <= edges) & (edges < last)
-            choices[classes[beneath]] = edges[beneath] - first
-            rows = choices[y] >= 0
-            problem = Problem(X[rows], choices[y][rows], weights[rows], "softmax", *options)
-            yield problem, coef[:, first:last], intercept[first:last], gap
+        tree = model.tree_
+        beneath = np.array([tree.sums_beneath(one_class) for one_class in np.eye(len(model.classes_))])[y]
+        for first, last, gap in zip(tree.bounds, tree.bounds[1:], gaps, strict=False):
+            rows = beneath[:, first:last].any(axis=1)
+            choices = beneath[rows, first:last].argmax(axis=1)
+            is_binary = last - first == 2  # Then the first edge has no coefficients.
+            edges = slice(first + is_binary, last)
+            labels, loss = (choices == 1, "logistic") if is_binary else (choices, "softmax")
+            yield Problem(X[rows], labels, weights[rows], loss, *options), coef[:, edges], intercept[edges], gap
 
 
 def compare(draw):

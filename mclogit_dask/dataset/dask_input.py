@@ -16,7 +16,6 @@ from dask.task_spec import DataNode, Task, TaskRef
 from dask.typing import Key
 
 from ..execution.executor import Graph
-from .chunk import LengthError, read_chunk
 from .dask_arrays import (
     LazyArray,
     Lengths,
@@ -29,6 +28,7 @@ from .dask_arrays import (
 from .dask_frames import Frame, with_columns_pruned
 from .dask_graphs import FEWEST_CHUNKS, streamlined
 from .sparse_input import checked_csr
+from .validation import LengthError, read_chunk
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs

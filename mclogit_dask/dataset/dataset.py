@@ -92,7 +92,7 @@ class Dataset:
         return self.reweighted(_weigh_classes, factors.astype(self.dtype))
 
     def for_map_reduce(self, fetch: bool = False) -> TrainingRows:
-        """The blocks, spread over all threads or workers. With `fetch`, this process gets a copy of those on workers."""
+        """The blocks, spread over all threads or workers. With `fetch`, this process gets a copy as well."""
         blocks = self.blocks
         whole = None
         if self.is_local:

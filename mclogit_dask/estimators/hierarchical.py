@@ -150,7 +150,7 @@ class HierarchicalClassifier(LinearClassifier):
             Anything that `fit` takes. A Dask collection gives a lazy result.
         min_confidence : float, optional
             Walk down through the most probable child while its overall probability is at least this, and give the
-            node where the walk stops, or None. The groups of a learned tree have no meaning, so it gives a label or None.
+            node where the walk stops, or None. A learned tree's groups mean nothing, so it gives a label or None.
 
         Returns
         -------

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from dask.delayed import Delayed
 
 from ..dataset.dask_arrays import LazyArray, with_whole_rows
@@ -20,8 +21,10 @@ def map_rows(
     """`function` of each chunk of the lazy X, as a Dask array for an array, and a frame or series for a frame.
 
     `example` is the function's result for no rows, of shape (0,) or (0, n_columns). A frame's result keeps its
-    index, and has the given `columns`.
+    index, and has the given `columns`. A sparse result is always an array.
     """
+    if is_frame(X) and sp.issparse(example):
+        X = X.to_dask_array()
     shipped = ship(function)
     if is_frame(X):
         meta = _with_index(example, X._meta.index, columns)

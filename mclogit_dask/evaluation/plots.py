@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from ..dataset.chunk import as_matrix, column_names
+from ..dataset.validation import as_matrix, column_names
 from .metrics import CONFIDENCE_BINS, ECE_BINS, Tally, tally
 
 try:

@@ -75,6 +75,15 @@ class ClusterCollection(Collection[Item]):
     def gather(self) -> list[Item]:
         return self.link.with_retries(lambda: self.link.gather(self.futures), self.repair)
 
+    def count_bytes(self) -> int:
+        """The size of all the items, once they exist."""
+
+        def add_up() -> int:
+            self.link.wait(self.futures)
+            return sum(self.link.sizes(self.futures))
+
+        return self.link.with_retries(add_up, self.repair)
+
     def release(self) -> None:
         self.futures = []
 

@@ -13,7 +13,7 @@ from distributed import Client, Future
 from ..kernels.threads import Threads
 from .cluster_collection import ClusterCollection
 from .cluster_link import Link
-from .executor import Collection, Graph, Item, Maker, Own, Result, Shared
+from .executor import Collection, Graph, Inputs, Item, Maker, Own, Result, Shared
 from .graph_builder import GraphBuilder
 from .placement import running_threads
 from .task_queue import TaskQueue
@@ -95,15 +95,18 @@ class ClusterExecutor:
         shared: Shared,
         own_arguments: Sequence[Own],
         deliver: Callable[[Result], None],
+        inputs: Inputs = None,
     ) -> None:
         assert isinstance(collection, ClusterCollection)
-        queue = TaskQueue(function, collection, self.hold([shared]), own_arguments)
+        held = self.hold([shared])
+        queue = TaskQueue(function, collection, held, own_arguments, inputs)
+        item_bytes = collection.count_bytes()
+        shared_bytes = held.count_bytes()
         queue.run(deliver, self.slots)
 
-        # Every worker that ran a task needed all the inputs. One copy of them was on the cluster already.
-        n_workers = len(self.link.with_retries(self.link.workers))
-        further_copies = min(len(own_arguments), n_workers) - 1
-        input_bytes = queue.input_bytes()
-        self.ledger.bytes_moved += further_copies * input_bytes
+        # One copy of everything was on the cluster already. Every other worker fetched what its tasks read.
+        n_workers = min(len(own_arguments), len(self.link.with_retries(self.link.workers)))
+        item_copies = n_workers - 1 if inputs is None else (n_workers - 1) / n_workers
+        self.ledger.bytes_moved += int((n_workers - 1) * shared_bytes + item_copies * item_bytes)
         self.ledger.tasks += len(own_arguments)
         self.ledger.rounds += 1

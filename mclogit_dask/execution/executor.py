@@ -17,20 +17,8 @@ Result = TypeVar("Result")
 
 Summer = Callable[[list[Item], Shared], Total]  # Gives the sum over some of a collection's items.
 Maker = Callable[[list[Item], Shared, Own], Result]  # Makes a new item, or the result of an independent task.
+Inputs = Sequence[Sequence[int]] | None  # For each task, the items that it reads, unless each reads them all.
 Annotations = dict[str, dict[Key, object]]  # For each of Dask's annotations, such as "retries", its value by task.
-
-# On a cluster each thread gets this many row blocks, so that a worker that joins can be given some.
-BLOCKS_PER_SLOT = 3
-# A task costs the scheduler about a millisecond, which is longer than this many multiply-adds take.
-FEWEST_BLOCK_OPERATIONS = 2e6
-# Sending and adding a block's gradient takes about as long as computing it from a few hundred rows.
-FEWEST_BLOCK_ROWS = 500
-
-
-def cluster_block_count(slots: int, n_rows: int, n_values: int, n_classes: int) -> int:
-    """How many row blocks to spread over a cluster's threads: some for each, as far as the data repays them."""
-    repaid = min(n_values * n_classes // FEWEST_BLOCK_OPERATIONS, n_rows // FEWEST_BLOCK_ROWS)
-    return max(1, min(BLOCKS_PER_SLOT * slots, int(repaid)))
 
 
 @dataclass
@@ -122,8 +110,9 @@ class Executor(Protocol):
         shared: Shared,
         own_arguments: Sequence[Own],
         deliver: Callable[[Result], None],
+        inputs: Inputs = None,
     ) -> None:
-        """Run an independent task, `function(all items, shared, own)`, for each of `own_arguments`.
+        """Run an independent task, `function(items, shared, own)`, for each of `own_arguments`.
 
         Tasks start in the given order. `deliver` is called with each result, in any order but one at a time.
         """

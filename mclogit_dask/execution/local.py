@@ -11,7 +11,7 @@ from dask.task_spec import Task
 from dask.typing import Key
 
 from ..kernels.threads import Threads, slices
-from .executor import Collection, Graph, Item, Ledger, Maker, Own, Recipe, Result, Shared, Summer, Total
+from .executor import Collection, Graph, Inputs, Item, Ledger, Maker, Own, Recipe, Result, Shared, Summer, Total
 from .local_scheduler import compute_locally
 from .streamed import StreamedCollection
 
@@ -53,18 +53,20 @@ class LocalExecutor:
         shared: Shared,
         own_arguments: Sequence[Own],
         deliver: Callable[[Result], None],
+        inputs: Inputs = None,
     ) -> None:
         items = collection.gather()
         self.ledger.tasks += len(own_arguments)
         self.ledger.rounds += 1
-        waiting = iter(own_arguments)
+        waiting = enumerate(own_arguments)
         lock = threading.Lock()
 
         def run_next() -> None:
             # Taking the argument only now keeps the given order, whichever task Dask starts first.
             with lock:
-                own = next(waiting)
-            result = function(items, shared, own)
+                number, own = next(waiting)
+            own_items = items if inputs is None else [items[position] for position in inputs[number]]
+            result = function(own_items, shared, own)
             with lock:
                 deliver(result)
 

@@ -1,4 +1,4 @@
-"""Independent tasks on a cluster, each of which reads a whole collection."""
+"""Independent tasks on a cluster, each of which reads some or all of a collection."""
 
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -8,7 +8,7 @@ from dask.task_spec import List
 from distributed import Future
 
 from .cluster_collection import ClusterCollection
-from .executor import Item, Maker, Own, Result, Shared
+from .executor import Inputs, Item, Maker, Own, Result, Shared
 from .graph_builder import GraphBuilder
 
 # Tasks finish roughly in order, so only the oldest are watched: this many for each of the cluster's threads.
@@ -16,7 +16,7 @@ WATCHED_PER_SLOT = 16
 
 
 class TaskQueue(Generic[Item, Shared, Own, Result]):
-    """The calls `function(all items, shared, own)` that have not been delivered yet. `shared` has a single item.
+    """The calls `function(items, shared, own)` that have not been delivered yet. `shared` has a single item.
 
     All tasks are queued at once: while any waits, Dask keeps each worker's copy of the inputs.
     """
@@ -27,13 +27,16 @@ class TaskQueue(Generic[Item, Shared, Own, Result]):
         items: ClusterCollection[Item],
         shared: ClusterCollection[Shared],
         own_arguments: Sequence[Own],
+        inputs: Inputs,
     ) -> None:
         self._link = items.link
         self._function = function
         self._items = items
         self._shared = shared
-        self._unsent = list(own_arguments)
-        self._sent: dict[Future, Own] = {}
+        self._own_arguments = own_arguments
+        self._inputs = inputs
+        self._unsent = list(range(len(own_arguments)))  # Tasks go by their numbers.
+        self._sent: dict[Future, int] = {}
 
     def run(self, deliver: Callable[[Result], None], slots: int) -> None:
         """Run every task on a cluster with this many threads, and deliver each result once."""
@@ -50,23 +53,21 @@ class TaskQueue(Generic[Item, Shared, Own, Result]):
         while self._unsent or self._sent:
             self._link.with_retries(advance, self._repair)
 
-    def input_bytes(self) -> int:
-        """The size of what every task reads."""
-
-        def sizes() -> list[int]:
-            return self._link.sizes(self._items.futures + self._shared.futures)
-
-        return sum(self._link.with_retries(sizes, self._repair))
-
     def _send(self) -> None:
         builder = GraphBuilder()
-        items = List(*self._items.futures)
         (shared,) = self._shared.futures
-        own_arguments = self._link.as_arguments(self._unsent)
-        tasks = [builder.queue("task", self._function, items, shared, own) for own in own_arguments]
+        own_arguments = self._link.as_arguments([self._own_arguments[number] for number in self._unsent])
+        tasks = [
+            builder.queue("task", self._function, self._items_of(number), shared, own)
+            for number, own in zip(self._unsent, own_arguments, strict=True)
+        ]
         futures = self._link.start(builder, tasks)
         self._sent.update(zip(futures, self._unsent, strict=True))
         self._unsent.clear()
+
+    def _items_of(self, task: int) -> List:
+        futures = self._items.futures
+        return List(*(futures if self._inputs is None else [futures[position] for position in self._inputs[task]]))
 
     def _wait_for_some(self, n_watched: int) -> list[Future]:
         """Those of the oldest tasks that are done, once there is one."""

@@ -8,9 +8,6 @@ from numpy.typing import DTypeLike
 
 HUGE_PAGE = 2**21  # NumPy asks for them when an array is twice as large
 
-CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # indptr, indices and data, as in SciPy
-RowArrays = np.ndarray | CsrArrays  # dense or CSR rows, as kernels take them
-
 
 def plain(array: np.ndarray, dtype: DTypeLike | None = None, writable: bool = True) -> np.ndarray:
     """C-contiguous and aligned, copied only if need be. A read-only array makes Numba compile a kernel again."""

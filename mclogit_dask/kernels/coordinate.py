@@ -8,7 +8,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from .arrays import CsrArrays, RowArrays
+from .csr import Csr, RowArrays
 from .jit import kernel, step
 from .matmul import add_scaled, dot, prefetch_run
 from .pairs import order_by_class
@@ -73,9 +73,7 @@ def _dense_design(
     return Design(np.arange(len(features) + 1) * n, np.empty(0, np.int32), values)
 
 
-def _sparse_design(
-    X: CsrArrays, rows: np.ndarray, scales: np.ndarray, features: np.ndarray, places: np.ndarray
-) -> Design:
+def _sparse_design(X: Csr, rows: np.ndarray, scales: np.ndarray, features: np.ndarray, places: np.ndarray) -> Design:
     indptr, indices, data = X
     for j in range(len(features)):
         places[features[j]] = j + 1  # zero marks the features that are left out

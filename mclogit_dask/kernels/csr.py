@@ -15,6 +15,9 @@ class Csr(NamedTuple):
     data: np.ndarray
 
 
+RowArrays = np.ndarray | Csr  # Dense or CSR rows, as a kernel takes them.
+
+
 @kernel
 def take_rows(X: Csr, rows: np.ndarray) -> Csr:
     """A copy of the rows with these numbers."""

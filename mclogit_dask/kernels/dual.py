@@ -125,7 +125,7 @@ def shuffle(order: np.ndarray, n: int, seed: int) -> int:
 
 @step
 def _ascend(rows: DualRows, members: _Class, moves_intercept: bool, coef: np.ndarray, state: State) -> float:
-    """Sweep over one class's members, and add its coefficients to `coef`. Returns by how much to lower its intercept."""
+    """Sweep over one class's members, and add its coefficients to `coef`. Returns how far to lower its intercept."""
     first_row, signed_weights, multipliers = members
     n_members = len(multipliers)
     order = np.empty(n_members, np.int64)

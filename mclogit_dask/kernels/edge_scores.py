@@ -10,10 +10,9 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from .csr import Csr
+from .csr import Csr, RowArrays
 from .jit import kernel, step
 from .matmul import dot
-from .rows import RowArrays
 from .simd import prefetch
 
 EMPTY = -1

@@ -139,7 +139,8 @@ class SparseRows:
     def __getitem__(self, rows: slice | np.ndarray) -> "SparseRows":
         if isinstance(rows, slice):
             return SparseRows(self.indptr[rows.start : rows.stop + 1], self.indices, self.data, self.n_columns)
-        return SparseRows(*take_rows(self.arrays, rows.astype(np.int32, copy=False)), self.n_columns)
+        indptr, indices, data = take_rows(self.arrays, rows.astype(np.int32, copy=False))
+        return SparseRows(indptr, indices, data, self.n_columns)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A view is pickled without the rest of its matrix."""
@@ -213,7 +214,6 @@ class SparseRows:
 
 
 Rows: TypeAlias = DenseRows | SparseRows
-RowArrays: TypeAlias = np.ndarray | Csr  # Either kind of rows, as a kernel takes them.
 
 
 def as_rows(X: np.ndarray | sp.csr_array, dtype: DTypeLike | None = None) -> Rows:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from .csr import RowArrays
 from .edge_scores import EdgeCoef, TreeArrays, score_edges
 from .jit import kernel
 from .ranking import insert_ranked, normalise_run
-from .rows import RowArrays
 
 
 @kernel

@@ -84,7 +84,7 @@ def compare(
             validated = ValidatedInput(executor, X, y, sample_weight)
             _check_test_rows(validated, X_test, y_test)
         if models is None:
-            waiting = default_models(validated.statistics.multilabel, n_jobs=n_jobs)
+            waiting.update(default_models(validated.statistics.multilabel, n_jobs=n_jobs).items())
         n_models = len(waiting)
         for name in list(waiting):
             model = waiting.pop(name)  # So only one fitted model is held at a time.
@@ -101,7 +101,7 @@ def compare(
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("strategy")
 
 
-def default_models(multilabel: bool = False, **options: Any) -> dict[Hashable, BaseEstimator]:
+def default_models(multilabel: bool = False, **options: Any) -> dict[str, BaseEstimator]:
     """The strategies that suit y, with these options in common and each with its own search for C."""
     models: dict[str, LinearClassifier] = {
         "softmax": SoftmaxClassifier(**options),

@@ -82,7 +82,7 @@ class Walk:
     def visit(self, C: float) -> None:
         self.announce(len(self.visits), C)
         began = time.perf_counter()
-        scores = []
+        scores: list[float] = []
         passes = 0
         converged = True
         for fold, trail in zip(self.folds, self.trails, strict=True):

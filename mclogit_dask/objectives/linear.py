@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..dataset.dataset import TrainingRows
+from ..dataset.training_rows import TrainingRows
 from ..kernels.arrays import plain
 from ..kernels.rows import join_rows
 from ..solvers.interfaces import HessianRequest, Point

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dataset.dataset import TrainingRows
+from ..dataset.training_rows import TrainingRows
 from ..solvers.problems import Problems
 from .messages import Sampling
 

@@ -6,7 +6,7 @@ The gap charges them as if their penalty were `LEAST_CURVATURE` times the loss's
 import numpy as np
 import scipy.sparse as sp
 
-from ..dataset.dataset import ClassStatistics
+from ..dataset.class_statistics import ClassStatistics
 from ..kernels.rows import DenseRows, Rows, as_rows
 from .penalties import ElasticNet
 

@@ -1,6 +1,5 @@
 """Fitting the decisions of any tree: large ones by map-reduce, and subtrees as tasks that get only their own rows."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -62,7 +61,7 @@ class TreeFit:
         for wave in self.plan.waves:
             tasks = self._unfinished(self.plan.tasks[wave], initial)
             if tasks:
-                self._run_tasks(tasks, self.assembly.add)
+                self._run_tasks(tasks)
         return self.assembly.finish(self.dataset.executor.threads)
 
     @cached_property
@@ -74,7 +73,7 @@ class TreeFit:
         all_nodes = (self.order.nodes.take(decisions) for decisions in remaining if len(decisions))
         return [_Subtrees(nodes, initial and initial.take(nodes.edges)) for nodes in all_nodes]
 
-    def _run_tasks(self, tasks: list[_Subtrees], deliver: Callable[[ClassShard], None]) -> None:
+    def _run_tasks(self, tasks: list[_Subtrees]) -> None:
         """Cut each task's rows from every block, where the block is, and give the task only those pieces."""
         executor = self.dataset.executor
         n_blocks = len(self.dataset.blocks)
@@ -83,8 +82,7 @@ class TreeFit:
         if self.dataset.is_local:
             pieces = executor.hold(pieces.gather())
         own_pieces = [range(number * n_blocks, (number + 1) * n_blocks) for number in range(len(tasks))]
-        task_recipes = [Recipe(inputs, task) for inputs, task in zip(own_pieces, tasks, strict=True)]
-        executor.run(_solve_in_task, pieces, self.solver, task_recipes, deliver)
+        executor.run(_solve_in_task, pieces, self.solver, tasks, self.assembly.add, own_pieces)
 
     def _solve_by_map_reduce(self, large: _Subtrees) -> ClassShard:
         node = large.nodes

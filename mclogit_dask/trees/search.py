@@ -7,8 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.arrays import plain
+from ..kernels.csr import RowArrays
 from ..kernels.edge_scores import EdgeCoef, SparseEdges, TreeArrays, index_decisions
-from ..kernels.rows import RowArrays, Rows, as_sparse_rows
+from ..kernels.rows import Rows, as_sparse_rows
 from ..kernels.tree_search import best_leaves, confident_edges
 from .decisions import Decisions
 

@@ -77,6 +77,16 @@ def test_classes_without_a_missing_value_code_still_use_its_column(on_cluster, r
     assert_allclose(ovr_objectives(model, coded, y)[free], ovr_objectives(others, X[5:], y[5:])[free], rtol=1e-4)
 
 
+@pytest.mark.parametrize("form", ["csr", "dask"])
+def test_a_learned_tree_is_the_same_in_every_form_despite_a_code(form):
+    X, y = make_classes(1500, 4, 12)
+    X[:2, 0] = -9999
+    expected, found = (HierarchicalClassifier(branching=4).fit(rows, y) for rows in (X, FORMS[form](X)))
+    assert found.tree_.n_decisions > 1
+    assert found.tree_.has_shape_of(expected.tree_)
+    assert found.objective_ == pytest.approx(expected.objective_, rel=1e-6)
+
+
 def test_a_code_hardly_changes_how_well_a_learned_tree_does():
     X, y = make_classes(1500, 4, 12)
     X[:2, 0] = -9999

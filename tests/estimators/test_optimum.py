@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.dataset import dataset
+from mclogit_dask.training import plan
 from tests.oracles import dense, documents, ovr_objectives, softmax_objective
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -38,7 +38,7 @@ def oracle(X, y, C):
     X = X.astype(float)
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
         if sp.issparse(X):
-            return LogisticRegression(C=C, solver="newton-cg", tol=1e-8).fit(X, y)
+            return LogisticRegression(C=C, solver="newton-cg", tol=1e-11).fit(X, y)
         model = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-9).fit(X - X.mean(axis=0), y)
     model.intercept_ -= model.coef_ @ X.mean(axis=0)
     return model
@@ -83,7 +83,7 @@ class TestWhatMustNotMatter:
     def test_rows_too_many_to_keep_in_one_piece(self, estimator, name, monkeypatch):
         X, y = rows(name)
         expected = estimator(C=100).fit(X, y).objective_
-        monkeypatch.setattr(dataset, "WHOLE_BYTES", 0)
+        monkeypatch.setattr(plan, "WHOLE_BYTES", 0)
         lazy = da.from_array(X, chunks=(700, -1), asarray=False)
         assert estimator(C=100).fit(lazy, y).objective_ == pytest.approx(expected, rel=1e-4)
 
@@ -101,7 +101,13 @@ class TestWhatMustNotMatter:
 @pytest.mark.parametrize("estimator", [SoftmaxClassifier, OvRClassifier])
 def test_each_tol_is_met(estimator, tol):
     X, y = rows("text")
-    assert estimator(tol=tol).fit(X, y).objective_ < estimator(tol=1e-13).fit(X, y).objective_ * (1 + tol)
+    model = estimator(tol=tol).fit(X, y)
+    if estimator is SoftmaxClassifier:
+        assert softmax_objective(model, X, y) < softmax_objective(oracle(X, y, 1), X, y) * (1 + tol)
+        return
+    found = ovr_objectives(model, X, y)
+    for k in (0, 12, 24):
+        assert found[k] < ovr_objectives(oracle(X, y == k, 1), X, y == k)[0] * (1 + tol)
 
 
 @pytest.mark.parametrize("name", ["dense", "text"])
@@ -142,13 +148,20 @@ def test_small_fits_agree_digit_by_digit(seed, n_classes, C, intercept, solver):
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-7)
 
 
-@pytest.mark.parametrize("estimator", [SoftmaxClassifier, OvRClassifier, HierarchicalClassifier])
-def test_max_iter_gives_one_warning_that_names_classes(estimator):
+@pytest.mark.parametrize(
+    "estimator, options, named",
+    [
+        (SoftmaxClassifier, {}, "'0/0', '0/12', "),
+        (OvRClassifier, {}, "'0/0', '0/12', "),
+        (HierarchicalClassifier, {"separator": "/"}, "the top, '0', '1', '2' did not"),
+    ],
+)
+def test_max_iter_gives_one_warning_that_names_classes_or_nodes(estimator, options, named):
     X, y = rows("text")
     with pytest.warns(ConvergenceWarning, match="max_iter=1") as caught:
-        model = estimator(max_iter=1).fit(X, np.char.add("c", y.astype(str)))
+        model = estimator(max_iter=1, **options).fit(X, [f"{k % 3}/{k}" for k in y])
     assert len(caught) == 1
-    assert ("'c0'" in str(caught[0].message)) or estimator is HierarchicalClassifier
+    assert named in str(caught[0].message)
     assert (model.converged_, model.n_iter_, set(model.fit_report_.statuses.values())) == (False, 1, {"max_iter"})
 
 
@@ -194,4 +207,5 @@ def test_a_warm_start_from_far_away_recovers(estimator):
 
 def test_wide_separable_rows_under_a_weak_penalty():
     X, y = np.random.default_rng(0).normal(size=(120, 500)) * 100, np.arange(120) % 8
-    assert OvRClassifier(1e3).fit(X, y).objective_ < OvRClassifier(1e3, tol=1e-8).fit(X, y).objective_ * (1 + 1e-4)
+    found = ovr_objectives(OvRClassifier(1e3).fit(X, y), X, y, 1e3)
+    assert found[0] < ovr_objectives(oracle(X, y == 0, 1e3), X, y == 0, 1e3)[0] * (1 + 1e-4)

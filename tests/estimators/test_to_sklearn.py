@@ -12,7 +12,7 @@ from sklearn import linear_model
 from sklearn.base import BaseEstimator, clone
 
 from mclogit_dask import OvRClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.estimators import to_sklearn as stock
+from mclogit_dask.estimators import to_sklearn
 
 X, y = make_classes(300, 6, 4)
 LABELS = {"numbers": y, "two": y % 2, "text": np.array(list("abcd"))[y], "several": np.eye(4, dtype=int)[y]}
@@ -46,7 +46,7 @@ def test_a_softmax_of_sparse_coefficients_runs_as_onnx(n_classes):
 
 def test_a_large_pruned_model_stays_sparse(monkeypatch):
     model = OvRClassifier(prune=0.2).fit(X, y)
-    monkeypatch.setattr(stock, "MOST_DENSE_COEFFICIENTS", 4 * 6 - 1)
+    monkeypatch.setattr(to_sklearn, "MOST_DENSE_COEFFICIENTS", 4 * 6 - 1)
     exported = model.to_sklearn()
     assert all(sp.issparse(binary.coef_) for binary in exported.estimators_)
     assert_allclose(exported.predict_proba(X), model.predict_proba(X), atol=1e-5)

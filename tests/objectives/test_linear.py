@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from mclogit_dask import make_classes
-from mclogit_dask.dataset.validated_input import Layout, ValidatedInput
+from mclogit_dask.dataset.dataset import Layout
+from mclogit_dask.dataset.validated_input import ValidatedInput
 from mclogit_dask.execution.context import execution
 from mclogit_dask.objectives.linear import LinearObjective
 from mclogit_dask.objectives.losses import Hinge, Logistic, Softmax, SquaredHinge
@@ -32,7 +33,7 @@ def objective_for(X, y, widths, loss, intercept=True, sample_weight=None, ridge=
         penalised = np.append(np.ones(dataset.basis.size - intercept), [0] * intercept)
         penalty = ElasticNet(ridge * penalised, lasso * penalised, np.ones(len(penalised)), intercept)
         subproblem = Subproblem(np.arange(sum(widths)), np.array(widths), dataset.class_statistics, loss)
-        return LinearObjective(dataset.for_map_reduce(1), subproblem, penalty)
+        return LinearObjective(dataset.for_map_reduce(), subproblem, penalty)
 
 
 def request_for(objective, factor=1.0):

@@ -11,8 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC, LinearSVC
 
 from mclogit_dask import OvRClassifier
-from mclogit_dask.dataset import dataset
-from mclogit_dask.training import hinge
+from mclogit_dask.training import hinge, plan
 from tests.oracles import BINARY_LOSSES, dense, documents, ovr_objectives, penalties
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -23,14 +22,14 @@ LOSSES = ["hinge", "squared_hinge"]
 @pytest.fixture
 def left_to_newton(monkeypatch):
     """How many classes the dual gave up on, for each group that it was tried on."""
-    counts, solve = [], hinge.solve_by_support
+    counts, solve = [], hinge.solve_dual
 
     def counting(*arguments):
-        solved = solve(*arguments)
-        counts.append(np.count_nonzero(solved.solution.statuses))
-        return solved
+        solution = solve(*arguments)
+        counts.append(np.count_nonzero(solution.statuses))
+        return solution
 
-    monkeypatch.setattr(hinge, "solve_by_support", counting)
+    monkeypatch.setattr(hinge, "solve_dual", counting)
     return counts
 
 
@@ -69,7 +68,7 @@ def test_chunks_labels_warm_starts_and_workers_do_not_matter(loss, monkeypatch, 
     expected, lazy = objectives(model), da.from_array(X, chunks=(500, -1), asarray=False)
     assert_allclose(objectives(model.set_params(C=3).fit(X, y).set_params(C=1).fit(X, y)), expected, rtol=1e-4)
     assert_allclose(objectives(OvRClassifier(loss=loss).fit(X, np.eye(10, dtype=int)[y])), expected, rtol=1e-4)
-    monkeypatch.setattr(dataset, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(plan, "WHOLE_BYTES", 0)
     assert_allclose(objectives(OvRClassifier(loss=loss, classes_per_task=1).fit(lazy, y)), expected, rtol=1e-4)
     request.getfixturevalue("client")
     assert_allclose(objectives(OvRClassifier(loss=loss, classes_per_task=4).fit(lazy, y)), expected, rtol=1e-4)
