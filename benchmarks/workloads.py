@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA, TruncatedSVD
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer, OneHotEncoder, StandardScaler
 
@@ -66,7 +66,7 @@ def embed(texts, model="Xenova/all-MiniLM-L6-v2", batch=256):
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
 
 
-# The part of a name before the hyphen is the data set's folder.
+# The part of a name before the last hyphen is the data set's folder.
 REAL = {
     "onet-tfidf": TfidfVectorizer,
     "onet-minilm": lambda: FunctionTransformer(embed),
@@ -76,14 +76,23 @@ REAL = {
     "clinc150-tfidf": TfidfVectorizer,
     "clinc150-characters": lambda: TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5)),
     "goemotions-tfidf": lambda: TfidfVectorizer(min_df=2),
+    "mondo-tfidf": lambda: TfidfVectorizer(token_pattern=r"\w+"),
+    "mondo-minilm": lambda: FunctionTransformer(embed),
+    "tibsid-titles-tfidf": lambda: TfidfVectorizer(min_df=2),
+    "tibsid-tfidf": lambda: TfidfVectorizer(min_df=5, max_df=0.1, sublinear_tf=True),
+    "geonames-trigrams": lambda: TfidfVectorizer(
+        analyzer="char_wb", ngram_range=(3, 3), min_df=2, strip_accents="unicode"
+    ),
 }
+MOST_DENSE_LABELS = 1000
 
 
 def real(source, encoder):
     table = pd.read_parquet(source)
     values = table["text"].to_numpy() if "text" in table else np.stack(table["pixels"]) / np.float32(255)
     if "labels" in table:
-        y = MultiLabelBinarizer().fit_transform(table["labels"]).astype(np.int8)
+        y = MultiLabelBinarizer(sparse_output=True).fit_transform(table["labels"]).astype(np.int8)
+        y = y.toarray() if y.shape[1] <= MOST_DENSE_LABELS else y
     else:
         y = np.unique(table["label"], return_inverse=True)[1]
     train = (table["split"] == "train").to_numpy()
@@ -134,6 +143,19 @@ def words(n, p, k):
     return X[:n], y[:n], X[n:], y[n:]
 
 
+def terms(n, p, k):
+    """Rows of 12 words out of p: four from six that belong to the row's class, and eight from Zipf's law."""
+    random = np.random.default_rng(0)
+    y = np.append(np.arange(n) % k, random.integers(k, size=TEST_ROWS))
+    own = random.integers(p, size=(k, 6))[y[:, None], random.integers(6, size=(len(y), 4))]
+    common = (p ** random.random((len(y), 8))).astype(int) - 1
+    columns = np.hstack([own, common]).ravel()
+    counts = sparse.csr_matrix((np.ones(len(columns), np.float32), columns, np.arange(len(y) + 1) * 12), (len(y), p))
+    counts.sum_duplicates()
+    X = TfidfTransformer().fit_transform(counts)
+    return X[:n], y[:n], X[n:], y[n:]
+
+
 def tagged(make, n, p, k):
     """Each row has its class as one label, and a second one that it shares with two other classes."""
     X, y, X_test, y_test = make(n, p, k)
@@ -149,6 +171,7 @@ SYNTHETIC = {
     "imbalanced": imbalanced,
     "onehot": one_hot,
     "words": words,
+    "terms": terms,
     "tagged": partial(tagged, generated),
     "tagged_onehot": partial(tagged, one_hot),
 }
@@ -161,12 +184,12 @@ def shape(name):
 
 
 def source(name, data):
-    return Path(data, name.split("-")[0], "data.parquet") if name in REAL else None
+    return Path(data, name.rpartition("-")[0], "data.parquet") if name in REAL else None
 
 
 def prepare(name, data, cache):
     """Write the workload's arrays to the cache, unless they are there."""
-    if (cache / f"{name}.y_test.npy").exists():
+    if any(cache.glob(f"{name}.y_test.np[yz]")):
         return
     if name in REAL:
         arrays = real(source(name, data), REAL[name]())

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..kernels.rows import Rows
 from ..kernels.threads import Threads
@@ -63,6 +64,16 @@ class Basis(ABC):
         if self.intercept:
             W[-1] = intercept + self._scores_of_mean(coef)
         return W
+
+    def restore_sparse(self, coef: sp.csr_array, intercept: np.ndarray) -> tuple[sp.csr_array, np.ndarray]:
+        """As `restore`, from coefficients (classes, d without the intercept) to coefficients (classes, p)."""
+        W = np.vstack([coef.T.toarray(), intercept]) if self.intercept else coef.T.toarray()
+        restored, intercept = self.restore(W, np.dtype(np.float64))
+        return sp.csr_array(restored.T), intercept
+
+    def as_given(self) -> np.ndarray:
+        """Which coordinates, without the intercept, are a column of the user's as it was given."""
+        return np.zeros(self.size_without_intercept, bool)
 
     def narrowed(self, coordinates: np.ndarray) -> tuple["Basis", np.ndarray | None]:
         """The basis of some coordinates only, and which of the user's features it covers, unless all."""

@@ -41,11 +41,14 @@ class BlockMaker:
         leverage = LEAST_LEVERAGE + (1 - LEAST_LEVERAGE) * squared_lengths / self.basis.mean_squares.sum()
         draws = np.empty(len(leverage), self.dtype)
         row_draws(first_row, 0, draws)
+        sample_weight = np.concatenate([chunk.row_weights() for chunk in chunks])
+        # A weight must not be rounded to zero, since the statistics have counted its row.
+        np.maximum(sample_weight, np.finfo(self.dtype).tiny, out=sample_weight, where=sample_weight > 0)
         return RowBlock(
             X=X,
             labels=np.concatenate([chunk.labels_among(self.classes) for chunk in chunks]),
             starts=join_starts([chunk.starts for chunk in chunks]),
-            sample_weight=np.concatenate([chunk.row_weights() for chunk in chunks], dtype=self.dtype),
+            sample_weight=sample_weight.astype(self.dtype, copy=False),
             leverage=leverage.astype(self.dtype),
             draws=draws,
             first_row=first_row,

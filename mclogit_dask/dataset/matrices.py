@@ -41,3 +41,9 @@ def stack_rows(matrices: Sequence[Matrix]) -> Matrix:
 def row_tiles(X: Matrix) -> list[slice]:
     """Runs of rows that are small enough to be made dense one at a time."""
     return tiles(X.shape[0], max(TILE_VALUES // X.shape[1], FEWEST_TILE_ROWS))
+
+
+def spread_columns(X: sp.csr_array, columns: np.ndarray, n_columns: int) -> sp.csr_array:
+    """The wider matrix that has those of X at `columns`."""
+    indices = columns.take(X.indices).astype(X.indices.dtype)
+    return sp.csr_array((X.data, indices, X.indptr), shape=(X.shape[0], n_columns))

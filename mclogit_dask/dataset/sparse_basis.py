@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from ..kernels.moments import Renumbering, count_kept, csr_rewrite
 from ..kernels.rows import SparseRows, as_sparse_rows
@@ -11,7 +12,7 @@ from ..kernels.threads import Threads
 from .basis import Basis, Rewritten
 from .column_moments import ColumnMoments
 from .dense_basis import DenseBasis
-from .matrices import Matrix
+from .matrices import Matrix, spread_columns
 
 # A column is heavy if its mean square is above the first, and more than the second share of its values are not zero.
 HEAVY_SQUARE = 0.9
@@ -103,6 +104,19 @@ class SparseBasis(Basis):
         if not len(self.heavy):
             return np.ones((X.shape[0], self.inner.size), dtype)
         return self.inner.rewrite([X[:, self.heavy]], dtype, Threads()).X.dense_tile(slice(None))
+
+    def restore_sparse(self, coef: sp.csr_array, intercept: np.ndarray) -> tuple[sp.csr_array, np.ndarray]:
+        if self._keeps_every_column:
+            return coef, intercept
+        n_light = len(self.light)
+        restored = spread_columns(coef[:, :n_light], self.light, self.n_features)
+        if len(self.heavy):
+            of_heavy, intercept = self.inner.restore_sparse(coef[:, n_light:], intercept)
+            restored = restored + spread_columns(of_heavy, self.heavy, self.n_features)
+        return restored, intercept
+
+    def as_given(self) -> np.ndarray:
+        return np.arange(self.size_without_intercept) < len(self.light)
 
     def narrowed(self, coordinates: np.ndarray) -> tuple["SparseBasis", np.ndarray]:
         """`coordinates` are sorted, and end with all the inner ones."""

@@ -19,8 +19,8 @@ from ..training.memory_checks import require_room_for_hierarchy
 from ..training.monitor import Monitor
 from ..training.plan import is_small
 from ..training.settings import Settings
-from ..trees.clustering import learn_parents
-from ..trees.structure import Name, Tree, build_tree, given_tree
+from ..trees.clustering import TreeShape, learn_trees
+from ..trees.structure import Name, Tree, given_tree, named_tree
 from .base import LinearClassifier
 from .class_weights import ClassWeight
 from .options import SHARED_RULES, TREE_RULES, RandomState, Rule, is_number, refuse_two_trees
@@ -219,9 +219,8 @@ class HierarchicalClassifier(LinearClassifier):
         return model
 
     def _learn_tree(self, dataset: Dataset, seed: int) -> Tree:
-        labels = as_labels(dataset.input_statistics.classes)
-        parents = learn_parents(dataset, labels, self.branching, seed)
-        return build_tree(parents, labels, dataset.class_statistics.class_weights > 0)
+        (shape,) = learn_trees(dataset, TreeShape(self.branching, leaf_size=self.branching), [seed])
+        return named_tree(shape, as_labels(dataset.input_statistics.classes))
 
     def _problem_names(self) -> list[Label]:
         return self.tree_.names(self.tree_.decision_nodes()).tolist()

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from ..dataset.dataset import Dataset
@@ -23,7 +24,7 @@ from ..training.standard_errors import NoStandardErrors, require_estimable, stan
 from .class_weights import ClassWeight
 from .flat import FlatClassifier
 from .linear_scorers import SoftmaxScorer
-from .options import SHARED_RULES, RandomState, Rule, one_of
+from .options import PRUNE, SHARED_RULES, RandomState, Rule, one_of
 from .row_scorer import ModelTraits, RowScorer
 from .to_sklearn import softmax_to_sklearn
 from .wald_table import wald_table
@@ -42,6 +43,8 @@ class SoftmaxClassifier(FlatClassifier):
         "newton" forms the exact Hessian, which has (classes × features)² entries. "auto" chooses by cost.
     reference_class : label, optional
         Report `coef_` and `intercept_` relative to this class. Predictions do not depend on it.
+    prune : float, default=0.0
+        Drop coefficients that are smaller than this at the end of the fit. `coef_` is then CSR.
     fit_intercept : bool, default=True
         Intercepts are never penalised.
     class_weight : dict or "balanced", optional
@@ -63,7 +66,7 @@ class SoftmaxClassifier(FlatClassifier):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_classes, n_features)
+    coef_ : ndarray or sparse matrix, of shape (n_classes, n_features)
         Two classes share one row, which is the second's against the first.
     intercept_ : ndarray of shape (n_classes,)
     reference_class_ : label
@@ -99,7 +102,11 @@ class SoftmaxClassifier(FlatClassifier):
     (2000, 3)
     """
 
-    _rules: ClassVar[Mapping[str, Rule]] = {**SHARED_RULES, "solver": one_of("auto", "newton", "newton-cg")}
+    _rules: ClassVar[Mapping[str, Rule]] = {
+        **SHARED_RULES,
+        "solver": one_of("auto", "newton", "newton-cg"),
+        "prune": PRUNE,
+    }
 
     def __init__(
         self,
@@ -108,6 +115,7 @@ class SoftmaxClassifier(FlatClassifier):
         l1_ratio: float = 0.0,
         solver: str = "auto",
         reference_class: Label = None,
+        prune: float = 0.0,
         fit_intercept: bool = True,
         class_weight: ClassWeight = None,
         warm_start: bool = False,
@@ -122,6 +130,7 @@ class SoftmaxClassifier(FlatClassifier):
         self.l1_ratio = l1_ratio
         self.solver = solver
         self.reference_class = reference_class
+        self.prune = prune
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.warm_start = warm_start
@@ -185,7 +194,7 @@ class SoftmaxClassifier(FlatClassifier):
             )
 
     def settings_for(self, statistics: InputStatistics) -> Settings:
-        settings = replace(super().settings_for(statistics), solver=self.solver)
+        settings = replace(super().settings_for(statistics), solver=self.solver, prune=self.prune)
         try:
             require_estimable(statistics, settings)
         except NoStandardErrors:
@@ -209,8 +218,7 @@ class SoftmaxClassifier(FlatClassifier):
         fit = SoftmaxFit(dataset, settings, monitor)
         model = fit.run(initial)
         if self.reference_class is not None and len(model.classes) > 1:
-            model.coef -= model.coef[reference].copy()
-            model.intercept = model.intercept - model.intercept[reference]
+            _subtract_class(model, reference)
         self.reference_class_ = labels[reference]
         self.std_err_: np.ndarray | None = None
         self.std_err_obstacle_: str | None = None
@@ -222,3 +230,12 @@ class SoftmaxClassifier(FlatClassifier):
 
     def _make_scorer(self, traits: ModelTraits) -> RowScorer:
         return SoftmaxScorer(traits, self.coef_, self.intercept_)
+
+
+def _subtract_class(model: ClassShard, reference: int) -> None:
+    """Shifting all classes alike changes no probability."""
+    model.intercept = model.intercept - model.intercept[reference]
+    if isinstance(model.coef, np.ndarray):
+        model.coef -= model.coef[reference].copy()
+    else:
+        model.coef = sp.csr_array(model.coef - model.coef[np.full(len(model.classes), reference)])

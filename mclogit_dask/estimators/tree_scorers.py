@@ -5,15 +5,22 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
+from ..kernels.csr import Csr
 from ..kernels.rows import Rows
+from ..kernels.shortlists import pad_lists, rank_lists
 from ..kernels.tree_search import path_log_proba
 from ..training.class_shard import ABSENT
-from ..trees.decisions import Decisions
+from ..trees.decisions import Decisions, Forest
 from ..trees.search import Ranking, TreeSearch
 from ..trees.structure import Tree
 from .linear_scorers import LinearScorer
-from .scores import Scores
+from .scores import Scores, Shortlist
+
+# What a label tree gives a class whose path is certain but for its last edge, which is on the boundary.
+MARKED_SCORE = math.exp(-1)
+TYPICAL_REACH = 1000  # Classes, for each row and tree.
 
 
 @dataclass
@@ -87,3 +94,67 @@ class HierarchyScorer(TreeScorer):
         log_proba = scores.take(edges, axis=1)
         log_proba[:, edges < 0] = otherwise
         return log_proba
+
+
+@dataclass
+class LabelTreeScorer(TreeScorer):
+    """Its scores lie between 0 and 1, and are 0 for the classes that the search does not reach."""
+
+    shape: Forest
+    beam_width: int
+
+    @property
+    def scores_all_classes(self) -> bool:
+        return False
+
+    @property
+    def scores_per_row(self) -> int:
+        return min(len(self.traits.classes), TYPICAL_REACH * len(self.shape.roots))
+
+    def scores(self, tile: Rows) -> Shortlist:
+        reached = self._reached(tile)
+        shape = tile.shape[0], np.diff(reached.indptr).max(initial=1)
+        shortlist = Shortlist(np.zeros(shape, tile.dtype), np.full(shape, -1, np.int32), len(self.traits.classes), 0.0)
+        pad_lists(reached, shortlist.classes, shortlist.values)
+        return shortlist
+
+    def to_logits(self, scores: Scores) -> None:
+        assert isinstance(scores, Shortlist)
+        is_reached = scores.classes >= 0
+        np.log(scores.values, out=scores.values, where=is_reached)
+        scores.values[:] = 1 - np.cbrt(-scores.values)
+        scores.values[~is_reached] = scores.rest = ABSENT
+
+    def marks(self, scores: Scores) -> sp.csr_array:
+        return scores.above(MARKED_SCORE)
+
+    def rank(self, tile: Rows, scores: Scores, k: int) -> np.ndarray:
+        assert isinstance(scores, Shortlist)
+        n_rows, width = scores.values.shape
+        return self._ranked(
+            Csr(np.arange(n_rows + 1) * width, scores.classes.ravel(), scores.values.ravel()), k
+        ).classes
+
+    def best_classes(self, tile: Rows) -> np.ndarray:
+        return self.top(tile, 1).classes[:, 0]
+
+    def top(self, tile: Rows, k: int) -> Ranking:
+        return self._ranked(self._reached(tile), k)
+
+    def _reached(self, tile: Rows) -> Csr:
+        return self.search(tile).along_beam(tile, self.shape.roots, self.beam_width)
+
+    def _ranked(self, reached: Csr, k: int) -> Ranking:
+        """A row that reaches fewer than k classes is filled up with the most frequent of the others."""
+        shape = len(reached.indptr) - 1, k
+        ranking = Ranking(np.empty(shape, np.int64), np.empty(shape, reached.data.dtype))
+        rank_lists(reached, self.traits.class_prior, ranking.classes, ranking.values)
+        for row in np.flatnonzero(ranking.classes[:, -1] < 0):
+            classes = ranking.classes[row]
+            candidates = self._most_frequent[:k]
+            classes[classes < 0] = candidates[~np.isin(candidates, classes)][: np.count_nonzero(classes < 0)]
+        return ranking
+
+    @cached_property
+    def _most_frequent(self) -> np.ndarray:
+        return np.argsort(-self.traits.class_prior, kind="stable")

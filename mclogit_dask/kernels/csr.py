@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import kernel
+from .jit import kernel, step
+from .simd import REGISTER_BYTES, Lanes, lanes, load, store
+
+LINE_BYTES = 64
+REGISTERS_PER_LINE = LINE_BYTES // REGISTER_BYTES
 
 
 class Csr(NamedTuple):
@@ -53,3 +57,56 @@ def append_to_columns(X: Csr, first_row: int, transposed: Csr) -> None:
             transposed.indices[place] = first_row + row
             transposed.data[place] = X.data[at]
             transposed.indptr[column] += 1
+
+
+@kernel
+def with_room(array: np.ndarray, size: int) -> np.ndarray:
+    """The array itself if it has at least this size, or else a longer copy."""
+    if size <= len(array):
+        return array
+    longer = np.empty(max(size, 2 * len(array)), array.dtype)
+    for at in range(len(array)):
+        longer[at] = array[at]
+    return longer
+
+
+@step
+def entries(X: Csr, row: int) -> range:
+    """Unsigned, which spares each access Numba's check for a negative index."""
+    return range(np.uintp(X.indptr[row]), np.uintp(X.indptr[row + 1]))
+
+
+@step
+def row_times_lanes(X: Csr, row: int, W: np.ndarray, start: Lanes) -> Lanes:
+    """start + X[row] @ W, for a W (features, lanes) that has a vector for each feature."""
+    n_lanes = lanes(start)
+    # Two sums, so that each multiply-add need not wait for the last.
+    even = start
+    odd = start * 0.0
+    at = np.uintp(X.indptr[row])
+    stop = np.uintp(X.indptr[row + 1])
+    while at + np.uintp(1) < stop:
+        even += load(W, X.indices[at] * n_lanes, n_lanes, start) * X.data[at]
+        odd += load(W, X.indices[at + np.uintp(1)] * n_lanes, n_lanes, start) * X.data[at + np.uintp(1)]
+        at += np.uintp(2)
+    if at < stop:
+        even += load(W, X.indices[at] * n_lanes, n_lanes, start) * X.data[at]
+    return even + odd
+
+
+@step
+def add_row_times_lanes(X: Csr, row: int, factors: Lanes, W: np.ndarray) -> None:
+    """W += outer(X[row], factors)"""
+    n_lanes = lanes(factors)
+    for at in entries(X, row):
+        place = X.indices[at] * n_lanes
+        store(W, place, n_lanes, load(W, place, n_lanes, factors) + factors * X.data[at])
+
+
+@kernel
+def zero_lines(n_lines: int, like: np.ndarray) -> np.ndarray:
+    """Flat zeros of the same dtype as `like`, which fill so many cache lines and start on one."""
+    per_line = LINE_BYTES // like.itemsize
+    buffer = np.zeros((n_lines + 1) * per_line, like.dtype)
+    start = np.intp(-buffer.ctypes.data % np.uintp(LINE_BYTES)) // like.itemsize
+    return buffer[start : start + n_lines * per_line]

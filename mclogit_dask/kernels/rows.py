@@ -56,7 +56,10 @@ class DenseRows:
         return self.values
 
     def as_sparse(self) -> "SparseRows":
-        return as_sparse_rows(sp.csr_array(self.values))
+        """With an entry for every value, and without a copy of those."""
+        n_rows, n_columns = self.shape
+        indices = np.tile(np.arange(n_columns, dtype=np.int32), n_rows)
+        return SparseRows(np.arange(n_rows + 1) * n_columns, indices, self.values.ravel(), n_columns)
 
     def times_sparse(self, W: sp.csr_array) -> np.ndarray:
         """X @ W, as a C-contiguous array."""
@@ -100,9 +103,7 @@ class DenseRows:
         return self, np.arange(self.shape[1])
 
     def hashes(self, seed: int) -> np.ndarray:
-        n, d = self.shape
-        indices = np.tile(np.arange(d, dtype=np.int32), n)
-        return SparseRows(np.arange(n + 1) * d, indices, self.values.ravel(), d).hashes(seed)
+        return self.as_sparse().hashes(seed)
 
 
 @dataclass

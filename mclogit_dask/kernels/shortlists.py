@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .csr import Csr, entries
 from .jit import kernel
 from .ranking import insert_ranked
 
@@ -19,20 +20,25 @@ def find_columns(listed: np.ndarray, rows: np.ndarray, classes: np.ndarray) -> n
 
 
 @kernel
-def rank_listed(
-    listed: np.ndarray, values: np.ndarray, priority: np.ndarray, best: np.ndarray, best_values: np.ndarray
-) -> None:
-    """Fill `best` and `best_values` (rows, k) from each row's list. Places that are left over get -1 and zero."""
+def pad_lists(lists: Csr, listed: np.ndarray, values: np.ndarray) -> None:
+    """Copy each row's list to the start of its row of `listed` and `values`."""
+    for row in range(len(listed)):
+        for column, at in enumerate(entries(lists, row)):
+            listed[row, column] = lists.indices[at]
+            values[row, column] = lists.data[at]
+
+
+@kernel
+def rank_lists(lists: Csr, priority: np.ndarray, best: np.ndarray, values: np.ndarray) -> None:
+    """Fill `best` and `values` (rows, k) from each row's list. Places that are left over get -1 and zero."""
     k = best.shape[1]
     for row in range(len(best)):
         for place in range(k):
             best[row, place] = -1
-            best_values[row, place] = 0
+            values[row, place] = 0
         bar = -np.inf  # Only values that reach it can enter the ranking.
-        for column in range(listed.shape[1]):
-            if listed[row, column] < 0:
-                break
-            if values[row, column] >= bar:
-                insert_ranked(best, best_values, row, listed[row, column], values[row, column], priority, np.uint64(0))
+        for at in entries(lists, row):
+            if lists.data[at] >= bar and lists.indices[at] >= 0:
+                insert_ranked(best, values, row, lists.indices[at], lists.data[at], priority, np.uint64(0))
                 if best[row, k - 1] >= 0:
-                    bar = best_values[row, k - 1]
+                    bar = values[row, k - 1]

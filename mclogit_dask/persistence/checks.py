@@ -8,6 +8,7 @@ from ..dataset import sparse_input
 
 if TYPE_CHECKING:  # Loading imports only the classes that the file holds.
     from ..estimators.base import LinearClassifier
+    from ..trees.decisions import Forest
     from ..trees.structure import Tree
 
 
@@ -20,7 +21,22 @@ def check_weights(model: "LinearClassifier") -> None:
         _check_tree_arrays(model.tree_, len(model.classes_))
         _check_decisions(model.tree_)
         _check_nodes(model.tree_)
+    if hasattr(model, "forest_"):
+        _check_forest(model.forest_, len(model.classes_))
     model.check_coefficients()
+
+
+def _check_forest(forest: "Forest", n_classes: int) -> None:
+    """The decisions share out the edges, and each is a root or is led to by one edge of an earlier decision."""
+    for name, array in vars(forest).items():
+        _require(isinstance(array, np.ndarray) and array.dtype.kind == "i" and array.ndim == 1 and len(array) > 0, name)
+    _require(forest.bounds[0] == 0 and forest.bounds[-1] == forest.n_edges, "bounds")
+    _require((forest.bounds[1:] > forest.bounds[:-1]).all(), "bounds")
+    decisions = np.arange(forest.n_decisions)
+    is_leaf = forest.targets < 0
+    _require((forest.targets >= -n_classes).all(), "targets")
+    _require((is_leaf | (forest.targets > decisions.repeat(forest.widths))).all(), "targets")
+    _require(np.array_equal(np.sort(np.append(forest.roots, forest.targets[~is_leaf])), decisions), "roots")
 
 
 def _check_tree_arrays(tree: "Tree", n_classes: int) -> None:

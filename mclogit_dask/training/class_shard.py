@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from ..execution.checkpoints import Arrays
 from ..execution.memory import Measured
+from ..kernels.rows import SparseRows
 
 Coef: TypeAlias = np.ndarray | sp.csr_array | sp.csc_array  # (classes, features), for the user's X.
 
@@ -55,6 +56,20 @@ class ClassShard(Measured):
         coef = np.vstack(coefs) if isinstance(coefs[0], np.ndarray) else sp.vstack(coefs, format="csr")
         return ClassShard(coef=coef, passes=mean_passes(shards), **arrays)
 
+    def take(self, classes: np.ndarray, problems: np.ndarray) -> "ClassShard":
+        """Those at these places in the shard."""
+        return ClassShard(
+            classes=self.classes[classes],
+            coef=self.coef[classes],
+            intercept=self.intercept[classes],
+            problems=self.problems[problems],
+            objectives=self.objectives[problems],
+            gaps=self.gaps[problems],
+            iterations=self.iterations[problems],
+            statuses=self.statuses[problems],
+            passes=self.passes,
+        )
+
     def to_arrays(self) -> Arrays:
         """As a checkpoint keeps it."""
         arrays = dict(vars(self))
@@ -75,3 +90,10 @@ class ClassShard(Measured):
 def mean_passes(shards: Sequence[ClassShard]) -> float:
     n_classes = sum(len(shard.classes) for shard in shards)
     return sum(shard.passes * len(shard.classes) for shard in shards) / max(n_classes, 1)
+
+
+def pruned(coef: np.ndarray, prune: float) -> sp.csr_array:
+    """Without the coefficients that are smaller than `prune`, or zero."""
+    classes, features = np.nonzero(abs(coef) >= prune if prune else coef)
+    indptr = classes.searchsorted(np.arange(len(coef) + 1))
+    return SparseRows(indptr, features.astype(np.int32), coef[classes, features], coef.shape[1]).to_scipy()

@@ -35,6 +35,11 @@ def ovr_newton_flops(statistics: InputStatistics) -> float:
     return n_coef_rows(statistics.n_classes) * newton_flops(statistics.by_class.count, statistics.n_features + 1)
 
 
+def label_tree_newton_flops(statistics: InputStatistics, n_trees: int) -> float:
+    """At most: no tree has more to solve than a flat model, but for its few inner edges."""
+    return n_trees * statistics.n_classes * newton_flops(statistics.by_class.count, statistics.n_features + 1)
+
+
 def hierarchy_newton_flops(statistics: InputStatistics, tree: Decisions) -> float:
     rows = ClassOrder.of(tree, statistics.n_classes).rows_beneath(statistics.by_class)
     coef_rows = np.where(tree.widths == 2, 1, tree.widths)

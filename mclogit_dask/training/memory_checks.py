@@ -53,3 +53,12 @@ def require_room_for_hierarchy(statistics: InputStatistics) -> None:
     shape = f"{statistics.n_classes} classes and {statistics.n_features} features"
     what = f"A tree of {shape} has up to {gigabytes(size)} of weights"
     require_memory(size if statistics.sparse else TREE_COPIES * size, what, "Use fewer features or classes.")
+
+
+def require_room_for_label_tree(statistics: InputStatistics, n_trees: int) -> None:
+    """Pruning leaves the model of sparse rows about as large as they are, so only that of dense rows is checked."""
+    if not statistics.sparse:
+        size = n_trees * statistics.n_classes * statistics.n_features * statistics.dtype.itemsize
+        shape = f"{statistics.n_classes} classes and {statistics.n_features} features"
+        what = f"{n_trees} label trees of {shape} have {gigabytes(size)} of weights"
+        require_memory(TREE_COPIES * size, what, "Use fewer trees, features or classes.")

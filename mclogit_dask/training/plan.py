@@ -15,7 +15,7 @@ from ..dataset.training_rows import threads_for_a_pass
 from ..dataset.validated_input import ValidatedInput
 from ..execution.memory import available_memory
 from ..kernels.threads import tiles
-from ..objectives.losses import Hinge, Logistic
+from ..objectives.losses import Hinge, Logistic, SquaredHinge
 from ..objectives.subproblem import Method
 from ..trees.class_order import ClassOrder
 from . import costs
@@ -85,7 +85,8 @@ def _stiffness(statistics: InputStatistics, settings: Settings) -> float:
 
 def _suits_float32(statistics: InputStatistics, settings: Settings) -> bool:
     largest_weight = statistics.largest_weight * settings.largest_class_factor
-    if statistics.dtype != np.float32 or not 1 / FLOAT32_WEIGHTS < largest_weight < FLOAT32_WEIGHTS:
+    may_be_single = statistics.dtype == np.float32 or settings.rounds_input
+    if not may_be_single or not 1 / FLOAT32_WEIGHTS < largest_weight < FLOAT32_WEIGHTS:
         return False
     if settings.has_corner:
         # Centring dense rows would round the intercept, on which whole classes of rows may sit.
@@ -287,13 +288,17 @@ def _suits_dual(dataset: Dataset, settings: Settings) -> bool:
     # The dual needs a ridge, and is slow to give the last digits.
     if settings.l1_ratio or settings.precise or not (dataset.sparse and has_few_labels):
         return False
-    basis = dataset.basis
-    penalised = basis.unit > 0
-    squared_length = (basis.mean_squares[penalised] / basis.unit[penalised] ** 2).sum()
-    reach = settings.C * squared_length * statistics.weight / statistics.count
+    reach = _dual_reach(dataset, settings)
     # Under a strong penalty nearly every row is inside the margin, and the squared hinge nearly a quadratic.
     # Under a weak one, as with measurements in large units, the dual crawls.
     return bool(reach < MOST_DUAL_REACH and (isinstance(settings.loss, Hinge) or reach > LEAST_DUAL_REACH))
+
+
+def _dual_reach(dataset: Dataset, settings: Settings) -> float:
+    basis = dataset.basis
+    penalised = basis.unit > 0
+    squared_length = (basis.mean_squares[penalised] / basis.unit[penalised] ** 2).sum()
+    return settings.C * squared_length * dataset.class_statistics.weight / dataset.class_statistics.count
 
 
 # Trees
@@ -301,6 +306,7 @@ def _suits_dual(dataset: Dataset, settings: Settings) -> bool:
 TASKS_PER_SLOT = 8  # So that the last tasks to end are short, and a lost worker costs little.
 LEAST_TASK_WORK = 1e6  # Values of X times edges. Less does not repay a task.
 SLOW_NODE_SHARE = 0.6  # Of one thread's work. A task with more would outlast the others, and leave cores idle.
+NEWTON_OVER_DUAL = 5  # Map-reduce takes Newton steps, which cost a label tree about this many times its dual.
 WORTH_MAP_REDUCE = 2e7  # Values of X.
 # Small nodes are solved side by side, to share one solver's overhead, up to so many coefficients' rows and values of X.
 PACK_EDGES = 48
@@ -317,22 +323,29 @@ def plan_tree(dataset: Dataset, settings: Settings, order: ClassOrder) -> Plan:
     room = _room(dataset)
     task_bytes = room / 2 if dataset.nbytes <= room else room / 4
     is_too_large = row_shares * dataset.nbytes > task_bytes
-    is_too_slow = (work > SLOW_NODE_SHARE * work.sum() / executor.slots) & (values > WORTH_MAP_REDUCE)
+    in_dual = isinstance(settings.loss, SquaredHinge) and _suits_sibling_dual(dataset, settings)
+    slow_share = SLOW_NODE_SHARE * NEWTON_OVER_DUAL if in_dual else SLOW_NODE_SHARE
+    is_too_slow = (work > slow_share * work.sum() / executor.slots) & (values > WORTH_MAP_REDUCE)
     is_large = is_too_large | is_too_slow
 
     task_work = max(work[~is_large].sum() / (TASKS_PER_SLOT * executor.slots), LEAST_TASK_WORK)
     tasks = _group_subtrees(order, np.where(is_large, np.inf, work), task_work, _SpanSizes(dataset, order), task_bytes)
     tasks.sort(key=lambda decisions: -work[decisions].sum())  # The longest start first.
-    copies_rows = executor.remote or not dataset.is_local or len(dataset.blocks) > 1
+    copies_rows = executor.remote or not dataset.is_local or len(dataset.blocks) > 1 or (in_dual and not dataset.sparse)
     return Plan(
         layout=dataset.layout,
         coef_dtype=_coef_dtype(dataset, settings),
-        method=Method.SUBSAMPLED,
+        method=Method.DUAL if in_dual else Method.SUBSAMPLED,
         map_reduces=[np.array([decision]) for decision in np.flatnonzero(is_large)],
         tasks=tasks,
         waves=_waves(dataset, order, tasks) if copies_rows else [slice(None)],
         copies_rows=copies_rows,
     )
+
+
+def _suits_sibling_dual(dataset: Dataset, settings: Settings) -> bool:
+    """The dual needs a ridge, is slow to give the last digits, and crawls under a weak penalty."""
+    return not settings.precise and bool(_dual_reach(dataset, settings) < MOST_DUAL_REACH)
 
 
 class _SpanSizes:

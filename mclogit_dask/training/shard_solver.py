@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from ..dataset.basis import Basis
 from ..dataset.dataset import Dataset
-from ..dataset.matrices import to_dense
+from ..dataset.matrices import spread_columns, to_dense
 from ..dataset.row_block import RowBlock, join_blocks
 from ..dataset.training_rows import TrainingRows
 from ..execution.memory import Measured
@@ -16,7 +15,7 @@ from ..kernels.arrays import HUGE_PAGE
 from ..kernels.threads import Threads
 from ..objectives.losses import Hinge, SquaredHinge
 from ..objectives.subproblem import Subproblem
-from .class_shard import ClassShard, Coef, Coefficients
+from .class_shard import ClassShard, Coef, Coefficients, pruned
 from .hinge import solve_hinge
 from .minimiser import Minimiser
 from .plan import Plan
@@ -101,8 +100,5 @@ class ShardSolver(Measured):
         if not prune and self.features is None:
             # A small array is copied, or each shard would hold on to a whole huge page.
             return coef.copy("F") if coef.nbytes < HUGE_PAGE else coef
-        classes, columns = np.nonzero(abs(coef) >= prune if prune else coef)
-        features = columns if self.features is None else self.features[columns]
-        indptr = classes.searchsorted(np.arange(len(coef) + 1))
-        arrays = coef[classes, columns], features.astype(np.int32), indptr.astype(np.int32)
-        return sp.csr_array(arrays, shape=(len(coef), self.n_features))
+        kept = pruned(coef, prune)
+        return kept if self.features is None else spread_columns(kept, self.features, self.n_features)

@@ -13,7 +13,7 @@ from ..objectives.losses import Logistic, Softmax
 from ..objectives.subproblem import Method, Subproblem
 from ..solvers.newton import Solution, Start
 from ..solvers.stopping import Stop
-from .class_shard import ABSENT, ClassShard, Coefficients
+from .class_shard import ABSENT, ClassShard, Coefficients, pruned
 from .minimiser import Minimiser
 from .monitor import Monitor
 from .plan import plan_softmax
@@ -58,7 +58,7 @@ class SoftmaxFit:
         coef, intercept = self._with_absent_classes(*self.dataset.basis.restore(solution.coef, self.plan.coef_dtype))
         return ClassShard(
             classes=np.arange(len(intercept)),
-            coef=coef.T,
+            coef=pruned(coef.T, self.settings.prune) if self.settings.prune else coef.T,
             intercept=intercept,
             problems=np.zeros(1, int),
             objectives=solution.objectives,

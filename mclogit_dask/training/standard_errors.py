@@ -23,6 +23,8 @@ def require_estimable(statistics: InputStatistics, settings: Settings) -> None:
     """Raise if it is clear before the fit that there will be no standard errors."""
     if math.isfinite(settings.C):
         raise NoStandardErrors(f"the penalty of C={settings.C} biases the coefficients. Fit with C=numpy.inf")
+    if settings.prune:
+        raise NoStandardErrors("pruning changes the coefficients. Fit with prune=0")
     n_free = (statistics.n_classes - 1) * (statistics.n_features + int(settings.fit_intercept))
     if n_free > MOST_FREE_PARAMETERS:
         raise NoStandardErrors(

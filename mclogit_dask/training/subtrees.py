@@ -11,6 +11,7 @@ from ..dataset.dataset import Dataset
 from ..dataset.row_block import RowBlock
 from ..execution.executor import Collection, Recipe
 from ..objectives.subproblem import Subproblem
+from ..solvers.stopping import Status
 from ..trees.class_order import ClassOrder, Nodes
 from ..trees.node_rows import RowsByClass
 from .assembly import Assembly, Storage
@@ -103,10 +104,10 @@ class TreeFit:
             subproblem = self.solver.subproblem(node.widths, blocks.reduce(count_classes, n_edges))
         initial = large.initial and large.initial.take(subproblem.classes)
         shard = self.solver.shard_solver.solve(dataset.for_map_reduce(), subproblem, initial)
-        return as_one_problem(shard)
+        return as_one_problem(shard, self.solver.shard_solver.settings.tol)
 
 
-def as_one_problem(shard: ClassShard) -> ClassShard:
+def as_one_problem(shard: ClassShard, tol: float) -> ClassShard:
     """The edges of one node, which may have been solved as binary problems, with the gap of their summed objective."""
     if len(shard.problems) == 1:
         return shard
@@ -119,7 +120,7 @@ def as_one_problem(shard: ClassShard) -> ClassShard:
         objectives=np.array([objective]),
         gaps=np.array([gap]),
         iterations=shard.iterations.max(keepdims=True),
-        statuses=shard.statuses.max(keepdims=True),
+        statuses=np.array([Status.CONVERGED if gap <= tol else shard.statuses.max()]),
     )
 
 

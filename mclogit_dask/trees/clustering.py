@@ -1,69 +1,95 @@
-"""Learning a tree: balanced clustering of the class means."""
+"""Learning trees, in which classes with similar rows are near each other."""
 
 import math
-from itertools import count
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..dataset.dataset import Dataset
-from ..dataset.row_block import RowBlock
+from ..kernels.clustering import split_points
+from ..kernels.rows import SparseRows
+from ..kernels.threads import stop_if_cancelled
+from .class_means import class_directions
+from .decisions import Decisions
 
-ROUNDS = 8  # of two-means per split
-
-
-def learn_parents(dataset: Dataset, labels: list[Any], branching: int, seed: int) -> dict[Any, Any]:
-    """{child: parent} over `labels`, in which no node has more than `branching` children."""
-    parents: dict[Any, Any] = dict.fromkeys(labels)
-    live = np.flatnonzero(dataset.class_statistics.class_weights > 0)
-    if len(live) <= branching:
-        return parents
-    sums = dataset.blocks.reduce(_class_sums, len(labels))[:, : dataset.basis.size - dataset.basis.intercept]
-    directions = sp.diags_array(1 / np.sqrt((sums * sums).sum(axis=1) + 1e-300)) @ sums
-    random = np.random.default_rng(seed)
-    names = (name for name in map("group {}".format, count(1)) if name not in parents)
-    waiting: list[tuple[Any, np.ndarray]] = [(None, live)]
-    while waiting:
-        parent, classes = waiting.pop(0)
-        if len(classes) <= branching:
-            parents.update({labels[k]: parent for k in classes})
-            continue
-        capacity = branching
-        while capacity * branching < len(classes):
-            capacity *= branching
-        for group in _split(directions, classes, math.ceil(len(classes) / capacity), random):
-            name = next(names)
-            parents[name] = parent
-            waiting.append((name, group))
-    return parents
+KN = dict(slack=1.2, passes=8, settled=0.02, fill=0.8, even=0)
 
 
-def _class_sums(blocks: list[RowBlock], n_classes: int) -> Any:
-    total: Any = 0
-    for block in blocks:
-        members = sp.csc_array(
-            (block.sample_weight, block.labels, np.arange(len(block) + 1)), shape=(n_classes, len(block))
-        ).tocsr()
-        sums = members @ block.X.as_matrix()
-        total = total + sums.astype(float)
-    return total
+class TreeShape(NamedTuple):
+    branching: int  # The most children of a node whose children are nodes.
+    leaf_size: int  # The most children of a node whose children are classes.
 
 
-def _split(directions: Any, classes: np.ndarray, n_groups: int, random: np.random.Generator) -> list[np.ndarray]:
-    """Groups of nearly equal size, by repeated two-means on the unit sphere."""
-    if n_groups == 1:
-        return [classes]
-    points, n_first = directions[classes], len(classes) * (n_groups // 2) // n_groups
-    order = random.permutation(len(classes))
-    for _ in range(ROUNDS):
-        first = np.isin(np.arange(len(classes)), order[:n_first])
-        a, b = (points.T @ side.astype(float) for side in (first, ~first))
-        affinity = points @ (a / (np.linalg.norm(a) + 1e-300) - b / (np.linalg.norm(b) + 1e-300))
-        # Rounded, so that sums taken in another order give the same tree.
-        order = np.argsort(-affinity.round(4), kind="stable")
-    halves = (
-        (np.sort(classes[order[:n_first]]), n_groups // 2),
-        (np.sort(classes[order[n_first:]]), n_groups - n_groups // 2),
+@dataclass
+class _Group:
+    classes: np.ndarray
+    seed: int
+    children: list["_Group"] = field(default_factory=list)  # There are none if its children are its classes.
+
+
+def learn_trees(
+    dataset: Dataset, shape: TreeShape, seeds: Sequence[int], classes: np.ndarray | None = None
+) -> list[Decisions]:
+    """A balanced tree over the classes with rows for each seed."""
+    classes = dataset.class_statistics.present if classes is None else classes
+    roots = [_Group(classes.astype(np.int32), seed) for seed in seeds]
+    if len(classes) > shape.leaf_size:
+        points = class_directions(dataset)
+        threads = dataset.executor.threads
+        level = roots
+        while level:
+            n_threads = min(threads.count, len(level))
+            threads.map(
+                lambda some: [_split(group, points, shape) for group in some],
+                [level[i::n_threads] for i in range(n_threads)],
+            )
+            level = [child for group in level for child in group.children if len(child.classes) > shape.leaf_size]
+    return [_as_decisions(root) for root in roots]
+
+
+def _split(group: _Group, points: SparseRows, shape: TreeShape) -> None:
+    stop_if_cancelled()
+    n_classes = len(group.classes)
+    most_per_child = shape.leaf_size
+    levels = 1
+    while most_per_child * shape.branching < n_classes:
+        most_per_child *= shape.branching
+        levels += 1
+    n_groups = min(shape.branching, math.ceil(n_classes / most_per_child / KN["fill"]))
+    if KN["even"] == 1:
+        n_groups = min(shape.branching, math.ceil((n_classes / shape.leaf_size / KN["fill"]) ** (1 / levels)))
+    if KN["even"] == 2 and levels > 1:
+        n_groups = shape.branching
+    capacity = min(most_per_child, math.ceil(KN["slack"] * n_classes / n_groups), n_classes - 1)
+    random = np.random.default_rng(group.seed)
+    numbers = split_points(
+        points.arrays,
+        points.n_columns,
+        group.classes,
+        n_groups,
+        capacity,
+        int(random.integers(2**31)),
+        KN["passes"],
+        KN["settled"],
     )
-    return [group for half, n in halves for group in _split(directions, half, n, random)]
+    by_group = np.split(group.classes[numbers.argsort(kind="stable")], np.bincount(numbers).cumsum()[:-1])
+    group.children = [_Group(classes, int(random.integers(2**31))) for classes in by_group if len(classes)]
+
+
+def _as_decisions(root: _Group) -> Decisions:
+    targets: list[np.ndarray] = []  # Those of each decision.
+
+    def add(group: _Group) -> int:
+        """Number the group's decision and those beneath it, depth first. Returns the target that leads to it."""
+        if len(group.classes) == 1:
+            return ~int(group.classes[0])
+        decision = len(targets)
+        targets.append(~group.classes)
+        if group.children:
+            targets[decision] = np.array([add(child) for child in group.children])
+        return decision
+
+    add(root)
+    return Decisions(np.cumsum([0, *map(len, targets)]), np.concatenate(targets, dtype=np.int64))

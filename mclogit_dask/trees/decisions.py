@@ -51,3 +51,20 @@ class Decisions:
         for decision in np.flatnonzero(leading >= 0)[::-1]:  # Children come before their parents.
             sums[leading[decision]] = sums[self.bounds[decision] : self.bounds[decision + 1]].sum()
         return sums
+
+
+@dataclass
+class Forest(Decisions):
+    """Several trees over the same classes, one after another."""
+
+    roots: np.ndarray  # Each tree's first decision.
+
+    @staticmethod
+    def of(trees: list[Decisions]) -> "Forest":
+        roots = np.cumsum([0, *(tree.n_decisions for tree in trees[:-1])])
+        widths = np.concatenate([tree.widths for tree in trees])
+        targets = [
+            np.where(tree.targets < 0, tree.targets, tree.targets + root)
+            for tree, root in zip(trees, roots, strict=True)
+        ]
+        return Forest(np.append(0, widths.cumsum()), np.concatenate(targets, dtype=np.int32), roots)

@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.arrays import plain
-from ..kernels.csr import RowArrays
+from ..kernels.beam_search import beam_search
+from ..kernels.csr import Csr, RowArrays
 from ..kernels.edge_scores import EdgeCoef, SparseEdges, TreeArrays, index_decisions
 from ..kernels.rows import Rows, as_sparse_rows
 from ..kernels.tree_search import best_leaves, confident_edges
@@ -52,6 +53,11 @@ class TreeSearch:
         edges = np.empty(tile.shape[0], np.int64)
         confident_edges(self.rows_like_coef(tile), self.coef, self.tree, edge_priority, least_log_proba, edges)
         return edges
+
+    def along_beam(self, tile: Rows, roots: np.ndarray, beam_width: int) -> Csr:
+        """In label trees: the classes that each row reaches, with their scores."""
+        beam_width = min(beam_width, len(self.tree.bounds))
+        return beam_search(self.rows_like_coef(tile), tile.shape[0], self.coef, self.tree, roots, beam_width)
 
 
 class _Index(NamedTuple):

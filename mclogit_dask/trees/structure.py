@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +55,28 @@ def given_tree(
     """The tree that one of a classifier's two options gives, if either does."""
     parents = parents_from_paths(labels, separator) if separator else hierarchy
     return None if parents is None else build_tree(parents, labels, has_rows)
+
+
+def named_tree(shape: Decisions, labels: list[Label]) -> Tree:
+    """A learned tree, in which each edge leads to a node of its own: a label, or a group with a made-up name."""
+    is_leaf = shape.targets < 0
+    leaves = np.flatnonzero(is_leaf)
+    taken = set(labels)
+    group_names = (name for name in map("group {}".format, count(1)) if name not in taken)
+    names = (labels[~target] if target < 0 else next(group_names) for target in shape.targets.tolist())
+    class_edges = np.full(len(labels), -1)
+    class_edges[~shape.targets[leaves]] = leaves
+    return Tree(
+        bounds=shape.bounds,
+        targets=shape.targets,
+        nodes=np.fromiter(names, np.dtype(object), shape.n_edges),
+        parents=shape.edge_parents(),
+        node_edges=np.arange(shape.n_edges),
+        class_nodes=class_edges.copy(),
+        class_edges=class_edges,
+        ends=np.arange(shape.n_edges),
+        start=-1,
+    )
 
 
 def parents_from_paths(labels: list[Label], separator: str) -> dict[Name, Name]:
