@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from ..dataset.matrices import to_dense
 from ..dataset.validation import as_matrix, column_names
 from .metrics import CONFIDENCE_BINS, ECE_BINS, Tally, tally
 
@@ -85,9 +86,7 @@ def decision_regions(
     X, y = compute(X, y, traverse=False)
     if np.ndim(y) != 1:
         raise ValueError(f"Decision regions need one label per row, but y has shape {np.shape(y)}.")
-    points = as_matrix(X, allow_empty=False)
-    if sp.issparse(points):
-        points = points.toarray()
+    points = to_dense(as_matrix(X, allow_empty=False))
     low, high = _corners_around(points)
     grid = _grid(low, high, resolution)
     predicted = model.predict(grid if names is None else pd.DataFrame(grid, columns=names))

@@ -2,6 +2,7 @@ import signal
 import threading
 import time
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -97,9 +98,21 @@ def test_several_labels_per_row(form):
     for rows in (X, FORMS["dask"](X)):
         ours = OvRClassifier().fit(rows, form(Y))
         assert_allclose(computed(ours.predict_proba(rows)), theirs.predict_proba(X), atol=1e-8)
-        assert_array_equal(computed(ours.predict(rows)), theirs.predict(X))
+        (predicted,) = dask.compute(ours.predict(rows))
+        assert sp.issparse(predicted) == (form is sp.csr_array)
+        assert_array_equal(dense(predicted), theirs.predict(X))
         assert ours.score(rows, form(Y)) == theirs.score(X, Y)
     assert_array_equal(ours.to_sklearn().predict(X), theirs.predict(X))
+
+
+def test_sparse_labels_stay_sparse_for_a_dask_frame_and_over_many_tiles():
+    X, y = make_classes(30_000, 8, 40)
+    Y = sp.csr_array(np.eye(40, dtype=int)[y])
+    model = OvRClassifier().fit(FORMS["pandas"](X), Y)
+    expected = model.decision_function(FORMS["pandas"](X)) > 0
+    for form in ("pandas", "dask-frame"):
+        (predicted,) = dask.compute(model.predict(FORMS[form](X)))
+        assert_array_equal(predicted.toarray(), expected)
 
 
 def test_emotions_match_scikit_learn(data_folder):

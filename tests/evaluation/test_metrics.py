@@ -157,6 +157,8 @@ def test_several_labels_per_row(model, form):
             "micro_f1": metrics.f1_score(MARKS, predicted, average="micro"),
             "macro_f1": metrics.f1_score(MARKS, predicted, average="macro"),
             **{f"precision_at_{k}": hits[:, :k].mean() for k in (1, 3, 5)},
+            **{f"recall_at_{k}": (hits[:, :k].sum(axis=1) / MARKS.sum(axis=1).clip(1)).mean() for k in (1, 3, 5)},
+            **{f"ndcg_at_{k}": metrics.ndcg_score(MARKS, proba, k=k) for k in (1, 3, 5)},
             "log_loss": metrics.log_loss(MARKS.ravel(), proba.ravel()),
             "never_predicted": (predicted.sum(axis=0) == 0).sum(),
         }

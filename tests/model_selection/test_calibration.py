@@ -114,12 +114,25 @@ def test_wrapped_models_and_later_fits():
     np.testing.assert_allclose(calibrated.predict_proba(X), before)
 
 
+@pytest.mark.parametrize("loss, C", [("logistic", 0.001), ("squared_hinge", 1), ("hinge", 1000)])
+def test_several_labels_get_the_slope_and_offset_of_a_logistic_regression_on_their_scores(loss, C):
+    marks = np.column_stack([y < 2, y % 2 == 0, y == 5, y > 9]).astype(int)
+    model = OvRClassifier(C, loss=loss).fit(X[:500], marks[:500])
+    calibrated = calibrate(model, dask_array(X[500:]), marks[500:])
+    scores = model.decision_function(X[500:])[:, :3].reshape(-1, 1)
+    oracle = LogisticRegression(C=1e12, tol=1e-10).fit(scores, marks[500:, :3].ravel())
+    proba = calibrated.predict_proba(X[500:])
+    np.testing.assert_allclose(proba[:, :3].ravel(), oracle.predict_proba(scores)[:, 1], atol=1e-3)
+    assert proba[:, 3].max() == 0
+    np.testing.assert_array_equal(calibrated.predict(X), model.predict(X))
+
+
 def test_refusals():
     with pytest.raises(NotFittedError):
         calibrate(SoftmaxClassifier(), X, y)
     with pytest.raises(TypeError, match="CalibratedClassifierCV"):
         calibrate(LogisticRegression().fit(X, y), X, y)
-    with pytest.raises(ValueError, match="multi-label"):
-        calibrate(OvRClassifier().fit(X, X > 0), X, X > 0)
+    with pytest.raises(ValueError, match="fitted on a 0/1 matrix"):
+        calibrate(OvRClassifier().fit(X, X > 0), X, y)
     with pytest.raises(ValueError, match="No row has a label"):
         calibrate(SoftmaxClassifier().fit(X, y), X, y + 10)

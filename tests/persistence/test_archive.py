@@ -71,7 +71,7 @@ def test_numpy_alone_reads_the_file(content):
         document = json.loads(members["model.json"])
         part = document["model"]["attributes"]["parts_"][0]["arguments"]
         assert members[str(part["mean"]["number"])] == pytest.approx([7 / 3])
-    assert (document["format"], document["version"]) == ("mclogit-dask model", 2)
+    assert (document["format"], document["version"]) == ("mclogit-dask model", 3)
     assert b"mclogit_dask." not in content
 
 
@@ -124,7 +124,7 @@ def test_foreign_files_are_refused(encoder, content):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda document: document.update(version=3), "newer format version 3.*Upgrade"),
+        (lambda document: document.update(version=4), "newer format version 4.*Upgrade"),
         (lambda document: document["model"].update(type="collections:Counter"), "does not know"),
         (lambda document: document["model"]["arguments"].update(stemming=True), "stemming"),
         (lambda document: document["model"]["attributes"].update(transform=1), "not a fitted attribute"),
