@@ -51,7 +51,7 @@ def main():
 def run(cases, sides, again, only_list, data, scheduler, workers, cache, results):
     """Measure the cases whose names start with any of CASES, or all of them.
 
-    The suites are main, contrast, parallel, strategies, sparsity, everything, features and minimum.
+    The suites are main, contrast, parallel, strategies, sparsity, everything, features, trees and minimum.
     """
     if scheduler:
         from distributed import Client
@@ -133,6 +133,16 @@ def report(page, results):
     from benchmarks.report import write
 
     write(page, Results(results))
+
+
+@main.command()
+@results_option
+def targets(results):
+    """Set the label trees' results against their targets."""
+    from benchmarks import many_class_tables
+    from benchmarks.report import markdown
+
+    click.echo(markdown(list(many_class_tables.targets(Results(results)))))
 
 
 if __name__ == "__main__":

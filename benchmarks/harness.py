@@ -17,9 +17,11 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[1]
-SUITES = ["main", "contrast", "parallel", "strategies", "sparsity", "everything", "features", "minimum"]
+SUITES = ["main", "contrast", "parallel", "strategies", "sparsity", "everything", "features", "trees", "minimum"]
+PEERS_PYTHON = "TREE_PEERS_PYTHON"  # The variable that names an interpreter with PECOS and Omikuji.
 # No thread limits: a LocalCluster leaves its own in this process's environment, and they would slow a peer.
 INHERITED = ["PATH", "HOME", "LANG", "JAVA_HOME", "NUMBA_CACHE_DIR", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]
+INHERITED += [PEERS_PYTHON]
 LIBRARIES = ["numpy", "scipy", "numba", "dask", "scikit-learn"]
 JOB_LIBRARIES = {
     "peers.liblinear": "liblinear-multicore",
@@ -127,6 +129,8 @@ class Harness:
         table = source(run.workload, self.data)
         if table and not table.exists():
             return f"{table} is missing; name the data folder with --data"
+        if run.job == "many_classes.peer" and PEERS_PYTHON not in os.environ:
+            return f"{PEERS_PYTHON} is not set; docs/many-classes.md says how"
         try:
             version(JOB_LIBRARIES.get(run.job, "numpy"))
         except PackageNotFoundError as error:

@@ -18,7 +18,7 @@ import psutil
 
 from benchmarks import meter, workloads
 
-TIMED_ONCE = {"main", "contrast", "minimum"}
+TIMED_ONCE = {"main", "contrast", "trees", "minimum"}  # The jobs of "trees" repeat themselves.
 MOST_REPEATS = 15
 BY_INTERFACE = {"seconds", "objective", "accuracy"}
 

@@ -7,7 +7,7 @@ main peers are the loosest that end within 1e-3 of the minimum on the machine of
 from dataclasses import replace
 from math import inf
 
-from benchmarks import features
+from benchmarks import features, many_classes
 from benchmarks.features import liblinear, scikit_learn
 from benchmarks.harness import Run
 
@@ -171,5 +171,5 @@ def minima(runs):
 
 
 def beside_peers():
-    runs = [*main(), *parallel(), *strategies(), *sparsity(), *everything(), *features.runs()]
+    runs = [*main(), *parallel(), *strategies(), *sparsity(), *everything(), *features.runs(), *many_classes.runs()]
     return [*runs, *minima(runs)]

@@ -43,6 +43,8 @@ def progress(record):
     notes = [time(record)]
     if "objective" in record:
         notes.append(f"objective {record['objective']:,.2f}")
+    if "precision_at_1" in record:
+        notes.append(f"P@1 {record['precision_at_1']:.1%}")
     if "passes" in record:
         notes.append(f"{record['passes']:,} passes" + ("" if record["converged"] else ", not converged"))
     notes += [f"{name} {time(own)}" for name, own in list(record.get("interfaces", {}).items())[1:]]

@@ -12,7 +12,7 @@ import numpy as np
 from .csr import Csr, RowArrays, with_room
 from .edge_scores import EdgeCoef, TreeArrays, score_edges
 from .elementary import exp
-from .jit import kernel, step
+from .jit import borrowing_step, kernel, step
 from .renumbering import renumber
 from .simd import lanes, load, maximum, store, zeros
 
@@ -28,7 +28,7 @@ class Beam(NamedTuple):
     costs: np.ndarray
 
 
-@step
+@borrowing_step
 def _offer(beam: Beam, size: int, decision: int, cost: float) -> int:
     """Put a decision into a beam of this size if it belongs there, and return the new size."""
     if size == len(beam.costs):
@@ -45,7 +45,7 @@ def _offer(beam: Beam, size: int, decision: int, cost: float) -> int:
     return size + 1
 
 
-@step
+@borrowing_step
 def _scores_to_costs(values: np.ndarray, start: int, stop: int, cost_above: float) -> None:
     zero = zeros(values, 1)
     for at in range(start, stop, lanes(zero)):
@@ -53,7 +53,7 @@ def _scores_to_costs(values: np.ndarray, start: int, stop: int, cost_above: floa
         store(values, at, stop - at, shortfall * shortfall * shortfall + cost_above)
 
 
-@step
+@borrowing_step
 def _costs_to_scores(values: np.ndarray, start: int, stop: int, n_trees: int) -> None:
     zero = zeros(values, 1)
     least = values[start]

@@ -6,7 +6,7 @@ import numpy as np
 
 from .csr import REGISTERS_PER_LINE, Csr, entries, row_times_lanes, take_rows, zero_lines
 from .dual import shuffle
-from .jit import kernel, step
+from .jit import borrowing_step, kernel
 from .pairs import order_by_class
 from .renumbering import renumber
 from .simd import lanes, store, zeros
@@ -44,7 +44,7 @@ def sum_rows(X: Csr, n_features: int, rows: np.ndarray, factors: np.ndarray, bou
     return Csr(sums.indptr, sums.indices[:end], sums.data[:end])
 
 
-@step
+@borrowing_step
 def _least_kept(sums: Csr, row: int, most_entries: int, counts: np.ndarray) -> float:
     """A size that about `most_entries` of the row's values reach, as found in a histogram of their sizes."""
     if len(entries(sums, row)) <= most_entries:
@@ -86,7 +86,7 @@ def directions(sums: Csr, most_entries: int) -> Csr:
     return Csr(indptr, indices[:end].copy(), data[:end].copy())
 
 
-@step
+@borrowing_step
 def _add_to_centre(points: Csr, point: int, sign: float, centres: np.ndarray, group: int) -> None:
     n_lanes = lanes(zeros(centres, REGISTERS_PER_LINE))
     lane = np.uintp(group % n_lanes)

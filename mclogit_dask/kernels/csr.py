@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import kernel, step
+from .jit import borrowing_kernel, borrowing_step, kernel
 from .simd import REGISTER_BYTES, Lanes, lanes, load, store
 
 LINE_BYTES = 64
@@ -40,14 +40,14 @@ def take_rows(X: Csr, rows: np.ndarray) -> Csr:
     return Csr(indptr, indices, data)
 
 
-@kernel
+@borrowing_kernel
 def count_columns(X: Csr, counts: np.ndarray) -> None:
     """Add each column's number of entries to `counts`."""
     for at in range(X.indptr[0], X.indptr[-1]):
         counts[np.uint32(X.indices[at])] += 1
 
 
-@kernel
+@borrowing_kernel
 def append_to_columns(X: Csr, first_row: int, transposed: Csr) -> None:
     """Enter these rows into a transposed matrix, whose `indptr` holds each column's next free place and moves on."""
     for row in range(len(X.indptr) - 1):
@@ -70,13 +70,13 @@ def with_room(array: np.ndarray, size: int) -> np.ndarray:
     return longer
 
 
-@step
+@borrowing_step
 def entries(X: Csr, row: int) -> range:
     """Unsigned, which spares each access Numba's check for a negative index."""
     return range(np.uintp(X.indptr[row]), np.uintp(X.indptr[row + 1]))
 
 
-@step
+@borrowing_step
 def row_times_lanes(X: Csr, row: int, W: np.ndarray, start: Lanes) -> Lanes:
     """start + X[row] @ W, for a W (features, lanes) that has a vector for each feature."""
     n_lanes = lanes(start)
@@ -94,7 +94,7 @@ def row_times_lanes(X: Csr, row: int, W: np.ndarray, start: Lanes) -> Lanes:
     return even + odd
 
 
-@step
+@borrowing_step
 def add_row_times_lanes(X: Csr, row: int, factors: Lanes, W: np.ndarray) -> None:
     """W += outer(X[row], factors)"""
     n_lanes = lanes(factors)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .csr import Csr
-from .jit import kernel, step
+from .jit import borrowing_step, kernel, step
 from .simd import Lanes, lanes, load, maximum, store, where, zeros
 
 MOST_SWEEPS = 200
@@ -64,7 +64,7 @@ class _Class(NamedTuple):
     multipliers: np.ndarray
 
 
-@step
+@borrowing_step
 def _add_lanes(sums: np.ndarray, first: int, terms: Lanes, scratch: np.ndarray) -> None:
     store(scratch, 0, lanes(terms), terms)
     for lane in range(min(lanes(terms), len(sums) - first)):
@@ -92,19 +92,19 @@ def add_violations(errors: np.ndarray, sample_weight: np.ndarray, squared: bool,
             _add_lanes(sums.counts, column, counts, scratch)
 
 
-@step
+@borrowing_step
 def _entries(rows: DualRows, row: int) -> range:
     return range(np.uintp(rows.X.indptr[row]), np.uintp(rows.X.indptr[row + 1] - rows.has_intercept))
 
 
-@step
+@borrowing_step
 def _add_row(rows: DualRows, row: int, signed_multiplier: float, coef: np.ndarray) -> None:
     for at in _entries(rows, row):
         feature = np.uint32(rows.X.indices[at])
         coef[feature] += signed_multiplier * rows.X.data[at] * rows.compliance[feature]
 
 
-@step
+@borrowing_step
 def _squared_length(rows: DualRows, row: int) -> float:
     """By how much a row's multiplier moves its own score."""
     length = 0.0
@@ -198,7 +198,7 @@ def _ascend(rows: DualRows, members: _Class, moves_intercept: bool, coef: np.nda
     return slack
 
 
-@step
+@borrowing_step
 def _take_penalty(rows: DualRows, members: _Class, coef: np.ndarray, out: np.ndarray) -> float:
     """The penalty of `coef`, which only these members have touched. It is moved to `out`, and left zero."""
     penalty = 0.0

@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import overload
 
 from .csr import Csr, RowArrays
-from .jit import kernel, step
+from .jit import borrowing_step, kernel
 from .matmul import dot
 from .simd import prefetch
 
@@ -40,14 +40,14 @@ class TreeArrays(NamedTuple):
     intercepts: np.ndarray
 
 
-@step
+@borrowing_step
 def _home_slot(table_starts: np.ndarray, feature: np.uint32, decision: int) -> np.uint64:
     size = np.uint64(table_starts[feature + 1] - table_starts[feature])
     scrambled = np.uint64(np.uint32(decision * 0x9E3779B1))
     return np.uint64(table_starts[feature]) + (scrambled * size >> np.uint64(32))
 
 
-@step
+@borrowing_step
 def _find_slot(table_starts: np.ndarray, slots: np.ndarray, feature: np.uint32, decision: int) -> np.uint64:
     """The slot that holds the decision, or else the empty one where it would go."""
     slot = _home_slot(table_starts, feature, decision)
@@ -109,7 +109,7 @@ def _choose_by_storage(
     return dense if isinstance(X, types.Array) else sparse
 
 
-@step
+@borrowing_step
 def _score_dense(
     X: np.ndarray, row: int, coef: np.ndarray, tree: TreeArrays, decisions: np.ndarray, scores: np.ndarray
 ) -> None:
@@ -121,7 +121,7 @@ def _score_dense(
             place += 1
 
 
-@step
+@borrowing_step
 def _score_sparse(
     X: Csr, row: int, coef: SparseEdges, tree: TreeArrays, decisions: np.ndarray, scores: np.ndarray
 ) -> None:

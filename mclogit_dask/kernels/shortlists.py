@@ -3,7 +3,7 @@
 import numpy as np
 
 from .csr import Csr, entries
-from .jit import kernel
+from .jit import borrowing_kernel, kernel
 from .ranking import insert_ranked
 
 
@@ -19,7 +19,7 @@ def find_columns(listed: np.ndarray, rows: np.ndarray, classes: np.ndarray) -> n
     return columns
 
 
-@kernel
+@borrowing_kernel
 def pad_lists(lists: Csr, listed: np.ndarray, values: np.ndarray) -> None:
     """Copy each row's list to the start of its row of `listed` and `values`."""
     for row in range(len(listed)):
@@ -28,7 +28,7 @@ def pad_lists(lists: Csr, listed: np.ndarray, values: np.ndarray) -> None:
             values[row, column] = lists.data[at]
 
 
-@kernel
+@borrowing_kernel
 def rank_lists(lists: Csr, priority: np.ndarray, best: np.ndarray, values: np.ndarray) -> None:
     """Fill `best` and `values` (rows, k) from each row's list. Places that are left over get -1 and zero."""
     k = best.shape[1]

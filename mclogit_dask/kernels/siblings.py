@@ -19,7 +19,7 @@ import numpy as np
 from .csr import REGISTERS_PER_LINE, Csr, add_row_times_lanes, row_times_lanes, with_room, zero_lines
 from .dual import shuffle
 from .hashing import mix
-from .jit import kernel, step
+from .jit import borrowing_kernel, borrowing_step, kernel
 from .renumbering import renumber
 from .simd import Lanes, bits, lanes, load, lowest_bit, maximum, minimum, prefetch, store, total, where, zeros
 
@@ -124,7 +124,7 @@ def _gather(rows: TreeRows, start: int, stop: int, settings: SiblingSettings, se
     return _Node(Csr(indptr, indices, data), sample_weight, squared_lengths, features, numbers, pull)
 
 
-@kernel
+@borrowing_kernel
 def _run_epoch(
     node: _Node, siblings: _Siblings, order: np.ndarray, run: int, imbalances: np.ndarray, knobs: np.ndarray
 ) -> float:
@@ -164,7 +164,7 @@ def _run_epoch(
     return total(gains)
 
 
-@step
+@borrowing_step
 def _add_lanes(sums: np.ndarray, terms: Lanes, scratch: np.ndarray) -> None:
     store(scratch, 0, lanes(terms), terms)
     for lane in range(lanes(terms)):

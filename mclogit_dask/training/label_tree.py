@@ -26,7 +26,7 @@ from .settings import Settings
 from .shard_solver import ShardSolver
 from .subtrees import TreeFit, as_one_problem
 
-KNOBS = np.array([1.0, 1.0, 0.5, 1000, 8, 3.0, 1.0, 0, 0, 0, 0])
+KNOBS = np.array([0.1, 1.0, 0.5, 1000, 8, 3.0, 1.0, 0, 0, 0, 0])
 KN = dict(epochs=100, newton=0)
 
 
