@@ -43,9 +43,10 @@ def omikuji(X, Y, X_test, repeats):
     from omikuji import Model
     from sklearn.datasets import dump_svmlight_file
 
+    kept = X.getnnz(axis=1) > 0  # It cannot read a row without features.
     with open("train.txt", "wb") as file:
-        file.write(f"{X.shape[0]} {X.shape[1]} {Y.shape[1]}\n".encode())
-        dump_svmlight_file(X, Y, file, multilabel=True)
+        file.write(f"{kept.sum()} {X.shape[1]} {Y.shape[1]}\n".encode())
+        dump_svmlight_file(X[kept], Y[kept], file, multilabel=True)
     seconds, model = median_seconds(lambda: Model.train_on_data("train.txt", Model.default_hyper_param()), repeats)
     model.save(str(MODEL))
     rows = (list(zip(row.indices.tolist(), row.data.tolist(), strict=True)) for row in X_test)

@@ -20,6 +20,7 @@ from ..training.monitor import Monitor
 from ..training.plan import is_small
 from ..training.settings import Settings
 from ..trees.clustering import TreeShape, learn_trees
+from ..trees.discriminants import has_discriminants, in_discriminant_basis
 from ..trees.structure import Name, Tree, given_tree, named_tree
 from .base import LinearClassifier
 from .class_weights import ClassWeight
@@ -219,7 +220,10 @@ class HierarchicalClassifier(LinearClassifier):
         return model
 
     def _learn_tree(self, dataset: Dataset, seed: int) -> Tree:
-        (shape,) = learn_trees(dataset, TreeShape(self.branching, leaf_size=self.branching), [seed])
+        classes = dataset.class_statistics.present
+        if len(classes) > self.branching and has_discriminants(dataset):
+            dataset = in_discriminant_basis(dataset)
+        (shape,) = learn_trees(dataset, classes, TreeShape(self.branching, leaf_size=self.branching), [seed])
         return named_tree(shape, as_labels(dataset.input_statistics.classes))
 
     def _problem_names(self) -> list[Label]:

@@ -21,12 +21,17 @@ from ..training.monitor import Monitor
 from ..training.settings import Settings
 from ..trees.clustering import TreeShape, learn_trees
 from ..trees.decisions import Forest
+from ..trees.discriminants import has_discriminants, in_discriminant_basis
 from ..trees.structure import Name, given_tree
 from .base import LinearClassifier
 from .class_weights import ClassWeight
 from .options import SHARED_RULES, TREE_RULES, RandomState, Rule, check_options, refuse_two_trees, whole_from
 from .row_scorer import ModelTraits, RowScorer
 from .tree_scorers import LabelTreeScorer
+
+# A group of classes has the terms of sparse rows in common, but is only a loose cloud of dense rows. So its edge says
+# less about any one of its classes.
+DENSE_INNER_WEIGHT = 0.5
 
 
 class LabelTreeClassifier(LinearClassifier):
@@ -178,11 +183,11 @@ class LabelTreeClassifier(LinearClassifier):
     def _train(
         self, dataset: Dataset, settings: Settings, initial: Coefficients | None, monitor: Monitor
     ) -> ClassShard:
-        # One forest serves all the values of C on a path.
-        learned = Forest, self.n_trees, self.branching, self.leaf_size, settings.seed
-        forest = self._given_forest(dataset) or dataset.once(
-            learned, lambda: self._learn_forest(dataset, settings.seed)
-        )
+        forest = self._given_forest(dataset)
+        if forest is None:  # What is learned serves all the values of C on a path.
+            key = Forest, self.n_trees, self.branching, self.leaf_size, settings.seed
+            forest, turned = dataset.once(key, lambda: self._learn_forest(dataset, settings.seed))
+            dataset = turned or dataset
         model = fit_label_tree(dataset, settings, forest, monitor)
         self.forest_ = forest
         return model
@@ -194,11 +199,17 @@ class LabelTreeClassifier(LinearClassifier):
         tree = given_tree(self.hierarchy, self.separator, labels, _is_in_tree(dataset))
         return None if tree is None else Forest.of([tree])
 
-    def _learn_forest(self, dataset: Dataset, seed: int) -> Forest:
+    def _learn_forest(self, dataset: Dataset, seed: int) -> tuple[Forest, Dataset | None]:
+        """The trees, and the rows to train them on if those have another basis."""
         classes = np.flatnonzero(_is_in_tree(dataset))
-        n_trees = self.n_trees if len(classes) > self.leaf_size else 1
-        seeds = np.random.SeedSequence(seed).generate_state(n_trees).tolist()
-        return Forest.of(learn_trees(dataset, TreeShape(self.branching, self.leaf_size), seeds, classes))
+        shape = TreeShape(self.branching, self.leaf_size)
+        if len(classes) <= max(self.leaf_size, 2):
+            return Forest.of(learn_trees(dataset, classes, shape, [seed])), None
+        seeds = np.random.SeedSequence(seed).generate_state(self.n_trees).tolist()
+        if not has_discriminants(dataset):
+            return Forest.of(learn_trees(dataset, classes, shape, seeds)), None
+        turned = in_discriminant_basis(dataset)
+        return replace(Forest.of(learn_trees(turned, classes, shape, seeds)), inner_weight=DENSE_INNER_WEIGHT), turned
 
     def _problem_names(self) -> list[Label]:
         return list(range(self.forest_.n_decisions))

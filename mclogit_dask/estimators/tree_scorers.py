@@ -119,11 +119,12 @@ class LabelTreeScorer(TreeScorer):
         return shortlist
 
     def to_logits(self, scores: Scores) -> None:
+        """The margin at which a single edge would have each score."""
         assert isinstance(scores, Shortlist)
         is_reached = scores.classes >= 0
-        np.log(scores.values, out=scores.values, where=is_reached)
-        scores.values[:] = 1 - np.cbrt(-scores.values)
-        scores.values[~is_reached] = scores.rest = ABSENT
+        costs = -np.log(scores.values, out=scores.values, where=is_reached)
+        scores.values[:] = np.where(is_reached, 1 - np.cbrt(costs), ABSENT)
+        scores.rest = ABSENT
 
     def marks(self, scores: Scores) -> sp.csr_array:
         return scores.above(MARKED_SCORE)
@@ -142,7 +143,7 @@ class LabelTreeScorer(TreeScorer):
         return self._ranked(self._reached(tile), k)
 
     def _reached(self, tile: Rows) -> Csr:
-        return self.search(tile).along_beam(tile, self.shape.roots, self.beam_width)
+        return self.search(tile).along_beam(tile, self.shape, self.beam_width)
 
     def _ranked(self, reached: Csr, k: int) -> Ranking:
         """A row that reaches fewer than k classes is filled up with the most frequent of the others."""

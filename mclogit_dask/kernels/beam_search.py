@@ -21,6 +21,12 @@ from .simd import lanes, load, maximum, store, zeros
 MOST_LEAST_COST = 30.0
 
 
+class BeamSettings(NamedTuple):
+    roots: np.ndarray  # Each tree's first decision.
+    width: int
+    inner_weight: float  # Of the edges above the last, in a class's cost.
+
+
 class Beam(NamedTuple):
     """The decisions that a row goes on to, cheapest first."""
 
@@ -46,11 +52,11 @@ def _offer(beam: Beam, size: int, decision: int, cost: float) -> int:
 
 
 @borrowing_step
-def _scores_to_costs(values: np.ndarray, start: int, stop: int, cost_above: float) -> None:
+def _scores_to_costs(values: np.ndarray, start: int, stop: int) -> None:
     zero = zeros(values, 1)
     for at in range(start, stop, lanes(zero)):
         shortfall = maximum(1.0 - load(values, at, stop - at, zero), 0.0)
-        store(values, at, stop - at, shortfall * shortfall * shortfall + cost_above)
+        store(values, at, stop - at, shortfall * shortfall * shortfall)
 
 
 @borrowing_step
@@ -78,8 +84,9 @@ def _add_up_by_class(classes: np.ndarray, values: np.ndarray, start: int, stop: 
 
 
 @kernel
-def beam_search(X: RowArrays, n_rows: int, coef: EdgeCoef, tree: TreeArrays, roots: np.ndarray, beam_width: int) -> Csr:
+def beam_search(X: RowArrays, n_rows: int, coef: EdgeCoef, tree: TreeArrays, search: BeamSettings) -> Csr:
     """The classes that each row reaches, in no order, with their scores."""
+    roots, beam_width, _ = search
     dtype = tree.intercepts.dtype
     beam = Beam(np.empty(beam_width, np.int64), np.empty(beam_width, dtype))
     following = Beam(np.empty(beam_width, np.int64), np.empty(beam_width, dtype))
@@ -99,19 +106,19 @@ def beam_search(X: RowArrays, n_rows: int, coef: EdgeCoef, tree: TreeArrays, roo
                 classes = with_room(classes, end + n_edges)
                 values = with_room(values, end + n_edges)
                 score_edges(X, row, coef, tree, beam.decisions[:size], costs)
+                _scores_to_costs(costs, 0, n_edges)
                 next_size = 0
                 place = 0
                 for i in range(size):
                     edges = range(tree.bounds[beam.decisions[i]], tree.bounds[beam.decisions[i] + 1])
-                    _scores_to_costs(costs, place, place + len(edges), beam.costs[i])
                     for edge in edges:
                         target = tree.targets[np.uintp(edge)]
                         if target < 0:
                             classes[np.uintp(end)] = ~target
-                            values[np.uintp(end)] = costs[np.uintp(place)]
+                            values[np.uintp(end)] = costs[np.uintp(place)] + search.inner_weight * beam.costs[i]
                             end += 1
                         else:
-                            next_size = _offer(following, next_size, target, costs[np.uintp(place)])
+                            next_size = _offer(following, next_size, target, costs[np.uintp(place)] + beam.costs[i])
                         place += 1
                 beam, following = following, beam
                 size = next_size

@@ -10,12 +10,13 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from .csr import Csr, RowArrays
-from .jit import borrowing_step, kernel
+from .csr import Csr, RowArrays, entries
+from .jit import borrowing_kernel, borrowing_step, kernel
 from .matmul import dot
 from .simd import prefetch
 
 EMPTY = -1
+LOOK_UPS_AHEAD = 16
 
 
 class SparseEdges(NamedTuple):
@@ -58,31 +59,40 @@ def _find_slot(table_starts: np.ndarray, slots: np.ndarray, feature: np.uint32, 
     return slot
 
 
-@kernel
 def index_decisions(by_feature: Csr, decision_of_edge: np.ndarray) -> SparseEdges:
-    indptr, edges, _ = by_feature
-    n_features = len(indptr) - 1
-    table_starts = np.zeros(n_features + 1, np.int64)
-    for feature in range(n_features):
-        n_decisions = 0
-        previous = EMPTY
-        for at in range(indptr[feature], indptr[feature + 1]):
-            decision = decision_of_edge[np.uint32(edges[at])]
-            n_decisions += decision != previous
-            previous = decision
-        table_starts[feature + 1] = table_starts[feature] + n_decisions + n_decisions // 2 + 1
+    n_decisions = _count_decisions(by_feature, decision_of_edge)
+    table_starts = np.append(0, (n_decisions + n_decisions // 2 + 1).cumsum())
+    # Unlike Numba, NumPy asks for huge pages, which make random reads of a large table much cheaper.
+    index = SparseEdges(by_feature, table_starts, np.full((table_starts[-1], 2), EMPTY, np.int32))
+    _fill_slots(index, decision_of_edge)
+    return index
 
-    slots = np.full((table_starts[-1], 2), EMPTY, np.int32)
-    for feature in range(n_features):
+
+@kernel
+def _count_decisions(by_feature: Csr, decision_of_edge: np.ndarray) -> np.ndarray:
+    """At how many decisions each feature has entries."""
+    counts = np.zeros(len(by_feature.indptr) - 1, np.int64)
+    for feature in range(len(counts)):
         previous = EMPTY
-        for at in range(indptr[feature], indptr[feature + 1]):
-            decision = decision_of_edge[np.uint32(edges[at])]
-            if decision != previous:
-                slot = _find_slot(table_starts, slots, np.uint32(feature), decision)
-                slots[slot, 0] = decision
-                slots[slot, 1] = at - indptr[feature]
+        for at in entries(by_feature, feature):
+            decision = decision_of_edge[np.uint32(by_feature.indices[at])]
+            counts[feature] += decision != previous
             previous = decision
-    return SparseEdges(by_feature, table_starts, slots)
+    return counts
+
+
+@borrowing_kernel
+def _fill_slots(index: SparseEdges, decision_of_edge: np.ndarray) -> None:
+    by_feature = index.by_feature
+    for feature in range(len(by_feature.indptr) - 1):
+        previous = EMPTY
+        for offset, at in enumerate(entries(by_feature, feature)):
+            decision = decision_of_edge[np.uint32(by_feature.indices[at])]
+            if decision != previous:
+                slot = _find_slot(index.table_starts, index.slots, np.uint32(feature), decision)
+                index.slots[slot, 0] = decision
+                index.slots[slot, 1] = offset
+            previous = decision
 
 
 def score_edges(
@@ -125,32 +135,52 @@ def _score_dense(
 def _score_sparse(
     X: Csr, row: int, coef: SparseEdges, tree: TreeArrays, decisions: np.ndarray, scores: np.ndarray
 ) -> None:
-    indptr, edges, values = coef.by_feature
-    entries = range(np.uintp(X.indptr[row]), np.uintp(X.indptr[row + 1]))
-    # Each look-up misses the cache twice. Asking for all the slots, and then for all the entries, overlaps those waits.
-    for at in entries:
-        for decision in decisions:
-            prefetch(coef.slots, 2 * _home_slot(coef.table_starts, np.uint32(X.indices[at]), decision))
-    for at in entries:
-        feature = np.uint32(X.indices[at])
-        for decision in decisions:
-            likely = indptr[feature] + coef.slots[_home_slot(coef.table_starts, feature, decision), 1]
-            prefetch(edges, likely)
-            prefetch(values, likely)
-
     place = 0
     for decision in decisions:
-        first_edge = tree.bounds[decision]
-        stop_edge = tree.bounds[decision + 1]
-        for edge in range(first_edge, stop_edge):
-            scores[np.uintp(place + edge - first_edge)] = tree.intercepts[np.uintp(edge)]
-        for at in entries:
-            feature = np.uint32(X.indices[at])
-            slot = _find_slot(coef.table_starts, coef.slots, feature, decision)
-            if coef.slots[slot, 0] == EMPTY:
-                continue
+        for edge in range(tree.bounds[decision], tree.bounds[decision + 1]):
+            scores[np.uintp(place)] = tree.intercepts[np.uintp(edge)]
+            place += 1
+    # A look-up misses the cache for its slot, and again for its entries. So both are asked for some features ahead.
+    start = X.indptr[row]
+    stop = X.indptr[row + 1]
+    lead = 1 + LOOK_UPS_AHEAD // len(decisions)
+    for at in range(start - 2 * lead, stop):
+        if at + 2 * lead < stop:
+            _prefetch_slots(coef, np.uint32(X.indices[at + 2 * lead]), decisions)
+        if start <= at + lead < stop:
+            _prefetch_entries(coef, np.uint32(X.indices[at + lead]), decisions)
+        if start <= at:
+            _add_feature(coef, np.uint32(X.indices[at]), X.data[at], tree.bounds, decisions, scores)
+
+
+@borrowing_step
+def _prefetch_slots(coef: SparseEdges, feature: np.uint32, decisions: np.ndarray) -> None:
+    for decision in decisions:
+        prefetch(coef.slots, 2 * _home_slot(coef.table_starts, feature, decision))
+
+
+@borrowing_step
+def _prefetch_entries(coef: SparseEdges, feature: np.uint32, decisions: np.ndarray) -> None:
+    indptr, edges, values = coef.by_feature
+    for decision in decisions:
+        place = indptr[feature] + coef.slots[_find_slot(coef.table_starts, coef.slots, feature, decision), 1]
+        prefetch(edges, place)
+        prefetch(values, place)
+
+
+@borrowing_step
+def _add_feature(
+    coef: SparseEdges, feature: np.uint32, value: float, bounds: np.ndarray, decisions: np.ndarray, scores: np.ndarray
+) -> None:
+    indptr, edges, values = coef.by_feature
+    place = 0
+    for decision in decisions:
+        first_edge = bounds[np.uintp(decision)]
+        stop_edge = bounds[np.uintp(decision + 1)]
+        slot = _find_slot(coef.table_starts, coef.slots, feature, decision)
+        if coef.slots[slot, 0] != EMPTY:
             for entry in range(np.uintp(indptr[feature] + coef.slots[slot, 1]), np.uintp(indptr[feature + 1])):
                 if edges[entry] >= stop_edge:
                     break
-                scores[np.uintp(place + edges[entry] - first_edge)] += X.data[at] * values[entry]
+                scores[np.uintp(place + edges[entry] - first_edge)] += value * values[entry]
         place += stop_edge - first_edge

@@ -117,6 +117,10 @@ class SparseRows:
 
     is_sparse: ClassVar[bool] = True
 
+    @staticmethod
+    def of(arrays: Csr, n_columns: int) -> "SparseRows":
+        return SparseRows(arrays.indptr, arrays.indices, arrays.data, n_columns)
+
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.indptr) - 1, self.n_columns
@@ -140,8 +144,7 @@ class SparseRows:
     def __getitem__(self, rows: slice | np.ndarray) -> "SparseRows":
         if isinstance(rows, slice):
             return SparseRows(self.indptr[rows.start : rows.stop + 1], self.indices, self.data, self.n_columns)
-        indptr, indices, data = take_rows(self.arrays, rows.astype(np.int32, copy=False))
-        return SparseRows(indptr, indices, data, self.n_columns)
+        return SparseRows.of(take_rows(self.arrays, rows.astype(np.int32, copy=False)), self.n_columns)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A view is pickled without the rest of its matrix."""

@@ -28,7 +28,9 @@ def check_weights(model: "LinearClassifier") -> None:
 
 def _check_forest(forest: "Forest", n_classes: int) -> None:
     """The decisions share out the edges, and each is a root or is led to by one edge of an earlier decision."""
-    for name, array in vars(forest).items():
+    _require(isinstance(forest.inner_weight, float) and 0 <= forest.inner_weight <= 1, "inner_weight")
+    for name in ("bounds", "targets", "roots"):
+        array = getattr(forest, name)
         _require(isinstance(array, np.ndarray) and array.dtype.kind == "i" and array.ndim == 1 and len(array) > 0, name)
     _require(forest.bounds[0] == 0 and forest.bounds[-1] == forest.n_edges, "bounds")
     _require((forest.bounds[1:] > forest.bounds[:-1]).all(), "bounds")

@@ -26,8 +26,7 @@ from .settings import Settings
 from .shard_solver import ShardSolver
 from .subtrees import TreeFit, as_one_problem
 
-KNOBS = np.array([0.1, 1.0, 0.5, 1000, 8, 3.0, 1.0, 0, 0, 0, 0])
-KN = dict(epochs=100, newton=0)
+MOST_EPOCHS = 200  # Of the dual. Most nodes take about five.
 
 
 def fit_label_tree(dataset: Dataset, settings: Settings, forest: Forest, monitor: Monitor) -> ClassShard:
@@ -57,9 +56,8 @@ def _dual_settings(dataset: Dataset, settings: Settings) -> SiblingSettings:
         least_kept=np.where(basis.as_given(), settings.prune, 0).astype(dataset.dtype),
         has_intercept=basis.intercept,
         tol=float(settings.stop.tol),
-        most_epochs=int(min(settings.max_iter, KN["epochs"])),
+        most_epochs=int(min(settings.max_iter, MOST_EPOCHS)),
         seed=settings.seed,
-        knobs=KNOBS,
     )
 
 
@@ -79,11 +77,10 @@ class _HingeNodes(Measured):
             return ClassShard.join([self._by_newton(rows, nodes, node) for node in range(len(nodes.decisions))])
         shard = self._in_dual(rows, nodes, self.dual)
         is_left = shard.statuses != Status.CONVERGED
-        if not is_left.any():
+        if not is_left.any() or self.shard_solver.settings.max_iter <= MOST_EPOCHS:
             return shard
-        KN["newton"] += is_left.sum()
         solved = np.flatnonzero(~is_left)
-        by_newton = [self._by_newton(rows, nodes, node) for node in np.flatnonzero(is_left)]
+        by_newton = [self._by_newton(rows, nodes, node) for node in np.flatnonzero(is_left).tolist()]
         return ClassShard.join([shard.take(nodes.edges_of(solved), solved), *by_newton])
 
     def _in_dual(self, rows: RowsByClass, nodes: Nodes, dual: SiblingSettings) -> ClassShard:
@@ -100,7 +97,7 @@ class _HingeNodes(Measured):
             np.zeros(len(nodes.edges)), np.zeros(n_nodes), np.zeros(n_nodes), np.zeros(n_nodes, int)
         )
         tree_rows = TreeRows(rows.block.X.as_sparse().arrays, rows.block.sample_weight, rows.rows)
-        kept = SparseRows(*solve_siblings(tree_rows, ranges, dual, results), len(dual.scales))
+        kept = SparseRows.of(solve_siblings(tree_rows, ranges, dual, results), len(dual.scales))
         coef, intercept = self._in_users_units(kept.to_scipy(), results.intercepts)
         gaps = relative_gaps(results.objectives, results.objectives - results.lower_bounds)
         return ClassShard(
@@ -111,7 +108,7 @@ class _HingeNodes(Measured):
             objectives=results.objectives,
             gaps=gaps,
             iterations=results.epochs,
-            statuses=np.where(gaps <= dual.tol, Status.CONVERGED, Status.STALLED),
+            statuses=np.where(gaps <= dual.tol, Status.CONVERGED, Status.MAX_ITER),
             passes=float(results.epochs.mean()),
         )
 

@@ -5,6 +5,7 @@ since class weights and folds change which classes have rows.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -308,9 +309,9 @@ LEAST_TASK_WORK = 1e6  # Values of X times edges. Less does not repay a task.
 SLOW_NODE_SHARE = 0.6  # Of one thread's work. A task with more would outlast the others, and leave cores idle.
 NEWTON_OVER_DUAL = 5  # Map-reduce takes Newton steps, which cost a label tree about this many times its dual.
 WORTH_MAP_REDUCE = 2e7  # Values of X.
-# Small nodes are solved side by side, to share one solver's overhead, up to so many coefficients' rows and values of X.
-PACK_EDGES = 48
-PACK_VALUES = 1_000_000
+# Small nodes are solved side by side, to share the few milliseconds that a solve holds the GIL. But every row then meets
+# the edges of all those nodes, so a pack ends once its work would outweigh that.
+PACK_WORK = 1e6
 
 
 def plan_tree(dataset: Dataset, settings: Settings, order: ClassOrder) -> Plan:
@@ -386,7 +387,8 @@ def _waves(dataset: Dataset, order: ClassOrder, tasks: list[np.ndarray]) -> list
     executor = dataset.executor
     wave_bytes = _room(dataset) / 2 if dataset.blocks.streamed else executor.scratch * executor.slots
     sizes = _SpanSizes(dataset, order)
-    return _runs(np.array([[sizes.of(task[0], task[-1] + 1)] for task in tasks]), np.array([wave_bytes]))
+    task_bytes = np.array([sizes.of(task[0], task[-1] + 1) for task in tasks])
+    return _runs(len(tasks), lambda run: task_bytes[run].sum() <= wave_bytes)
 
 
 def pack_nodes(widths: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
@@ -395,22 +397,21 @@ def pack_nodes(widths: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
     Neighbours in the tree share features, so they go together. Binary nodes have another loss, and keep to themselves.
     """
     is_binary = widths == 2
-    sizes = np.column_stack([np.where(is_binary, 1, widths), values])
-    packs = []
-    for alike in (np.flatnonzero(is_binary), np.flatnonzero(~is_binary)):
-        packs += [alike[run] for run in _runs(sizes[alike], np.array([PACK_EDGES, PACK_VALUES]))]
-    return packs
+    coef_rows = np.where(is_binary, 1, widths)
+
+    def pack(alike: np.ndarray) -> list[np.ndarray]:
+        runs = _runs(len(alike), lambda run: values[alike[run]].sum() * coef_rows[alike[run]].sum() <= PACK_WORK)
+        return [alike[run] for run in runs]
+
+    return pack(np.flatnonzero(is_binary)) + pack(np.flatnonzero(~is_binary))
 
 
-def _runs(sizes: np.ndarray, limits: np.ndarray) -> list[slice]:
-    """Runs of at least one item, whose `sizes` (items, kinds) add up to no more than the `limits` (kinds,)."""
+def _runs(n_items: int, fits: Callable[[slice], bool]) -> list[slice]:
+    """The items in runs that are as long as `fits` allows, and at least one long."""
     runs: list[slice] = []
-    filled = np.full(len(limits), np.inf)
-    for item, size in enumerate(sizes):
-        filled += size
-        if (filled > limits).any():
-            runs.append(slice(item, item + 1))
-            filled[:] = size
-        else:
+    for item in range(n_items):
+        if runs and fits(slice(runs[-1].start, item + 1)):
             runs[-1] = slice(runs[-1].start, item + 1)
+        else:
+            runs.append(slice(item, item + 1))
     return runs

@@ -1,20 +1,25 @@
-"""The direction of each class's mean row, by which similar classes are found."""
+"""The sum of each class's rows, and its direction, by which similar classes are found."""
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from ..dataset.dataset import Dataset
 from ..dataset.labels import repeat_per_label
 from ..dataset.row_block import RowBlock
-from ..kernels.clustering import directions, sum_rows
+from ..execution.memory import Measured
+from ..kernels.class_sums import directions, sum_rows
 from ..kernels.csr import Csr
 from ..kernels.pairs import order_by_class
 from ..kernels.rows import SparseRows
 from ..kernels.threads import slices
 
-KN = dict(most=64)
-VALUES_PER_ROUND = 2e7  # Of the sums, which come to this process before their small values are dropped.
+T = TypeVar("T")
+
+MOST_SPARSE_ENTRIES = 200  # Of a direction. Long texts have thousands, but the small ones only slow the clustering.
+VALUES_AT_A_TIME = 1e7  # Of the sums, for each thread. They come to this process before they are made smaller.
 
 
 class _ClassRange(NamedTuple):
@@ -24,47 +29,50 @@ class _ClassRange(NamedTuple):
 
 def class_directions(dataset: Dataset) -> SparseRows:
     """(classes, coordinates without the intercept). They do not depend on how the rows are chunked."""
+    n_features = dataset.basis.size_without_intercept
+    most_entries = MOST_SPARSE_ENTRIES if dataset.sparse else n_features
+
+    def directions_of(classes: slice, sums: SparseRows) -> SparseRows:
+        return SparseRows.of(directions(sums.arrays, most_entries), n_features)
+
+    return SparseRows.join(list(map_class_sums(dataset, directions_of)))
+
+
+def map_class_sums(dataset: Dataset, function: Callable[[slice, SparseRows], T]) -> Iterator[T]:
+    """`function(classes, their weighted sums of rows)` for ranges of classes in turn."""
     statistics = dataset.class_statistics
     n_features = dataset.basis.size_without_intercept
-    most_entries = KN["most"] if dataset.sparse else n_features
-    values_per_class = np.minimum(statistics.class_counts * dataset.stored / dataset.n_rows, n_features)
     threads = dataset.executor.threads
-    n_rounds = int(values_per_class.sum() / VALUES_PER_ROUND) + 1
 
-    def of_range(classes: slice) -> SparseRows:
+    def of_range(classes: slice) -> T:
         wanted = _ClassRange(classes, n_features)
-        sums = (
-            _sum_by_class(dataset.blocks.gather(), wanted)
-            if dataset.is_local
-            else dataset.blocks.reduce(_sum_by_class, wanted)
-        )
-        return SparseRows(*directions(sums.rows.arrays, most_entries), n_features)
+        if dataset.is_local:
+            return function(classes, _sum_by_class(dataset.blocks.gather(), wanted).rows)
+        return function(classes, dataset.blocks.reduce(_sum_by_class, wanted).rows)
 
+    n_values = np.minimum(statistics.class_counts * dataset.stored / dataset.n_rows, n_features).sum()
     side_by_side = threads.worth(dataset.stored) if dataset.is_local else 1
+    n_rounds = int(n_values / VALUES_AT_A_TIME / side_by_side) + 1
     ranges = slices(statistics.n_classes, n_rounds * side_by_side)
-    pieces = []
     for first in range(0, len(ranges), side_by_side):
-        pieces += threads.map(of_range, ranges[first : first + side_by_side])
-    return SparseRows.join(pieces)
+        yield from threads.map(of_range, ranges[first : first + side_by_side])
 
 
-class _ClassSums:
+@dataclass
+class _ClassSums(Measured):
     """A row for each class of a range, in float64, so that the order of the additions leaves no trace in float32."""
 
-    def __init__(self, arrays: Csr, n_features: int) -> None:
-        self.rows = SparseRows(arrays.indptr, arrays.indices, arrays.data, n_features)
-
-    @property
-    def nbytes(self) -> int:
-        return self.rows.nbytes
+    rows: SparseRows
 
     def __add__(self, other: "_ClassSums") -> "_ClassSums":
         n_classes, n_features = self.rows.shape
         both = SparseRows.join([self.rows, other.rows])
         pairs = np.arange(2 * n_classes, dtype=np.int32).reshape(2, n_classes).T.ravel()
-        return _ClassSums(
-            sum_rows(both.arrays, n_features, pairs, np.ones(len(pairs)), 2 * np.arange(n_classes + 1)), n_features
-        )
+        return _sum_groups(both.arrays, n_features, pairs, np.ones(len(pairs)), 2 * np.arange(n_classes + 1))
+
+
+def _sum_groups(X: Csr, n_features: int, rows: np.ndarray, factors: np.ndarray, bounds: np.ndarray) -> _ClassSums:
+    return _ClassSums(SparseRows.of(sum_rows(X, n_features, rows, factors, bounds), n_features))
 
 
 def _sum_by_class(blocks: list[RowBlock], wanted: _ClassRange) -> _ClassSums:
@@ -78,4 +86,4 @@ def _sum_block(block: RowBlock, wanted: _ClassRange) -> _ClassSums:
     order, bounds = order_by_class(block.labels[in_range] - np.int32(classes.start), classes.stop - classes.start)
     rows = repeat_per_label(np.arange(len(block), dtype=np.int32), block.starts)[in_range[order]]
     factors = block.sample_weight[rows].astype(float)
-    return _ClassSums(sum_rows(block.X.as_sparse().arrays, wanted.n_features, rows, factors, bounds), wanted.n_features)
+    return _sum_groups(block.X.as_sparse().arrays, wanted.n_features, rows, factors, bounds)

@@ -3,18 +3,22 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..dataset.dataset import Dataset
-from ..kernels.clustering import split_points
+from ..kernels.k_means import split_points
 from ..kernels.rows import SparseRows
 from ..kernels.threads import stop_if_cancelled
 from .class_means import class_directions
 from .decisions import Decisions
 
-KN = dict(slack=1.2, passes=8, settled=0.02, fill=0.8, even=0)
+# Groups of exactly equal size part classes that belong together, which cost a label tree up to a point of precision.
+# So a node has enough children for them to be this full on average, and one may hold this many times its share.
+FILL = 0.8
+SLACK = 1.3
 
 
 class TreeShape(NamedTuple):
@@ -29,53 +33,43 @@ class _Group:
     children: list["_Group"] = field(default_factory=list)  # There are none if its children are its classes.
 
 
-def learn_trees(
-    dataset: Dataset, shape: TreeShape, seeds: Sequence[int], classes: np.ndarray | None = None
-) -> list[Decisions]:
-    """A balanced tree over the classes with rows for each seed."""
-    classes = dataset.class_statistics.present if classes is None else classes
+def learn_trees(dataset: Dataset, classes: np.ndarray, shape: TreeShape, seeds: Sequence[int]) -> list[Decisions]:
+    """For each seed, a tree of the least depth over these classes."""
     roots = [_Group(classes.astype(np.int32), seed) for seed in seeds]
     if len(classes) > shape.leaf_size:
-        points = class_directions(dataset)
+        split_all = partial(_split_all, class_directions(dataset), shape)
         threads = dataset.executor.threads
         level = roots
         while level:
             n_threads = min(threads.count, len(level))
-            threads.map(
-                lambda some: [_split(group, points, shape) for group in some],
-                [level[i::n_threads] for i in range(n_threads)],
-            )
+            threads.map(split_all, [level[thread::n_threads] for thread in range(n_threads)])
             level = [child for group in level for child in group.children if len(child.classes) > shape.leaf_size]
     return [_as_decisions(root) for root in roots]
 
 
-def _split(group: _Group, points: SparseRows, shape: TreeShape) -> None:
-    stop_if_cancelled()
-    n_classes = len(group.classes)
-    most_per_child = shape.leaf_size
-    levels = 1
-    while most_per_child * shape.branching < n_classes:
-        most_per_child *= shape.branching
-        levels += 1
-    n_groups = min(shape.branching, math.ceil(n_classes / most_per_child / KN["fill"]))
-    if KN["even"] == 1:
-        n_groups = min(shape.branching, math.ceil((n_classes / shape.leaf_size / KN["fill"]) ** (1 / levels)))
-    if KN["even"] == 2 and levels > 1:
-        n_groups = shape.branching
-    capacity = min(most_per_child, math.ceil(KN["slack"] * n_classes / n_groups), n_classes - 1)
-    random = np.random.default_rng(group.seed)
-    numbers = split_points(
-        points.arrays,
-        points.n_columns,
-        group.classes,
-        n_groups,
-        capacity,
-        int(random.integers(2**31)),
-        KN["passes"],
-        KN["settled"],
-    )
-    by_group = np.split(group.classes[numbers.argsort(kind="stable")], np.bincount(numbers).cumsum()[:-1])
-    group.children = [_Group(classes, int(random.integers(2**31))) for classes in by_group if len(classes)]
+def _split_all(points: SparseRows, shape: TreeShape, groups: list[_Group]) -> None:
+    for group in groups:
+        stop_if_cancelled()
+        random = np.random.default_rng(group.seed)
+        n_children, capacity = _children_for(len(group.classes), shape)
+        child_of = split_points(
+            points.arrays, points.n_columns, group.classes, n_children, capacity, _draw_seed(random)
+        )
+        by_child = np.split(group.classes[child_of.argsort(kind="stable")], np.bincount(child_of).cumsum()[:-1])
+        group.children = [_Group(classes, _draw_seed(random)) for classes in by_child if len(classes)]
+
+
+def _children_for(n_classes: int, shape: TreeShape) -> tuple[int, int]:
+    """How many children a node gets, and the most classes beneath any of them."""
+    full_child = shape.leaf_size
+    while full_child * shape.branching < n_classes:
+        full_child *= shape.branching
+    n_children = min(shape.branching, math.ceil(n_classes / (FILL * full_child)))
+    return n_children, min(full_child, math.ceil(SLACK * n_classes / n_children))
+
+
+def _draw_seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**31))
 
 
 def _as_decisions(root: _Group) -> Decisions:

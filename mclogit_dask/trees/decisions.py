@@ -58,6 +58,7 @@ class Forest(Decisions):
     """Several trees over the same classes, one after another."""
 
     roots: np.ndarray  # Each tree's first decision.
+    inner_weight: float = 1.0  # How much the edges above the last count in a class's score.
 
     @staticmethod
     def of(trees: list[Decisions]) -> "Forest":

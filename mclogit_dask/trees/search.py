@@ -7,12 +7,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..kernels.arrays import plain
-from ..kernels.beam_search import beam_search
+from ..kernels.beam_search import BeamSettings, beam_search
 from ..kernels.csr import Csr, RowArrays
 from ..kernels.edge_scores import EdgeCoef, SparseEdges, TreeArrays, index_decisions
 from ..kernels.rows import Rows, as_sparse_rows
 from ..kernels.tree_search import best_leaves, confident_edges
-from .decisions import Decisions
+from .decisions import Decisions, Forest
 
 
 class Ranking(NamedTuple):
@@ -54,10 +54,10 @@ class TreeSearch:
         confident_edges(self.rows_like_coef(tile), self.coef, self.tree, edge_priority, least_log_proba, edges)
         return edges
 
-    def along_beam(self, tile: Rows, roots: np.ndarray, beam_width: int) -> Csr:
+    def along_beam(self, tile: Rows, forest: Forest, beam_width: int) -> Csr:
         """In label trees: the classes that each row reaches, with their scores."""
-        beam_width = min(beam_width, len(self.tree.bounds))
-        return beam_search(self.rows_like_coef(tile), tile.shape[0], self.coef, self.tree, roots, beam_width)
+        beam = BeamSettings(forest.roots, min(beam_width, forest.n_decisions), float(forest.inner_weight))
+        return beam_search(self.rows_like_coef(tile), tile.shape[0], self.coef, self.tree, beam)
 
 
 class _Index(NamedTuple):

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from mclogit_dask import HierarchicalClassifier, SoftmaxClassifier, make_classes
 from mclogit_dask.training import plan
 from tests.forms import FORMS, computed
-from tests.oracles import documents
+from tests.oracles import dense, documents
 
 
 def random_case(seed):
@@ -77,10 +77,31 @@ def test_abstaining_on_a_dask_frame_keeps_none():
     assert set(computed(model.predict(FORMS["dask-frame"](X), min_confidence=1))) == {None}
 
 
+def test_a_learned_tree_answers_with_a_label_or_not_at_all():
+    X, y = make_classes(2000, 8, 30)
+    model = HierarchicalClassifier(branching=4).fit(X, y)
+    is_sure = model.predict_proba(X).max(axis=1) >= 0.4
+    assert 0 < is_sure.mean() < 1
+    assert model.predict(X, min_confidence=0.4).tolist() == np.where(is_sure, model.predict(X), None).tolist()
+
+
+@pytest.mark.parametrize("estimator", [HierarchicalClassifier, SoftmaxClassifier])
+@pytest.mark.parametrize("data", [make_classes(2000, 8, 40), documents(1000, 300, 40)], ids=["dense", "sparse"])
+def test_pruning_drops_only_small_coefficients(estimator, data):
+    X, y = data
+    model = estimator().fit(X, y)
+    pruned = estimator(prune=0.3, warm_start=True).fit(X, y)
+    model.coef_ = dense(model.coef_) * (abs(dense(model.coef_)) >= 0.3)
+    assert_array_equal(pruned.coef_.toarray(), model.coef_)
+    assert_allclose(pruned.predict_proba(X), model.predict_proba(X), atol=1e-5)
+    assert_allclose(pruned.predict_top_k(X)[1], model.predict_top_k(X)[1], atol=1e-5)
+    assert pruned.fit(X, y).objective_ == pytest.approx(model.objective_, rel=1e-4)
+
+
 def test_a_learned_tree_is_balanced_and_beats_an_arbitrary_one():
     X, y = make_classes(8000, 12, 60)
     model = HierarchicalClassifier(branching=8).fit(X, y)
-    assert set(np.diff(model.tree_.bounds)) <= {7, 8}
+    assert model.tree_.widths[0] == model.tree_.widths.max() == model.tree_.n_decisions - 1 == 8
     assert model.score(X, y) > 1.2 * HierarchicalClassifier(hierarchy={k: -1 - k % 8 for k in range(60)}).fit(
         X, y
     ).score(X, y)

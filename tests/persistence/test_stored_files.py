@@ -85,6 +85,7 @@ def make_models():
         "softmax": fitted(softmax, word_ngrams=2, char_ngrams=(3, 3)),
         "multilabel": fitted(mc.OvRClassifier(prune=0.1), np.array([labels < "g", labels > "d"], int).T),
         "tree": mc.calibrate(fitted(mc.HierarchicalClassifier(separator="/")), TABLE, np.roll(LABELS, 1)),
+        "label_tree": mc.calibrate(fitted(mc.LabelTreeClassifier(leaf_size=2)), TABLE, np.roll(LABELS, 1)),
         "path": fitted(mc.RegularizationPathCV(mc.OvRClassifier(), Cs=[0.1, 10])),
         "spellings": fitted(mc.SoftmaxClassifier(), LABELS, SPELLINGS, categorical=["city", "tags"], char_ngrams=2),
         "notations": fitted(mc.SoftmaxClassifier(), LABELS, NOTATIONS),
