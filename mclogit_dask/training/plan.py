@@ -309,8 +309,8 @@ LEAST_TASK_WORK = 1e6  # Values of X times edges. Less does not repay a task.
 SLOW_NODE_SHARE = 0.6  # Of one thread's work. A task with more would outlast the others, and leave cores idle.
 NEWTON_OVER_DUAL = 5  # Map-reduce takes Newton steps, which cost a label tree about this many times its dual.
 WORTH_MAP_REDUCE = 2e7  # Values of X.
-# Small nodes are solved side by side, to share the few milliseconds that a solve holds the GIL. But every row then meets
-# the edges of all those nodes, so a pack ends once its work would outweigh that.
+# Small nodes are solved side by side, to share the few milliseconds that a solve holds the GIL. But every row then
+# meets the edges of all those nodes, so a pack ends once its work would outweigh that.
 PACK_WORK = 1e6
 
 

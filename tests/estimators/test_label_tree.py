@@ -244,7 +244,8 @@ def test_sparse_labels_stay_sparse_and_the_metrics_match_scikit_learn():
     assert_array_equal(predicted.toarray(), model.decision_function(X_TEST) > np.exp(-1))
     found = evaluate(model, X_TEST, truth)
     assert found["micro_f1"] == pytest.approx(metrics.f1_score(truth, predicted, average="micro"))
-    assert found["ndcg_at_5"] == pytest.approx(metrics.ndcg_score(dense(truth), model.decision_function(X_TEST), k=5))
+    places = model.predict_top_k(X_TEST, K + 1)[0].argsort(axis=1)  # scikit-learn would average over tied scores.
+    assert found["ndcg_at_5"] == pytest.approx(metrics.ndcg_score(dense(truth), -places, k=5))
     assert found["precision_at_1"] > 0.4
 
 
