@@ -190,7 +190,7 @@ class HierarchicalClassifier(LinearClassifier):
         refuse_two_trees(self.hierarchy, self.separator)
 
     def settings_for(self, statistics: InputStatistics) -> Settings:
-        return replace(super().settings_for(statistics), prune=self.prune)
+        return replace(super().settings_for(statistics), prune=self.prune, by_node=True)
 
     def _given_tree(self, classes: np.ndarray, class_weights: np.ndarray) -> Tree | None:
         return given_tree(self.hierarchy, self.separator, as_labels(classes), class_weights > 0)

@@ -172,7 +172,8 @@ class LabelTreeClassifier(LinearClassifier):
         refuse_two_trees(self.hierarchy, self.separator)
 
     def settings_for(self, statistics: InputStatistics) -> Settings:
-        return replace(super().settings_for(statistics), loss=SquaredHinge(), prune=self.prune, rounds_input=True)
+        settings = super().settings_for(statistics)
+        return replace(settings, loss=SquaredHinge(), prune=self.prune, by_node=True, rounds_input=True)
 
     def _newton_flops(self, statistics: InputStatistics) -> float:
         return costs.label_tree_newton_flops(statistics, self.n_trees)

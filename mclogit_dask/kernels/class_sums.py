@@ -6,6 +6,7 @@ import numpy as np
 
 from .csr import Csr, entries
 from .jit import borrowing_step, kernel
+from .simd import prefetch
 
 SIZE_BINS = 256
 
@@ -26,6 +27,9 @@ def sum_rows(X: Csr, n_features: int, rows: np.ndarray, factors: np.ndarray, bou
     for group in range(len(bounds) - 1):
         start = end
         for i in range(bounds[group], bounds[group + 1]):
+            ahead = X.indptr[rows[min(i + 4, len(rows) - 1)]]
+            prefetch(X.indices, ahead)
+            prefetch(X.data, ahead)
             for at in entries(X, rows[i]):
                 feature = np.uint32(X.indices[at])
                 if feature >= n_features:

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .arrays import aligned_empty
 from .jit import borrowing_kernel, borrowing_step, kernel
-from .simd import REGISTER_BYTES, Lanes, lanes, load, store
+from .simd import REGISTER_BYTES, Lanes, lanes, load, prefetch, store
 
 LINE_BYTES = 64
+CACHE_BYTES = 2**21
 REGISTERS_PER_LINE = LINE_BYTES // REGISTER_BYTES
 
 
@@ -103,10 +105,14 @@ def add_row_times_lanes(X: Csr, row: int, factors: Lanes, W: np.ndarray) -> None
         store(W, place, n_lanes, load(W, place, n_lanes, factors) + factors * X.data[at])
 
 
-@kernel
-def zero_lines(n_lines: int, like: np.ndarray) -> np.ndarray:
-    """Flat zeros of the same dtype as `like`, which fill so many cache lines and start on one."""
-    per_line = LINE_BYTES // like.itemsize
-    buffer = np.zeros((n_lines + 1) * per_line, like.dtype)
-    start = np.intp(-buffer.ctypes.data % np.uintp(LINE_BYTES)) // like.itemsize
-    return buffer[start : start + n_lines * per_line]
+@borrowing_step
+def prefetch_lanes(X: Csr, row: int, W: np.ndarray) -> None:
+    """Ask for the vectors of W that a later row will need, unless all of W stays in cache anyway."""
+    if W.size * W.itemsize > CACHE_BYTES:
+        for at in entries(X, row):
+            prefetch(W, X.indices[at] * (LINE_BYTES // W.itemsize))
+
+
+def empty_lines(n_lines: int, dtype: np.dtype) -> np.ndarray:
+    """Room for so many vectors. It comes from NumPy, whose huge pages make random reads much cheaper than Numba's."""
+    return aligned_empty((n_lines * LINE_BYTES // dtype.itemsize,), dtype)

@@ -9,17 +9,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .csr import REGISTERS_PER_LINE, Csr, entries, row_times_lanes, take_rows, zero_lines
+from .csr import LINE_BYTES, REGISTERS_PER_LINE, Csr, empty_lines, entries, prefetch_lanes, row_times_lanes, take_rows
 from .dual import shuffle
 from .jit import borrowing_kernel, borrowing_step, kernel
 from .pairs import order_by_class
 from .renumbering import renumber
-from .simd import lanes, store, zeros
+from .simd import lanes, prefetch, store, zeros
 
 MOST_PASSES = 8  # With three, a label tree lost over half a point of precision.
 SETTLED_SHARE = 0.02  # A pass in which fewer points move is the last.
 REGRET_BINS = 256
 NO_GAIN = np.float32(-2)  # Below any real gain.
+
+
+class Split(NamedTuple):
+    n_groups: int
+    capacity: int  # The most points in any group.
+    seed: int
 
 
 class _Groups(NamedTuple):
@@ -71,8 +77,12 @@ def _run_pass(points: Csr, order: np.ndarray, groups: _Groups, choices: _Choices
     """Let each point choose in turn, and return how many moved."""
     zero = zeros(groups.sums, REGISTERS_PER_LINE)
     n_moved = 0
-    for point in order:
+    for place, point in enumerate(order):
+        far_ahead = points.indptr[order[min(place + 4, len(order) - 1)]]
+        prefetch(points.indices, far_ahead)
+        prefetch(points.data, far_ahead)
         for vector in range(len(groups.sums)):
+            prefetch_lanes(points, order[min(place + 1, len(order) - 1)], groups.sums[vector])
             products = row_times_lanes(points, point, groups.sums[vector], zero)
             store(groups.products, vector * lanes(zero), lanes(zero), products)
         old = choices.groups[point]
@@ -103,21 +113,30 @@ def _by_regret(order: np.ndarray, regrets: np.ndarray) -> np.ndarray:
     return places
 
 
+def workspace_for(n_features: int, n_groups: int) -> np.ndarray:
+    """Only as much of it is touched as a split needs."""
+    dtype = np.dtype(np.float32)
+    return empty_lines(n_features * math.ceil(n_groups * dtype.itemsize / LINE_BYTES), dtype)
+
+
 @kernel
 def split_points(
-    all_points: Csr, n_features: int, chosen: np.ndarray, n_groups: int, capacity: int, seed: int
+    all_points: Csr, n_features: int, chosen: np.ndarray, split: Split, workspace: np.ndarray
 ) -> np.ndarray:
-    """The group of each of the `chosen` points, which are in float32, with at most `capacity` in any group.
+    """The group of each of the `chosen` points, which are in float32.
 
     Each pass fills the groups anew, and the points that care most about their group choose first.
     """
+    n_groups, capacity, seed = split
     taken = take_rows(all_points, chosen)
     own_indices, features = renumber(taken.indices, n_features)
     points = Csr(taken.indptr, own_indices, taken.data)
     n_lanes = lanes(zeros(points.data, REGISTERS_PER_LINE))
     n_vectors = (n_groups + n_lanes - 1) // n_lanes
+    sums = workspace[: n_vectors * len(features) * n_lanes]
+    sums[:] = 0
     groups = _Groups(
-        sums=zero_lines(n_vectors * len(features), points.data).reshape(n_vectors, len(features) * n_lanes),
+        sums=sums.reshape(n_vectors, len(features) * n_lanes),
         squared_lengths=np.zeros(n_groups, np.float32),
         sizes=np.zeros(n_groups, np.int32),
         capacity=capacity,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .csr import REGISTERS_PER_LINE, Csr, row_times_lanes
+from .csr import REGISTERS_PER_LINE, Csr, prefetch_lanes, row_times_lanes
 from .jit import borrowing_kernel, borrowing_step, kernel
 from .simd import Lanes, lanes, load, maximum, minimum, store, where, zeros
 
@@ -66,6 +66,7 @@ def _add_up(node: NodeRows, siblings: Siblings, intercepts: np.ndarray, partial:
     n_lanes = lanes(zero)
     intercept = load(intercepts, 0, n_lanes, zero)
     for row in range(np.uintp(len(node.sample_weight))):
+        prefetch_lanes(node.X, min(row + 2, len(node.sample_weight) - 1), siblings.coef)
         multipliers = load(siblings.multipliers, row * n_lanes, n_lanes, zero)
         scores = row_times_lanes(node.X, row, siblings.coef, zero)
         signs = where(multipliers > 0.0, zero + 1.0, -1.0)

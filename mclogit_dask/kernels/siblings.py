@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .csr import REGISTERS_PER_LINE, Csr, add_row_times_lanes, row_times_lanes, with_room, zero_lines
+from .csr import REGISTERS_PER_LINE, Csr, add_row_times_lanes, prefetch_lanes, row_times_lanes, with_room
 from .dual import shuffle
 from .hashing import mix
 from .jit import borrowing_kernel, kernel
@@ -141,7 +141,9 @@ def _run_epoch(node: NodeRows, siblings: Siblings, first_rows: np.ndarray, run_l
         prefetch(siblings.multipliers, ahead * n_lanes)
         prefetch(node.sample_weight, ahead)
         prefetch(node.squared_lengths, ahead)
-        for row in range(np.uintp(first_row), np.uintp(min(first_row + run_length, len(node.sample_weight)))):
+        stop_row = min(first_row + run_length, len(node.sample_weight))
+        for row in range(np.uintp(first_row), np.uintp(stop_row)):
+            prefetch_lanes(node.X, row + 1 if row + 1 < stop_row else ahead, siblings.coef)
             softness = 0.5 / node.sample_weight[row]
             curvature = node.squared_lengths[row] + node.pull + softness
             old = load(siblings.multipliers, row * n_lanes, n_lanes, zero)
@@ -224,8 +226,13 @@ def _keep_large(node: NodeRows, coef: np.ndarray, settings: SiblingSettings, edg
 
 
 @kernel
-def solve_siblings(rows: TreeRows, ranges: NodeRanges, settings: SiblingSettings, results: SiblingResults) -> Csr:
-    """Solve each node to a gap of `tol`, or for as long as the settings allow. Returns the coefficients by edge."""
+def solve_siblings(
+    rows: TreeRows, ranges: NodeRanges, settings: SiblingSettings, results: SiblingResults, workspace: np.ndarray
+) -> Csr:
+    """Solve each node to a gap of `tol`, or for as long as the settings allow. Returns the coefficients by edge.
+
+    `workspace` has room for a vector for each feature, and for each row of any one node.
+    """
     like = rows.X.data
     n_lanes = lanes(zeros(like, REGISTERS_PER_LINE))
     kept = Csr(np.zeros(ranges.bounds[-1] + 1, np.int64), np.empty(0, np.int32), np.empty(0, like.dtype))
@@ -233,11 +240,15 @@ def solve_siblings(rows: TreeRows, ranges: NodeRanges, settings: SiblingSettings
         seed = np.int64(mix(settings.seed, ranges.numbers[i]) >> np.uint64(33))
         places, chosen = _shuffled_rows(rows.rows[start : ranges.stops[i]], len(rows.sample_weight), seed)
         node = _gather(rows, chosen, settings)
+        coef = workspace[: len(node.features) * n_lanes]
+        multipliers = workspace[len(coef) : len(coef) + len(chosen) * n_lanes]
         for first in range(ranges.bounds[i], ranges.bounds[i + 1], n_lanes):
             edges = range(first, min(first + n_lanes, ranges.bounds[i + 1]))
+            coef[:] = 0
+            multipliers[:] = 0
             siblings = Siblings(
-                coef=zero_lines(len(node.features), like),
-                multipliers=zero_lines(len(chosen), like),
+                coef=coef,
+                multipliers=multipliers,
                 intercept=np.full(n_lanes, -1, like.dtype),  # That leaves spare lanes with nothing to do.
                 imbalance=np.zeros(n_lanes, like.dtype),
             )

@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from ..dataset.class_statistics import ClassStatistics
 from ..dataset.dataset import Dataset
 from ..execution.memory import Measured
+from ..kernels.csr import empty_lines
 from ..kernels.rows import SparseRows
 from ..kernels.siblings import NodeRanges, SiblingResults, SiblingSettings, TreeRows, solve_siblings
 from ..objectives.subproblem import Method, Subproblem
@@ -97,7 +98,8 @@ class _HingeNodes(Measured):
             np.zeros(len(nodes.edges)), np.zeros(n_nodes), np.zeros(n_nodes), np.zeros(n_nodes, int)
         )
         tree_rows = TreeRows(rows.block.X.as_sparse().arrays, rows.block.sample_weight, rows.rows)
-        kept = SparseRows.of(solve_siblings(tree_rows, ranges, dual, results), len(dual.scales))
+        workspace = empty_lines(len(dual.scales) + (ranges.stops - ranges.starts).max(), rows.block.X.dtype)
+        kept = SparseRows.of(solve_siblings(tree_rows, ranges, dual, results, workspace), len(dual.scales))
         coef, intercept = self._in_users_units(kept.to_scipy(), results.intercepts)
         gaps = relative_gaps(results.objectives, results.objectives - results.lower_bounds)
         return ClassShard(

@@ -120,7 +120,7 @@ def plan_layout(validated: ValidatedInput, settings: Settings) -> Layout:
     tamed = bool(_stiffness(statistics, settings) <= TAME_STIFFNESS)
     nbytes = sum(statistics.block_bytes(dtype).values())
     is_wide = not statistics.stays_sparse and statistics.n_rows < ROWS_PER_FEATURE_ALL_SAMPLED * statistics.n_features
-    contiguous = validated.is_local and (nbytes <= WHOLE_BYTES or is_wide)
+    contiguous = validated.is_local and (nbytes <= WHOLE_BYTES or is_wide or settings.by_node)
     return Layout(
         dtype=dtype,
         intercept=settings.fit_intercept,

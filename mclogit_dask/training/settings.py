@@ -33,6 +33,7 @@ class Settings:
     classes_per_task: int | None = None
     negative_ratio: float | None = None
     needs_hessian: bool = False  # Whether standard errors are to be taken at the end.
+    by_node: bool = False  # Whether the rows are to be sorted into the nodes of a tree.
     rounds_input: bool = False  # Whether float64 rows may be fitted in float32, where that is precise enough.
     precise: bool = False  # Whether to go on past `tol`, to full precision.
     largest_class_factor: float = 1.0  # By which class weights multiply sample weights.

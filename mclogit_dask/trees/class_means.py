@@ -65,10 +65,17 @@ class _ClassSums(Measured):
     rows: SparseRows
 
     def __add__(self, other: "_ClassSums") -> "_ClassSums":
-        n_classes, n_features = self.rows.shape
-        both = SparseRows.join([self.rows, other.rows])
-        pairs = np.arange(2 * n_classes, dtype=np.int32).reshape(2, n_classes).T.ravel()
-        return _sum_groups(both.arrays, n_features, pairs, np.ones(len(pairs)), 2 * np.arange(n_classes + 1))
+        return _add_up([self, other])
+
+
+def _add_up(terms: list[_ClassSums]) -> _ClassSums:
+    if len(terms) == 1:
+        return terms[0]
+    n_classes, n_features = terms[0].rows.shape
+    stacked = SparseRows.join([term.rows for term in terms])
+    by_class = np.arange(stacked.shape[0], dtype=np.int32).reshape(len(terms), n_classes).T.ravel()
+    bounds = len(terms) * np.arange(n_classes + 1)
+    return _sum_groups(stacked.arrays, n_features, by_class, np.ones(len(by_class)), bounds)
 
 
 def _sum_groups(X: Csr, n_features: int, rows: np.ndarray, factors: np.ndarray, bounds: np.ndarray) -> _ClassSums:
@@ -76,8 +83,7 @@ def _sum_groups(X: Csr, n_features: int, rows: np.ndarray, factors: np.ndarray, 
 
 
 def _sum_by_class(blocks: list[RowBlock], wanted: _ClassRange) -> _ClassSums:
-    first, *others = (_sum_block(block, wanted) for block in blocks)
-    return sum(others, first)
+    return _add_up([_sum_block(block, wanted) for block in blocks])
 
 
 def _sum_block(block: RowBlock, wanted: _ClassRange) -> _ClassSums:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dataset.dataset import Dataset
-from ..kernels.k_means import split_points
+from ..kernels.k_means import Split, split_points, workspace_for
 from ..kernels.rows import SparseRows
 from ..kernels.threads import stop_if_cancelled
 from .class_means import class_directions
@@ -48,13 +48,14 @@ def learn_trees(dataset: Dataset, classes: np.ndarray, shape: TreeShape, seeds: 
 
 
 def _split_all(points: SparseRows, shape: TreeShape, groups: list[_Group]) -> None:
+    most_children = max(_children_for(len(group.classes), shape)[0] for group in groups)
+    workspace = workspace_for(points.n_columns, most_children)
     for group in groups:
         stop_if_cancelled()
         random = np.random.default_rng(group.seed)
         n_children, capacity = _children_for(len(group.classes), shape)
-        child_of = split_points(
-            points.arrays, points.n_columns, group.classes, n_children, capacity, _draw_seed(random)
-        )
+        split = Split(n_children, capacity, _draw_seed(random))
+        child_of = split_points(points.arrays, points.n_columns, group.classes, split, workspace)
         by_child = np.split(group.classes[child_of.argsort(kind="stable")], np.bincount(child_of).cumsum()[:-1])
         group.children = [_Group(classes, _draw_seed(random)) for classes in by_child if len(classes)]
 
