@@ -19,6 +19,7 @@ _HOMES = {
     "load": "persistence",
     "make_classes": "io.generated",
     "save": "persistence",
+    "tune_threshold": "model_selection.calibration",
 }
 
 __all__ = list(_HOMES)

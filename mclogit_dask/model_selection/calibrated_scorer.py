@@ -1,6 +1,7 @@
 """Another model's scores, turned into calibrated probabilities."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..estimators.scores import Scores
 from ..kernels.ranking import log_sigmoid, log_softmax
 from ..kernels.rows import Rows
 from ..training.class_shard import ABSENT
+from ..trees.structure import Tree
 
 
 class Scaling(NamedTuple):
@@ -25,6 +27,7 @@ class Scaling(NamedTuple):
 class CalibratedScorer(RowScorer):
     inner: RowScorer
     scaling: Scaling
+    label_threshold: float | None = None  # The probability above which a multi-label model predicts a label.
 
     def to_log_proba(self, scores: Scores) -> None:
         is_scored = self.to_scaled_logits(scores)
@@ -44,7 +47,22 @@ class CalibratedScorer(RowScorer):
         scores.values += self.scaling.offset
         return is_scored
 
-    # Predictions are the inner model's own.
+    def marks(self, scores: Scores) -> sp.csr_array:
+        if self.label_threshold is None:
+            return self.inner.marks(scores)
+        log_proba = replace(scores, values=scores.values.copy())
+        self.to_log_proba(log_proba)
+        return log_proba.above(math.log(self.label_threshold))
+
+    # All else is the inner model's own.
+
+    @property
+    def tree(self) -> Tree | None:
+        return self.inner.tree
+
+    @property
+    def scores_all_classes(self) -> bool:
+        return self.inner.scores_all_classes
 
     @property
     def scores_per_row(self) -> int:
@@ -55,9 +73,6 @@ class CalibratedScorer(RowScorer):
 
     def scores(self, tile: Rows) -> Scores:
         return self.inner.scores(tile)
-
-    def marks(self, scores: Scores) -> sp.csr_array:
-        return self.inner.marks(scores)
 
     def rank(self, tile: Rows, scores: Scores, k: int) -> np.ndarray:
         return self.inner.rank(tile, scores, k)

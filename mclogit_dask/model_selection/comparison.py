@@ -4,7 +4,7 @@ import pickle
 import time
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from ..dataset.dask_input import is_lazy
 from ..dataset.validated_input import ValidatedInput
 from ..estimators.base import LinearClassifier, set_feature_names
 from ..estimators.hierarchical import HierarchicalClassifier
+from ..estimators.label_tree import LabelTreeClassifier
 from ..estimators.ovr import OvRClassifier
 from ..estimators.prediction import Predictor
 from ..estimators.softmax import SoftmaxClassifier
@@ -24,10 +25,18 @@ from ..evaluation.metrics import tally
 from ..evaluation.predictions import innermost
 from ..execution.context import execution
 from ..execution.progress import Show, progress_bar
+from ..preprocessing import TableEncoder
 from ..training.monitor import Monitor
 from .path import RegularizationPathCV
+from .walk import with_options
 
 SHARES_INPUT = (LinearClassifier, RegularizationPathCV)  # These can be fitted on input that has been read already.
+MANY_CLASSES = 5000  # From here on a flat model takes gigabytes, and a search for its C hours.
+
+
+class _Inputs(NamedTuple):
+    training: Any
+    test: Any
 
 
 def compare(
@@ -46,12 +55,14 @@ def compare(
     Parameters
     ----------
     X, y
-        The training rows, in any form that `fit` takes.
+        The training rows, in any form that `fit` takes. A table with text, categories or dates, or a list of
+        strings, goes through one `TableEncoder`. A model that has a pipeline of its own gets it as it is.
     X_test, y_test
         The held-out rows.
     models : dict from name to classifier, or list of classifiers, optional
         They are cloned, and fitted with the C that they have. By default they are softmax, logistic and hinge
-        one-vs-rest and a learned hierarchy, each with its own C from `RegularizationPathCV`.
+        one-vs-rest and a learned hierarchy, each with its own C from `RegularizationPathCV`. From 5,000 classes they
+        are the hierarchy and a label tree.
     sample_weight : array-like, optional
         Of the training rows.
     n_jobs : int, default=-1
@@ -78,16 +89,21 @@ def compare(
     sharing = [model for model in waiting.values() if isinstance(model, SHARES_INPUT)]
     for model in sharing:
         model.check_options()
+    tables = features = _Inputs(X, X_test)
+    if _needs_encoding(X) and not (waiting and all(map(_has_pipeline, waiting.values()))):
+        features = _encoded(tables)
     rows: dict[Hashable, dict[str, float]] = {}
     with progress_bar("Comparing", verbose) as show, execution(n_jobs, is_lazy(X)) as executor:
         if models is None or sharing:
-            validated = ValidatedInput(executor, X, y, sample_weight)
-            _check_test_rows(validated, X_test, y_test)
+            validated = ValidatedInput(executor, features.training, y, sample_weight)
+            _check_test_rows(validated, features.test, y_test)
         if models is None:
-            waiting.update(default_models(validated.statistics.multilabel, n_jobs=n_jobs).items())
+            statistics = validated.statistics
+            waiting.update(default_models(statistics.multilabel, statistics.n_classes, n_jobs=n_jobs).items())
         n_models = len(waiting)
         for name in list(waiting):
             model = waiting.pop(name)  # So only one fitted model is held at a time.
+            inputs = tables if _has_pipeline(model) else features
             show_model = _share_of(show, len(rows), n_models, name)
             show_model(0, "fitting")
             began = time.perf_counter()
@@ -96,24 +112,52 @@ def compare(
             elif isinstance(model, LinearClassifier):
                 model.fit_validated(validated, Monitor(executor.ledger, show_model))
             else:
-                model.fit(X, y, **_weight_argument(model, sample_weight))
-            rows[name] = _describe(model, time.perf_counter() - began, X_test, y_test)
+                model.fit(inputs.training, y, **_weight_argument(model, sample_weight))
+            rows[name] = _describe(model, time.perf_counter() - began, inputs.test, y_test)
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("strategy")
 
 
-def default_models(multilabel: bool = False, **options: Any) -> dict[str, BaseEstimator]:
-    """The strategies that suit y, with these options in common and each with its own search for C."""
-    models: dict[str, LinearClassifier] = {
-        "softmax": SoftmaxClassifier(**options),
-        "ovr": OvRClassifier(**options),
-        "ovr_hinge": OvRClassifier(loss="hinge", **options),
-        "hierarchical": HierarchicalClassifier(**options),
-    }
+def default_models(multilabel: bool = False, n_classes: int = 0, **options: Any) -> dict[str, BaseEstimator]:
+    """The strategies that suit y, each with those of these options that it has, and with its own search for C."""
+    models: dict[str, LinearClassifier]
+    if n_classes < MANY_CLASSES:
+        models = {
+            "softmax": SoftmaxClassifier(),
+            "ovr": OvRClassifier(),
+            "ovr_hinge": OvRClassifier(loss="hinge"),
+            "hierarchical": HierarchicalClassifier(),
+        }
+    else:
+        models = {"hierarchical": HierarchicalClassifier(), "label_tree": LabelTreeClassifier()}
     return {
-        name: RegularizationPathCV(model)
+        name: RegularizationPathCV(with_options(model, **options))
         for name, model in models.items()
         if get_tags(model).classifier_tags.multi_label or not multilabel
     }
+
+
+def _needs_encoding(X: Any) -> bool:
+    """Whether X is a table with a column that does not hold numbers, or is one column of text."""
+    if hasattr(X, "column_names"):  # An Arrow table.
+        X = X.slice(0, 0).to_pandas()
+    elif hasattr(X, "to_pandas") and hasattr(X, "head"):  # A Polars table.
+        X = X.head(0).to_pandas()
+    if hasattr(X, "dtypes"):
+        dtypes = X.dtypes if X.ndim == 2 else [X.dtype]
+        return not all(map(pd.api.types.is_numeric_dtype, dtypes))
+    return isinstance(X, list | np.ndarray) and isinstance(next(iter(X), None), str)
+
+
+def _encoded(tables: _Inputs) -> _Inputs:
+    training, test = (pd.Series(X) if isinstance(X, list | np.ndarray) else X for X in tables)
+    # A single column of strings is text, even if its values repeat as categories do.
+    is_one_column = len(training.shape) == 1
+    encoder = TableEncoder(text=[training.name or 0] if is_one_column else None).fit(training)
+    return _Inputs(encoder.transform(training), encoder.transform(test))
+
+
+def _has_pipeline(model: BaseEstimator) -> bool:
+    return any(isinstance(part, Pipeline) for part in [model, *model.get_params().values()])
 
 
 def _named(models: object) -> Mapping[Hashable, BaseEstimator]:

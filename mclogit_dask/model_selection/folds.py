@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import check_cv
 
 from ..dataset.chunk import Chunk
+from ..dataset.dask_input import in_memory
 from ..dataset.dataset import Dataset
 from ..dataset.labels import repeat_per_label
 from ..dataset.row_block import RowBlock
@@ -78,21 +80,54 @@ class Fold:
         return self._own
 
 
-def make_folds(validated: ValidatedInput, cv: Any, seed: int, class_factors: np.ndarray) -> list[Fold]:
-    """The folds that can be fitted and scored. Only the rows' labels come to this process."""
+class Strata:
+    """Each row's class, or the rarest of its labels. Only these come to this process."""
+
+    def __init__(self, validated: ValidatedInput, class_factors: np.ndarray) -> None:
+        self.statistics = validated.statistics
+        by_chunk = dict(validated.chunks.reduce(_strata_by_chunk, self.statistics))
+        self.of_rows = np.concatenate([by_chunk[number] for number in sorted(by_chunk)])
+        self.has_sample_weight = self.of_rows != NO_WEIGHT
+        stratum_has_weight = np.append(class_factors > 0, [True, False])  # The last two are no label, and no weight.
+        self.has_weight = stratum_has_weight[self.of_rows]
+
+    def splits(self, cv: Any, seed: int, groups: Any = None) -> Iterator[Split]:
+        n_rows = len(self.of_rows)
+        groups = None if groups is None else _checked_groups(groups, n_rows)
+        if is_whole(cv):
+            fold_of = _deal(self.of_rows, cv, seed) if groups is None else _deal_groups(self.of_rows, groups, cv, seed)
+            for fold in range(fold_of.max() + 1):
+                yield Split(fold_of != fold, fold_of == fold)
+            return
+        for training, held_out in check_cv(cv).split(np.empty((n_rows, 0)), self.of_rows, groups):
+            split = Split(np.zeros(n_rows, bool), np.zeros(n_rows, bool))
+            split.training[training] = True
+            split.held_out[held_out] = True
+            yield split
+
+    def can_train(self, split: Split) -> bool:
+        return bool(self._is_trained(split).sum() >= (1 if self.statistics.multilabel else 2))
+
+    def can_be_scored(self, split: Split) -> np.ndarray:
+        """A mask of the held-out rows that have weight, and a class that is trained on."""
+        with_weight = split.held_out & self.has_weight
+        return with_weight if self.statistics.multilabel else with_weight & self._is_trained(split)[self.of_rows]
+
+    def _is_trained(self, split: Split) -> np.ndarray:
+        return np.bincount(self.of_rows[split.training & self.has_weight], minlength=self.statistics.n_classes + 1) > 0
+
+
+def make_folds(
+    validated: ValidatedInput, cv: Any, seed: int, class_factors: np.ndarray, groups: Any = None
+) -> list[Fold]:
+    """The folds that can be fitted and scored."""
     statistics = validated.statistics
-    by_chunk = dict(validated.chunks.reduce(_strata_by_chunk, statistics))
-    strata = np.concatenate([by_chunk[number] for number in sorted(by_chunk)])
-    stratum_has_weight = np.append(class_factors > 0, [True, False])  # The last two are no label, and no weight.
-    has_weight = stratum_has_weight[strata]
-    fewest_strata = 1 if statistics.multilabel else 2
+    strata = Strata(validated, class_factors)
     folds = []
-    for training, held_out in _splits(strata, cv, seed):
-        is_trained = np.bincount(strata[training & has_weight], minlength=statistics.n_classes + 1) > 0
-        can_be_scored = has_weight if statistics.multilabel else has_weight & is_trained[strata]
-        split = Split(training, held_out & can_be_scored)
-        if split.held_out.any() and is_trained.sum() >= fewest_strata:
-            folds.append(Fold(validated, split, class_factors))
+    for split in strata.splits(cv, seed, groups):
+        held_out = strata.can_be_scored(split)
+        if held_out.any() and strata.can_train(split):
+            folds.append(Fold(validated, Split(split.training, held_out), class_factors))
     if not folds:
         raise ValueError(
             f"{statistics.by_class.count} samples in {statistics.n_classes} classes leave no fold with two classes "
@@ -101,21 +136,31 @@ def make_folds(validated: ValidatedInput, cv: Any, seed: int, class_factors: np.
     return folds
 
 
-def _splits(strata: np.ndarray, cv: Any, seed: int) -> Iterator[Split]:
-    n_rows = len(strata)
-    if is_whole(cv):
-        # Rows are dealt like cards, one class after another, so that both folds and classes come out even.
-        shuffled = np.random.default_rng(seed).permutation(n_rows)
-        fold_of = np.empty(n_rows, np.int32)
-        fold_of[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(n_rows) % cv
-        for fold in range(min(cv, n_rows)):
-            yield Split(fold_of != fold, fold_of == fold)
-        return
-    for training, held_out in check_cv(cv).split(np.empty((n_rows, 0)), strata):
-        split = Split(np.zeros(n_rows, bool), np.zeros(n_rows, bool))
-        split.training[training] = True
-        split.held_out[held_out] = True
-        yield split
+def _deal(strata: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+    """Each row's fold. Rows are dealt like cards, one class after another, so that folds and classes come out even."""
+    shuffled = np.random.default_rng(seed).permutation(len(strata))
+    fold_of = np.empty(len(strata), np.int32)
+    fold_of[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(len(strata)) % n_folds
+    return fold_of
+
+
+def _deal_groups(strata: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> np.ndarray:
+    """Each row's fold. Whole groups are dealt, each by the class of its first row."""
+    group_of, _ = pd.factorize(groups)
+    _, first_rows = np.unique(group_of, return_index=True)
+    if len(first_rows) < 2:
+        raise ValueError("All rows are in one group, so none can be held out. Pass at least two groups.")
+    return _deal(strata[first_rows], n_folds, seed)[group_of]
+
+
+def _checked_groups(groups: Any, n_rows: int) -> np.ndarray:
+    (groups,) = in_memory([groups])
+    groups = np.asarray(groups)
+    if groups.shape != (n_rows,):
+        raise ValueError(f"groups has shape {groups.shape}, but X has {n_rows} rows. Pass one group for each.")
+    if pd.isna(groups).any():
+        raise ValueError(f"The group of row {pd.isna(groups).argmax()} is missing. Give every row one.")
+    return groups
 
 
 def _strata_by_chunk(chunks: list[Chunk], statistics: InputStatistics) -> list[tuple[int, np.ndarray]]:

@@ -104,13 +104,15 @@ class RegularizationPathCV(Saveable, ClassifierMixin, MetaEstimatorMixin, BaseEs
         tags.classifier_tags = inner.classifier_tags
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Read the data once, walk the path in every fold, and fit the best C on all rows.
 
         Parameters
         ----------
         X, y, sample_weight
             As the estimator's `fit` takes them.
+        groups : array-like or Dask collection, of shape (n_rows,), optional
+            They go to the splitter. If `cv` is a number, the rows of a group stay in one fold.
 
         Returns
         -------
@@ -119,7 +121,7 @@ class RegularizationPathCV(Saveable, ClassifierMixin, MetaEstimatorMixin, BaseEs
         self.check_options()
         model = self.estimator
         with progress_bar("Choosing C", model.verbose) as show, execution(model.n_jobs, is_lazy(X)) as executor:
-            return self.fit_validated(ValidatedInput(executor, X, y, sample_weight), show)
+            return self.fit_validated(ValidatedInput(executor, X, y, sample_weight), show, groups)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """As `best_estimator_.score`."""
@@ -158,12 +160,12 @@ class RegularizationPathCV(Saveable, ClassifierMixin, MetaEstimatorMixin, BaseEs
         if not (gives_splits or (is_whole(self.cv) and self.cv >= 2)):
             raise ValueError(f"cv must be at least 2 folds, a splitter or a list of splits, not {self.cv!r}.")
 
-    def fit_validated(self, validated: ValidatedInput, show: Show) -> Self:
+    def fit_validated(self, validated: ValidatedInput, show: Show, groups: Any = None) -> Self:
         """Fit on input that has been read already."""
         model = clone(self.estimator)
         model.check_input(validated)
         settings = model.settings_for(validated.statistics)
-        walk = self._walk(validated, settings.seed, show)
+        walk = self._walk(validated, settings.seed, show, groups)
         results = walk.results()
         best = walk.best
         metric = walk.metric
@@ -194,7 +196,7 @@ class RegularizationPathCV(Saveable, ClassifierMixin, MetaEstimatorMixin, BaseEs
         set_feature_names(self, validated.feature_names)
         return self
 
-    def _walk(self, validated: ValidatedInput, seed: int, show: Show) -> Walk:
+    def _walk(self, validated: ValidatedInput, seed: int, show: Show, groups: Any) -> Walk:
         statistics = validated.statistics
         metric = self._metric(statistics.multilabel)
         factors = class_factors(self.estimator.class_weight, statistics, statistics.by_class)
@@ -202,7 +204,7 @@ class RegularizationPathCV(Saveable, ClassifierMixin, MetaEstimatorMixin, BaseEs
         def announce(n_done: int, C: float) -> None:
             show(n_done / (self._most_visits() + 1), f"trying C={C:g}")
 
-        walk = Walk(self.estimator, make_folds(validated, self.cv, seed, factors), seed, metric, announce)
+        walk = Walk(self.estimator, make_folds(validated, self.cv, seed, factors, groups), seed, metric, announce)
         if isinstance(self.Cs, Iterable):
             for C in sorted(set(map(float, self.Cs))):
                 walk.visit(C)

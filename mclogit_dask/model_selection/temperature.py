@@ -13,11 +13,9 @@ import numpy as np
 from scipy.special import expit
 
 from ..dataset.chunk import Chunk
-from ..dataset.dask_input import is_lazy
-from ..dataset.reading import LabelledRows, read_and_sum
 from ..estimators.row_scorer import RowScorer
-from ..execution.context import execution
 from .calibrated_scorer import CalibratedScorer, Scaling, log_softmax_of_scored
+from .trial import Trial
 
 LIMIT = 1e6  # Of the temperature and of its inverse.
 PRECISION = 1e-3  # Of the last Newton step, which leaves an error of about its square.
@@ -39,7 +37,7 @@ class LossSums:
     hessian: np.ndarray
     n_scored: int  # Rows whose label the model scored. With several labels per row, such (row, label) pairs.
     n_missed: int  # Those that a search did not reach.
-    n_unscored: int  # With several labels per row, all the (row, label) pairs that it did not reach.
+    n_rows: int
 
     @staticmethod
     def zero() -> "LossSums":
@@ -52,23 +50,32 @@ class LossSums:
 Pass = Callable[[Scaling], LossSums]
 
 
-def fit_scaling(scorer: RowScorer, rows: LabelledRows, n_jobs: int | None) -> Scaling:
-    def scaled(scaling: Scaling) -> CalibratedScorer:
-        return CalibratedScorer(scorer.traits, scorer, scaling)
+def fit_scaling(scorer: RowScorer, trials: list[Trial], fewest_rows: int | None = None) -> Scaling:
+    """One scaling for the trials' models, which are like `scorer`.
 
-    lazy = is_lazy(rows.X)
-    with execution(n_jobs, lazy, local=not lazy) as executor:
-        chunks, first = read_and_sum(executor, rows, _sum_losses, scaled(Scaling(1.0)))
-        if not first.n_scored:
-            raise ValueError("No row has a label that the model was trained on. Pass held-out rows of its classes.")
+    With fewer rows to learn from than `fewest_rows`, scores keep their scale. Without that option, to have none is an
+    error.
+    """
+
+    def run_pass(scaling: Scaling) -> LossSums:
+        sums = LossSums.zero()
+        for trial in trials:
+            sums += trial.chunks.reduce(_sum_losses, CalibratedScorer(trial.scorer.traits, trial.scorer, scaling))
+        return sums
+
+    scaling = Scaling(1.0)
+    first = run_pass(scaling)
+    if fewest_rows is None and not first.n_scored:
+        raise ValueError("No row has a label that the model was trained on. Pass held-out rows of its classes.")
+    if first.n_scored >= (fewest_rows or 1):
         search = _search_slope_and_offset if scorer.traits.multilabel else _search_temperature
-        scaling = search(lambda scaling: chunks.reduce(_sum_losses, scaled(scaling)), first)
+        scaling = search(run_pass, first)
     if scorer.scores_all_classes:
         return scaling
-    # Half a miss is added, so that no class is ever impossible.
-    n_rows = first.n_scored + first.n_missed
-    n_chances = first.n_unscored + 1 if scorer.traits.multilabel else (n_rows + 1) * len(scorer.traits.classes)
-    return scaling._replace(floor=(first.n_missed + 0.5) / n_chances)
+    # Every class gets the floor, so the misses are spread over them all. Half a miss is added, so that no class is
+    # ever impossible.
+    n_rows = first.n_rows if scorer.traits.multilabel else first.n_scored + first.n_missed
+    return scaling._replace(floor=(first.n_missed + 0.5) / ((n_rows + 1) * len(scorer.traits.classes)))
 
 
 def _search_temperature(run_pass: Pass, sums: LossSums) -> Scaling:
@@ -129,7 +136,7 @@ def _sum_losses(chunks: list[Chunk], scorer: CalibratedScorer) -> LossSums:
     sums = LossSums.zero()
     for chunk in chunks:
         for tile in _scored_tiles(chunk, scorer):
-            sums += _binary_sums(tile, len(scorer.traits.classes)) if chunk.multilabel else _softmax_sums(tile)
+            sums += _binary_sums(tile) if chunk.multilabel else _softmax_sums(tile)
     return sums
 
 
@@ -161,10 +168,11 @@ def _softmax_sums(tile: _ScoredTile) -> LossSums:
     sums.hessian[0, 0] = (mean_squares - means**2).sum()
     sums.n_scored = len(tile.true_rows)
     sums.n_missed = tile.n_missed
+    sums.n_rows = len(log_proba)
     return sums
 
 
-def _binary_sums(tile: _ScoredTile, n_labels: int) -> LossSums:
+def _binary_sums(tile: _ScoredTile) -> LossSums:
     logits = tile.logits[tile.is_scored].astype(float)
     true_logits = tile.logits[tile.true_rows, tile.true_columns].astype(float)
     proba = expit(logits)
@@ -176,5 +184,5 @@ def _binary_sums(tile: _ScoredTile, n_labels: int) -> LossSums:
         hessian=np.array([[curvatures @ logits**2, cross_term], [cross_term, curvatures.sum()]]),
         n_scored=len(true_logits),
         n_missed=tile.n_missed,
-        n_unscored=len(tile.logits) * n_labels - len(logits),
+        n_rows=len(tile.logits),
     )

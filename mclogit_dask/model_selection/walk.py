@@ -52,14 +52,7 @@ class Walk:
         self.folds = folds
         self.metric = metric
         self.announce = announce
-        self.unfitted = with_options(
-            clone(template),
-            warm_start=True,
-            checkpoint=None,
-            random_state=seed,
-            tol=max(template.tol, FOLD_TOL),
-            reference_class=None,  # A fold may lack it.
-        )
+        self.unfitted = with_options(for_folds(clone(template), seed), warm_start=True)
         self.trails: list[list[LinearClassifier]] = [[] for _ in folds]  # Each fold's last two models, to start from.
         self.visits: list[Visit] = []  # In the order of C.
 
@@ -169,6 +162,17 @@ class Walk:
         (lowest,) = parabola.deriv().roots()
         if parabola(lowest) < (1 - WORTH_A_VISIT) * losses[1]:
             self.visit(rounded(math.exp(lowest)))
+
+
+def for_folds(model: LinearClassifier, seed: int) -> LinearClassifier:
+    """Set the options with which a model is fitted on a fold."""
+    return with_options(
+        model,
+        checkpoint=None,
+        random_state=seed,
+        tol=max(model.tol, FOLD_TOL),
+        reference_class=None,  # A fold may lack it.
+    )
 
 
 def with_options(model: LinearClassifier, **options: object) -> LinearClassifier:

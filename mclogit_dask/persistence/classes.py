@@ -14,6 +14,7 @@ from pkgutil import resolve_name
 from sklearn.base import BaseEstimator
 
 from .archive import ModelFileError
+from .migrations import Description
 
 # Addresses rather than classes, so that loading imports only what the file holds.
 ADDRESSES = {
@@ -21,13 +22,14 @@ ADDRESSES = {
     "ovr": "mclogit_dask.estimators.ovr:OvRClassifier",
     "hierarchical": "mclogit_dask.estimators.hierarchical:HierarchicalClassifier",
     "label_tree": "mclogit_dask.estimators.label_tree:LabelTreeClassifier",
-    "calibrated": "mclogit_dask.model_selection.calibration:CalibratedClassifier",
+    "calibrated": "mclogit_dask.model_selection.calibrated_classifier:CalibratedClassifier",
     "regularization_path": "mclogit_dask.model_selection.path:RegularizationPathCV",
     "tree": "mclogit_dask.trees.structure:Tree",
     "forest": "mclogit_dask.trees.decisions:Forest",
     "fit_report": "mclogit_dask.estimators.report:FitReport",
     "moment": "mclogit_dask.training.monitor:Moment",
     "pipeline": "sklearn.pipeline:Pipeline",
+    "model_pipeline": "mclogit_dask.estimators.pipeline:ModelPipeline",
     "table_encoder": "mclogit_dask.preprocessing.table:TableEncoder",
     "numeric_part": "mclogit_dask.preprocessing.numeric:NumericPart",
     "term_part": "mclogit_dask.preprocessing.terms:TermPart",
@@ -43,6 +45,12 @@ NAMES = {address: name for name, address in ADDRESSES.items()}
 def name_of(cls: type) -> str | None:
     """The class's name in a model file, or None if it cannot be stored."""
     return NAMES.get(f"{cls.__module__}:{cls.__qualname__}")
+
+
+def class_described(description: Description) -> type:
+    """A pipeline that the command wrote gains the methods of a `ModelPipeline`, whichever release that was."""
+    is_the_commands = description["type"] == "pipeline" and "command_" in description["attributes"]
+    return class_named("model_pipeline" if is_the_commands else description["type"])
 
 
 def class_named(name: str) -> type:

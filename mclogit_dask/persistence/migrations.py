@@ -66,7 +66,13 @@ def _separate_the_reason_for_no_errors(softmax: Description) -> None:
 
 def _add_calibration_terms(calibrated: Description) -> None:
     """Only models that score all classes and give one label could be calibrated, and they need only a temperature."""
-    calibrated["attributes"] |= {"offset_": 0.0, "floor_": 0.0}
+    calibrated["attributes"] |= {"offset_": 0.0, "floor_": 0.0, "multilabel_": False}
+
+
+def _add_promises(calibrated: Description) -> None:
+    """Calibration was always on held-out rows. It promised nothing, and changed no prediction."""
+    no_shortfalls = {"type": "dict", "items": []}
+    calibrated["attributes"] |= {"exact_": True, "shortfalls_": no_shortfalls, "label_threshold_": None}
 
 
 # In order of version.
@@ -76,6 +82,7 @@ MIGRATIONS = [
     Migration(2, ("fit_report",), _add_gaps),
     Migration(3, ("softmax",), _separate_the_reason_for_no_errors),
     Migration(3, ("calibrated",), _add_calibration_terms),
+    Migration(3, ("calibrated",), _add_promises),
 ]
 VERSION = MIGRATIONS[-1].version
 

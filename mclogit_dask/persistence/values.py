@@ -17,7 +17,7 @@ from scipy import sparse
 
 from .archive import Json
 from .checks import check_weights, checked_sparse
-from .classes import class_named, is_stored_attribute, name_of, stored_arguments
+from .classes import class_described, is_stored_attribute, name_of, stored_arguments
 from .migrations import Description
 
 Value = TypeVar("Value")
@@ -158,7 +158,7 @@ class Reader:
         return self._instance(description)
 
     def _instance(self, description: Description) -> object:
-        cls = class_named(description["type"])
+        cls = class_described(description)
         # The constructor gives a parameter added in a later release its default.
         arguments = {key: self.build(value) for key, value in description["arguments"].items()}
         obj = cls(**arguments)

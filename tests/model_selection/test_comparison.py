@@ -1,6 +1,8 @@
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -12,10 +14,12 @@ from mclogit_dask import (
     OvRClassifier,
     RegularizationPathCV,
     SoftmaxClassifier,
+    TableEncoder,
     compare,
     evaluate,
     make_classes,
 )
+from mclogit_dask.model_selection import comparison
 from tests.forms import dask_array, frame
 
 X, y = make_classes(400, 3, 4)
@@ -103,3 +107,40 @@ def test_faulty_test_rows_are_refused_before_any_fit(test, message):
 def test_models_must_be_a_collection(models):
     with pytest.raises(ValueError, match="dict or list"):
         compare(*TRAIN, *TEST, models)
+
+
+TITLES = np.array(["head nurse", "night nurse", "bus driver", "truck driver"] * 10)
+JOBS = np.array(["care", "care", "road", "road"] * 10)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        list,
+        pd.Series,
+        lambda titles: pd.DataFrame({"title": titles, "pay": np.arange(len(titles))}),
+        lambda titles: pa.table({"title": titles}),
+        lambda titles: dd.from_pandas(pd.DataFrame({"title": titles}), npartitions=2),
+        lambda titles: dd.from_pandas(pd.Series(titles, name="title"), npartitions=2),
+    ],
+)
+def test_text_is_encoded(form):
+    table = compare(form(TITLES), JOBS, form(TITLES[:8]), JOBS[:8], [SoftmaxClassifier(), OvRClassifier()])
+    assert list(table["accuracy"]) == [1, 1]
+
+
+def test_a_pipeline_gets_the_table_itself():
+    rows = pd.DataFrame({"title": TITLES})
+    own = make_pipeline(TableEncoder(text="title", char_ngrams=3), SoftmaxClassifier())
+    table = compare(rows, JOBS, rows, JOBS, {"own": own, "bare": SoftmaxClassifier(), "other": LogisticRegression()})
+    for name, model in {"own": own, "bare": make_pipeline(TableEncoder(), SoftmaxClassifier())}.items():
+        assert table.loc[name, "log_loss"] == pytest.approx(evaluate(model.fit(rows, JOBS), rows, JOBS)["log_loss"])
+    assert table.loc["other", "accuracy"] == 1
+
+
+def test_very_many_classes_get_only_trees(monkeypatch):
+    monkeypatch.setattr(comparison, "MANY_CLASSES", 4)
+    table = compare(*TRAIN, *TEST)
+    assert list(table.index) == ["hierarchical", "label_tree"]
+    assert table["accuracy"].min() > 0.9 * evaluate(SoftmaxClassifier().fit(*TRAIN), *TEST)["accuracy"]
+    assert list(comparison.default_models(multilabel=True, n_classes=4, l1_ratio=0.5)) == ["label_tree"]

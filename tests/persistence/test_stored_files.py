@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 from numpy.testing import assert_allclose
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 import mclogit_dask as mc
 from mclogit_dask.cli import main
@@ -81,10 +81,14 @@ def make_models():
         return make_pipeline(mc.TableEncoder(text="title", **settings), model).fit(table, y)
 
     softmax = mc.SoftmaxClassifier(class_weight={"food": 2}, reference_class="food")
+    marks = np.array([labels < "g", labels > "d"], int).T
+    many_rows = pd.concat([TABLE] * 10), np.tile(LABELS, 10)
     return {
         "softmax": fitted(softmax, word_ngrams=2, char_ngrams=(3, 3)),
-        "multilabel": fitted(mc.OvRClassifier(prune=0.1), np.array([labels < "g", labels > "d"], int).T),
+        "multilabel": fitted(mc.OvRClassifier(prune=0.1), marks),
         "tree": mc.calibrate(fitted(mc.HierarchicalClassifier(separator="/")), TABLE, np.roll(LABELS, 1)),
+        "promises": mc.calibrate(fitted(mc.OvRClassifier()), *many_rows, precision=0.8, coverage=0.9),
+        "tuned": mc.tune_threshold(fitted(mc.OvRClassifier(C=0.1), marks), table, np.roll(marks, 1, axis=0)),
         "path": fitted(mc.RegularizationPathCV(mc.OvRClassifier(), Cs=[0.1, 10])),
         "spellings": fitted(mc.SoftmaxClassifier(), LABELS, SPELLINGS, categorical=["city", "tags"], char_ngrams=2),
         "notations": fitted(mc.SoftmaxClassifier(), LABELS, NOTATIONS),
@@ -113,6 +117,33 @@ def test_a_stored_file_keeps_its_rules_when_it_is_saved_again(path, tmp_path):
     mc.save(mc.load(path), tmp_path / "again.model")
     expected = json.loads(path.with_suffix(".json").read_text())
     assert_allclose(mc.load(tmp_path / "again.model").predict_proba(SPELLINGS), expected["probabilities"], atol=1e-5)
+
+
+@pytest.mark.parametrize("path", sorted(FILES.glob("*/command.model")), ids=lambda path: path.parent.name)
+def test_the_commands_stored_file_ranks_the_labels_of_a_frame(path):
+    model, expected = mc.load(path), json.loads(path.with_suffix(".json").read_text())
+    labels, probabilities = model.predict_top_k(SPELLINGS, k=2)
+    assert isinstance(model, Pipeline)
+    assert labels[:, 0].tolist() == expected["labels"]
+    assert_allclose(probabilities, np.sort(expected["probabilities"])[:, :-3:-1], atol=1e-5)
+
+
+@pytest.mark.parametrize("path", sorted(FILES.glob("*/promises.model")), ids=lambda path: path.parent.name)
+def test_a_stored_file_keeps_its_promises(path):
+    model = mc.load(path)
+    rows = pd.concat([TABLE, pd.DataFrame({"title": ["unheard of"]})])
+    assert model.accepts(rows).tolist() == [True] * 6 + [False]
+    assert model.predict_set(TABLE).tolist() == [[label] for label in LABELS]
+    assert "is exact" in model.describe_promises()[-1]
+
+
+@pytest.mark.parametrize("path", sorted(FILES.glob("*/tree.model")), ids=lambda path: path.parent.name)
+def test_a_stored_calibrated_hierarchy_stops_where_it_is_unsure(path):
+    model = mc.load(path)[-1]
+    rows = mc.load(path)[0].transform(TABLE)
+    assert set(model.predict(rows, min_confidence=0)) <= set(LABELS)
+    assert set(model.predict(rows, min_confidence=1)) == {None}
+    assert model.describe_promises() == []
 
 
 def test_the_current_version_has_files_of_every_class():
