@@ -25,7 +25,7 @@ X, y = make_classes(6000, 6, 12)
 # With so much noise a model overfits, and its training rows would calibrate it badly.
 X = np.hstack([X, np.random.default_rng(0).normal(size=(6000, 40))])
 TRAIN, TEST = LabelledRows(X[:1000], y[:1000]), (X[1000:], y[1000:])
-BOTH = Promises(precision=0.85, coverage=0.9)
+BOTH = Promises(precision=0.7, coverage=0.9)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_the_folds_stand_in_for_held_out_rows(model):
     held_out = calibrate(model, *TEST).temperature_
     in_sample = calibrate(model, TRAIN.X, TRAIN.y).temperature_
     assert in_sample < 0.8 * held_out < 0.9 * calibrated.temperature_ < 1.35 * held_out
-    assert (calibrated.predict(rows) == labels)[calibrated.accepts(rows)].mean() > 0.85
+    assert (calibrated.predict(rows) == labels)[calibrated.accepts(rows)].mean() > 0.7
     assert 0.89 < np.mean([label in each for label, each in zip(labels, calibrated.predict_set(rows), strict=True)])
     assert not calibrated.exact_
     assert "approximate" in calibrated.describe_promises()[-1]

@@ -19,7 +19,7 @@ def test_a_precision_that_no_threshold_has_is_seldom_claimed(confidence):
     assert 0 < np.isfinite(thresholds).mean() <= 1 - confidence
 
 
-@pytest.mark.parametrize(("n_rows", "least_share"), [(1000, 0.6), (20_000, 0.9)])
+@pytest.mark.parametrize(("n_rows", "least_share"), [(3000, 0.6), (20_000, 0.9)])
 def test_honest_probabilities_keep_the_promise_and_most_of_the_rows_that_allow_it(n_rows, least_share):
     # Above t, uniform probabilities have the precision (1 + t) / 2. So 0.8 is the best threshold for 0.9.
     random = np.random.default_rng(0)

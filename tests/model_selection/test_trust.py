@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import MaxAbsScaler
+from sklearn.preprocessing import FunctionTransformer
 
 from mclogit_dask import (
     HierarchicalClassifier,
@@ -38,7 +38,7 @@ MODELS = [
     OvRClassifier(),
     OvRClassifier(loss="hinge"),
     HierarchicalClassifier(branching=3),
-    LabelTreeClassifier(branching=2, leaf_size=3, beam_width=2, n_trees=1),
+    LabelTreeClassifier(branching=2, leaf_size=3, beam_width=3, n_trees=1),
 ]
 pytestmark = pytest.mark.filterwarnings("error::mclogit_dask.model_selection.promises.PromiseWarning")
 
@@ -126,7 +126,9 @@ def test_a_row_with_no_known_feature_is_not_accepted(model, form):
 
 
 @pytest.mark.parametrize(
-    "steps", [[SoftmaxClassifier()], [MaxAbsScaler(), GridSearchCV(OvRClassifier(), {"C": [1]}, cv=2)]], ids=len
+    "steps",
+    [[SoftmaxClassifier()], [FunctionTransformer(lambda X: 2 * X), GridSearchCV(OvRClassifier(), {"C": [1]}, cv=2)]],
+    ids=len,
 )
 def test_nor_is_a_row_of_unknown_words_and_missing_cells(steps):
     table = pd.DataFrame(
