@@ -15,10 +15,13 @@ _HOMES = {
     "TableEncoder": "preprocessing",
     "calibrate": "model_selection.calibration",
     "compare": "model_selection.comparison",
+    "diagnose": "evaluation.diagnosis",
     "evaluate": "evaluation.metrics",
+    "explain": "evaluation.explanation",
     "load": "persistence",
     "make_classes": "io.generated",
     "save": "persistence",
+    "write_report": "evaluation.report",
 }
 
 __all__ = list(_HOMES)

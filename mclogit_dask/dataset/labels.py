@@ -12,6 +12,7 @@ import pandas as pd
 import scipy.sparse as sp
 from sklearn.exceptions import DataConversionWarning
 
+from .polars_input import refuse_lazy_polars
 from .sparse_input import Sparse, checked_csr
 
 Label = Any  # Whatever the user calls a class: a number, text, a date and so on.
@@ -83,6 +84,7 @@ def concatenated_ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 
 
 def _as_array_like(y: Any) -> Any:
+    refuse_lazy_polars(y, "y")
     if sp.issparse(y):
         return checked_csr(y, "y")
     if isinstance(y, pd.Series | pd.Index | pd.Categorical):

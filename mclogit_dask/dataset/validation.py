@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from .chunk import Chunk
 from .labels import read_targets
 from .matrices import Matrix
+from .polars_input import refuse_lazy_polars
 from .sparse_input import checked_csr
 
 FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
@@ -30,6 +31,7 @@ def read_chunk(number: int, X: Any, y: Any, sample_weight: Any, allow_empty: boo
 
 def as_matrix(X: Any, allow_empty: bool = True) -> Matrix:
     """Any table in memory as a float32 or float64 array, or as CSR. NaN is found later, where it is cheap."""
+    refuse_lazy_polars(X, "X")
     if sp.issparse(X):
         X = checked_csr(X, "X")
     elif hasattr(X, "column_names"):  # An Arrow table.
@@ -51,6 +53,7 @@ def as_matrix(X: Any, allow_empty: bool = True) -> Matrix:
 
 def column_names(X: Any) -> np.ndarray | None:
     """A table's column names, if they are all text."""
+    refuse_lazy_polars(X, "X")
     names = getattr(X, "column_names", None) or list(getattr(X, "columns", ()))
     if names and all(isinstance(name, str) for name in names):
         return np.array(names, object)
@@ -88,6 +91,7 @@ def _as_numbers(frame: pd.DataFrame) -> pd.DataFrame | np.ndarray:
 def _read_sample_weight(given: Any, n_rows: int) -> np.ndarray | None:
     if given is None:
         return None
+    refuse_lazy_polars(given, "sample_weight")
     sample_weight = np.asarray(given, np.float64)
     if sample_weight.ndim > 1:
         raise ValueError(f"sample_weight has shape {sample_weight.shape}. Pass a 1D array with one weight per row.")

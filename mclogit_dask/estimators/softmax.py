@@ -1,9 +1,9 @@
 """Multinomial logistic regression."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -20,14 +20,24 @@ from ..training.memory_checks import require_room_for_softmax
 from ..training.monitor import Monitor
 from ..training.settings import Settings
 from ..training.softmax import SoftmaxFit
-from ..training.standard_errors import NoStandardErrors, require_estimable, standard_errors
+from ..training.standard_errors import COLLINEAR, NoStandardErrors, covariances, require_estimable
 from .class_weights import ClassWeight
 from .flat import FlatClassifier
 from .linear_scorers import SoftmaxScorer
 from .options import PRUNE, SHARED_RULES, RandomState, Rule, one_of
 from .row_scorer import ModelTraits, RowScorer
 from .to_sklearn import softmax_to_sklearn
-from .wald_table import wald_table
+from .wald_table import likelihood_figures, wald_table
+from .wrappers import feature_names
+
+if TYPE_CHECKING:  # A model of plain numbers is spared the import of the encoder.
+    from ..preprocessing import TableEncoder
+
+# The classifier cannot see the step in front of it, so it can only suggest this.
+ENCODER_HINT = (
+    "If they are a TableEncoder's categories, call pipeline[-1].summary(pipeline[0]), which compares each with a "
+    "baseline and gives names and units too"
+)
 
 
 class SoftmaxClassifier(FlatClassifier):
@@ -75,6 +85,11 @@ class SoftmaxClassifier(FlatClassifier):
         The standard errors of the coefficients and then the intercept, against the reference class.
     std_err_obstacle_ : str or None
         Why there are none, if so.
+    covariances_ : ndarray of shape (n_classes, n_features + 1, n_features + 1), or None
+        Those within each class, in the order of `std_err_`. With collinear columns they hold only for the
+        combinations of coefficients that the data determine.
+    likelihood_ : dict or None
+        The figures for the whole model that `summary` gives.
     classes_, class_prior_ : ndarray of shape (n_classes,)
         The sorted labels, and their shares of the training weight.
     objective_ : float
@@ -141,16 +156,24 @@ class SoftmaxClassifier(FlatClassifier):
         self.verbose = verbose
         self.checkpoint = checkpoint
 
-    def summary(self) -> pd.DataFrame:
-        """Give the coefficients relative to the reference class, with Wald tests and 95% intervals.
+    def summary(self, features: "TableEncoder | Sequence[str] | np.ndarray | None" = None) -> pd.DataFrame:
+        """Give the coefficients relative to the reference class, with Wald tests, 95% intervals and odds ratios.
 
         It needs a fit with `C=numpy.inf`.
+
+        Parameters
+        ----------
+        features : fitted TableEncoder or list of names, optional
+            Given the encoder that made X, the terms are the table's: numbers in their own units, and each category
+            against its column's first. Otherwise they are the columns of X, in the units that the fit saw.
 
         Returns
         -------
         DataFrame
-            With the columns `class, term, coef, std_err, z, p_value, ci_low, ci_high`. The reference class is named in
-            its `attrs` and its column header.
+            With the columns `class, term, coef, std_err, z, p_value, ci_low, ci_high, odds_ratio, odds_ratio_low,
+            odds_ratio_high`. Its `attrs` hold `reference_class`, the `baselines` of categorical columns,
+            `log_likelihood`, `n_parameters`, `aic`, `bic`, and the likelihood-ratio test against the model of
+            intercepts alone: `null_log_likelihood`, `lr_statistic`, `lr_df` and `lr_p_value`.
 
         Examples
         --------
@@ -159,21 +182,65 @@ class SoftmaxClassifier(FlatClassifier):
         >>> table = SoftmaxClassifier(C=np.inf).fit(*make_classes(1000, 2, 3)).summary()
         >>> table["term"].tolist()
         ['x0', 'x1', 'intercept', 'x0', 'x1', 'intercept']
+        >>> table.attrs["lr_df"]
+        4
         """
         self._require_fit()
+        if isinstance(features, BaseEstimator):
+            table = self._summary_of_table(features)
+        else:
+            table = self._summary_of_features(feature_names(self) if features is None else features)
+        table.attrs |= {"reference_class": self.reference_class_, **(getattr(self, "likelihood_", None) or {})}
+        table.columns.name = f"against {self.reference_class_!r}"
+        return table
+
+    def _summary_of_features(self, names: Sequence[str] | np.ndarray) -> pd.DataFrame:
+        self._require_width(len(names))
         errors = getattr(self, "std_err_", None)
         if errors is None:
-            obstacle = getattr(self, "std_err_obstacle_", "the model was not fitted on data")
-            raise ValueError(f"There are no standard errors: {obstacle}.")
+            raise self._no_standard_errors(hints_at_encoder=True)
+        table = wald_table(self._estimates(), errors, self.classes_, [*names, "intercept"])
+        table.attrs["baselines"] = {}
+        return table
+
+    def _summary_of_table(self, encoder: "TableEncoder") -> pd.DataFrame:
+        from ..preprocessing import TableEncoder
+        from ..preprocessing.contrasts import table_contrasts
+
+        if not isinstance(encoder, TableEncoder):
+            raise TypeError(f"Pass a TableEncoder or the features' names, not a {type(encoder).__name__}.")
+        self._require_width(len(encoder.get_feature_names_out()))
+        by_class = getattr(self, "covariances_", None)
+        if by_class is None or self.likelihood_ is None:
+            raise self._no_standard_errors()
+        contrasts = table_contrasts(encoder.parts_, self.fit_intercept)
+        if not _are_determined(len(contrasts.terms), self.likelihood_["n_parameters"], self.class_prior_):
+            raise ValueError(f"There are no standard errors: {COLLINEAR}.")
+        variances = (contrasts.matrix @ by_class * contrasts.matrix).sum(axis=2)
+        table = wald_table(self._estimates() @ contrasts.matrix.T, np.sqrt(variances), self.classes_, contrasts.terms)
+        table.attrs["baselines"] = contrasts.baselines
+        return table
+
+    def _estimates(self) -> np.ndarray:
+        """The coefficients and then the intercept (classes, features + 1), against the reference class."""
         estimates = np.column_stack([self.coef_, self.intercept_]).astype(float)
         if len(estimates) == 1:  # The one row of two classes is the second's.
             estimates = np.vstack([np.zeros_like(estimates), estimates])
-        estimates -= estimates[as_labels(self.classes_).index(self.reference_class_)]
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(self.n_features_in_)])
-        table = wald_table(estimates, errors, self.classes_, [*names, "intercept"])
-        table.attrs["reference_class"] = self.reference_class_
-        table.columns.name = f"against {self.reference_class_!r}"
-        return table
+        return estimates - estimates[as_labels(self.classes_).index(self.reference_class_)]
+
+    def _require_width(self, n_features: int) -> None:
+        if n_features != self.n_features_in_:
+            raise ValueError(
+                f"The model has {self.n_features_in_} features, not {n_features}. Pass those that it was fitted on."
+            )
+
+    def _no_standard_errors(self, hints_at_encoder: bool = False) -> ValueError:
+        obstacle = getattr(self, "std_err_obstacle_", "the model was not fitted on data")
+        if obstacle is None:
+            obstacle = "this model's file lacks what is needed to convert them to the table's terms. Fit it again"
+        if obstacle == COLLINEAR and hints_at_encoder:
+            obstacle = f"{obstacle}. {ENCODER_HINT}"
+        return ValueError(f"There are no standard errors: {obstacle}.")
 
     def to_sklearn(self) -> BaseEstimator:
         """Give a fitted scikit-learn estimator with the same predictions.
@@ -220,16 +287,37 @@ class SoftmaxClassifier(FlatClassifier):
         if self.reference_class is not None and len(model.classes) > 1:
             _subtract_class(model, reference)
         self.reference_class_ = labels[reference]
+        self._keep_inference(fit, model, reference)
+        return model
+
+    def _keep_inference(self, fit: SoftmaxFit, model: ClassShard, reference: int) -> None:
+        """Set the attributes that `summary` needs."""
         self.std_err_: np.ndarray | None = None
         self.std_err_obstacle_: str | None = None
+        self.covariances_: np.ndarray | None = None
+        self.likelihood_: dict[str, float] | None = None
         try:
-            self.std_err_ = standard_errors(fit, model.statuses[0], reference)
+            found = covariances(fit, model.statuses[0], reference)
         except NoStandardErrors as obstacle:
             self.std_err_obstacle_ = str(obstacle)
-        return model
+            return
+        class_weights = fit.dataset.class_statistics.class_weights
+        has_intercept = fit.settings.fit_intercept
+        self.covariances_ = found.by_class
+        log_likelihood = -float(model.objectives.sum())
+        self.likelihood_ = likelihood_figures(log_likelihood, found.n_parameters, class_weights, has_intercept)
+        if _are_determined(fit.dataset.basis.n_features + has_intercept, found.n_parameters, class_weights):
+            self.std_err_ = np.sqrt(found.by_class.diagonal(axis1=1, axis2=2))
+        else:
+            self.std_err_obstacle_ = COLLINEAR
 
     def _make_scorer(self, traits: ModelTraits) -> RowScorer:
         return SoftmaxScorer(traits, self.coef_, self.intercept_)
+
+
+def _are_determined(n_terms: int, n_parameters: float, class_weights: np.ndarray) -> bool:
+    """Whether terms that span the model's features are free of collinearity, given the rank of its Hessian."""
+    return n_terms * (np.count_nonzero(class_weights) - 1) == n_parameters
 
 
 def _subtract_class(model: ClassShard, reference: int) -> None:

@@ -4,18 +4,21 @@ A new metric adds its terms in one of `Tally`'s `add_` methods, and its name in 
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from ..dataset.chunk import Chunk
-from ..dataset.labels import Label
+from ..dataset.labels import Label, as_labels
 from ..dataset.reading import LabelledRows
 from ..estimators.row_scorer import TilePrediction
 from ..estimators.scores import Scores
-from ..trees.structure import Tree
-from .predictions import TOP, ModelView, sum_over_rows
+from ..trees.structure import Name, Tree
+from .levels import Taxonomy
+from .mistakes import Confusions, tile_confusions
+from .predictions import TOP, LabelledTile, ModelView, labelled_tiles, sum_over_rows
 
 ECE_BINS = 15
 CONFIDENCE_BINS = 100 * ECE_BINS  # Fine enough to draw a curve from.
@@ -24,7 +27,15 @@ CUTOFFS = (1, 3, 5)
 RANKING_METRICS = tuple(f"{name}_at_{k}" for name in ("precision", "recall", "ndcg") for k in CUTOFFS)
 
 
-def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> dict[str, float]:
+def evaluate(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    hierarchy: Mapping[Name, Name] | None = None,
+    separator: str | None = None,
+) -> dict[str, float]:
     """Measure a fitted classifier, in one pass that holds no rows × classes matrix.
 
     Parameters
@@ -33,6 +44,10 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> dict[str,
         One of this package's, or any with scikit-learn's `predict` and `classes_`.
     X, y, sample_weight
         Held-out rows, in any form that `fit` takes.
+    hierarchy : mapping, optional
+        A taxonomy of the labels as `{child: parent}`, for any model. By default the one that the model was given.
+    separator : str, optional
+        Read the taxonomy from labels that are paths, such as "vehicle/car/sedan".
 
     Returns
     -------
@@ -40,6 +55,9 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> dict[str,
         With one label per row: `accuracy`, `top5_accuracy`, `macro_f1`, `log_loss`, `brier`, `ece`, and the counts
         `never_predicted` (classes), `unseen_labels` and `unseen_rows`. A row whose label the model never saw is an
         error, and is left out of `log_loss` alone. Metrics that need probabilities are NaN without.
+
+        With a taxonomy, also `accuracy_level_1`, `accuracy_level_2` and so on from the top: the share of rows whose
+        label and prediction lie under the same node of that level. A label above a level stands for itself there.
 
         With a 0/1 matrix as y: `accuracy` (of whole rows), `micro_f1`, `macro_f1`, `log_loss` (the mean over rows and
         labels), `never_predicted`, and `precision_at_k`, `recall_at_k` and `ndcg_at_k` for k of 1, 3 and 5.
@@ -52,22 +70,26 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> dict[str,
     >>> metrics["top5_accuracy"] > metrics["accuracy"]
     True
     """
-    return tally(model, X, y, sample_weight).metrics()
+    taxonomy = Taxonomy.for_model(model, hierarchy, separator)
+    if taxonomy is None:
+        return tally(model, X, y, sample_weight).metrics()
+    total = sum_over_rows(_tally_confusions, model, LabelledRows(X, y, sample_weight))
+    total.require_rows()
+    return total.metrics_with_levels(taxonomy)
 
 
 def tally(model: Any, X: Any, y: Any, sample_weight: Any = None) -> "Tally":
     total = sum_over_rows(tally_chunks, model, LabelledRows(X, y, sample_weight))
-    if not total.sums["weight"]:
-        raise ValueError("There are no rows with weight to evaluate. Pass at least one.")
+    total.require_rows()
     return total
 
 
 def tally_chunks(chunks: list[Chunk], model: ModelView) -> "Tally":
-    total = Tally(len(model.classes))
-    for chunk in chunks:
-        if len(chunk):
-            total.add_chunk(chunk, model)
-    return total
+    return Tally(len(model.classes)).add_chunks(chunks, model)
+
+
+def _tally_confusions(chunks: list[Chunk], model: ModelView) -> "ConfusionTally":
+    return ConfusionTally(model.classes).add_chunks(chunks, model)
 
 
 class Tally:
@@ -79,28 +101,35 @@ class Tally:
         self.by_class = np.zeros((3, n_classes))  # The weight that is in the class, is predicted to be, and both.
         self.by_confidence = np.zeros((3, CONFIDENCE_BINS))  # The weight, its confidence, and how much is right.
 
-    def __iadd__(self, other: "Tally") -> Self:
+    def __iadd__(self, other: Self) -> Self:
         self.sums.update(other.sums)
         self.unseen.update(other.unseen)
         self.by_class += other.by_class
         self.by_confidence += other.by_confidence
         return self
 
+    def add_chunks(self, chunks: list[Chunk], model: ModelView) -> Self:
+        for chunk in chunks:
+            self.add_chunk(chunk, model)
+        return self
+
     def add_chunk(self, chunk: Chunk, model: ModelView) -> None:
-        sample_weight = chunk.row_weights()
-        truth = None
-        for rows, prediction in model.predict_tiles(chunk.X):
-            if prediction.marked is not None:
-                chunk.require_like_model(multilabel=True)
-                self.add_many_labels(prediction, chunk.view(rows).indicators(model.classes), sample_weight[rows])
-                continue
-            if truth is None:
-                truth = chunk.positions_in(model.classes)
-                is_unseen = (truth < 0) & (sample_weight > 0)
-                self.unseen.update(chunk.classes[chunk.labels[is_unseen]].tolist())
-            self.add_one_label(prediction, truth[rows], sample_weight[rows])
-            if model.tree is not None:
-                self.add_tree_distances(model.tree, prediction.ranked[:, 0], truth[rows], sample_weight[rows])
+        for tile in labelled_tiles(chunk, model):
+            self.add_tile(tile, model.tree)
+
+    def add_tile(self, tile: LabelledTile, tree: Tree | None) -> None:
+        """The tile's probabilities are overwritten."""
+        if not isinstance(tile.truth, np.ndarray):
+            self.add_many_labels(tile)
+            return
+        self.unseen.update(tile.given_labels((tile.truth < 0) & (tile.sample_weight > 0)))
+        self.add_one_label(tile.prediction, tile.truth, tile.sample_weight)
+        if tree is not None:
+            self.add_tree_distances(tree, tile.prediction.ranked[:, 0], tile.truth, tile.sample_weight)
+
+    def require_rows(self) -> None:
+        if not self.sums["weight"]:
+            raise ValueError("There are no rows with weight to evaluate. Pass at least one.")
 
     def _add(self, sample_weight: np.ndarray, **per_row: np.ndarray) -> None:
         self.sums.update({name: sample_weight @ values for name, values in per_row.items()})
@@ -166,23 +195,22 @@ class Tally:
 
     # Several labels per row
 
-    def add_many_labels(self, prediction: TilePrediction, truth: sp.csr_array, sample_weight: np.ndarray) -> None:
-        """`truth` is boolean (rows, labels)."""
-        assert prediction.marked is not None
-        marked = prediction.marked
+    def add_many_labels(self, tile: LabelledTile) -> None:
+        truth = tile.truth
+        marked = tile.prediction.marked
+        sample_weight = tile.sample_weight
+        assert isinstance(truth, sp.csr_array) and marked is not None
         for sums, marks in zip(self.by_class, (truth, marked, truth * marked), strict=True):
             np.add.at(sums, marks.indices, sample_weight.repeat(np.diff(marks.indptr)))
         self._add(sample_weight, weight=np.ones(len(sample_weight)), right=(marked != truth).sum(axis=1) == 0)
-        self._add_ranking(prediction.ranked, truth, sample_weight)
-        if prediction.log_proba is not None:
-            self._add(sample_weight, log_loss=_mean_binary_losses(prediction.log_proba, truth))
+        self._add_ranking(tile.hits(), truth, sample_weight)
+        if tile.prediction.log_proba is not None:
+            self._add(sample_weight, log_loss=_mean_binary_losses(tile.prediction.log_proba, truth))
 
-    def _add_ranking(self, ranked: np.ndarray, truth: sp.csr_array, sample_weight: np.ndarray) -> None:
+    def _add_ranking(self, hits: np.ndarray, truth: sp.csr_array, sample_weight: np.ndarray) -> None:
         """A row without labels has a recall and an nDCG of zero."""
-        n_rows, n_ranked = ranked.shape
-        hits = truth[np.arange(n_rows).repeat(n_ranked), ranked.ravel()].reshape(ranked.shape)
         n_true = np.maximum(np.diff(truth.indptr), 1)
-        discounts = 1 / np.log2(np.arange(n_ranked) + 2)
+        discounts = 1 / np.log2(np.arange(hits.shape[1]) + 2)
         for k in CUTOFFS:
             best_possible = discounts.cumsum()[np.minimum(n_true, k) - 1]
             per_row = {
@@ -219,7 +247,7 @@ class Tally:
 
     def reliability(self, bins: int = ECE_BINS) -> np.ndarray:
         """`by_confidence` in fewer bins of equal width."""
-        return np.add.reduceat(self.by_confidence, np.arange(bins) * CONFIDENCE_BINS // bins, axis=1)
+        return in_fewer_bins(self.by_confidence, bins)
 
     def _mean(self, name: str, over: str = "weight") -> float:
         return float(self.sums[name] / self.sums[over]) if name in self.sums and self.sums[over] else np.nan
@@ -233,6 +261,32 @@ class Tally:
     def _count_never_predicted(self) -> int:
         _, predicted, _ = self.by_class
         return int(np.count_nonzero(predicted == 0))
+
+
+class ConfusionTally(Tally):
+    """A tally that also keeps the pairs of classes that are confused, of which there may be as many as rows."""
+
+    def __init__(self, classes: np.ndarray) -> None:
+        super().__init__(len(classes))
+        self.classes = classes
+        self.confusions: Confusions = Counter()
+
+    def __iadd__(self, other: Self) -> Self:
+        self.confusions.update(other.confusions)
+        return super().__iadd__(other)
+
+    def add_tile(self, tile: LabelledTile, tree: Tree | None) -> None:
+        self.confusions.update(tile_confusions(tile, self.classes))
+        super().add_tile(tile, tree)
+
+    def metrics_with_levels(self, taxonomy: Taxonomy | None) -> dict[str, float]:
+        if taxonomy is None:
+            return self.metrics()
+        return self.metrics() | taxonomy.accuracies(as_labels(self.classes), self.confusions, self.sums["weight"])
+
+
+def in_fewer_bins(by_confidence: np.ndarray, bins: int = ECE_BINS) -> np.ndarray:
+    return np.add.reduceat(by_confidence, np.arange(bins) * CONFIDENCE_BINS // bins, axis=1)
 
 
 def _clipped_loss(log_proba: np.ndarray) -> np.ndarray:

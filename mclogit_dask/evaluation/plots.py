@@ -1,6 +1,6 @@
 """Plots of fitted models. Each draws on `ax`, or on a new figure, and returns the Axes."""
 
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..dataset.matrices import to_dense
 from ..dataset.validation import as_matrix, column_names
+from ..estimators.wrappers import unwrapped
+from .confidence import OccupiedBins
 from .metrics import CONFIDENCE_BINS, ECE_BINS, Tally, tally
 
 try:
@@ -27,27 +29,10 @@ MARGIN = 0.05
 # Steps of the golden ratio along a colour map keep neighbouring classes apart in hue.
 GOLDEN_STEP = 0.618
 BLACK = (0, 0, 0, 1)
-# The accuracy on a smaller share of the rows than this would only draw noise.
-LEAST_COVERAGE = 0.01
 # A logarithmic axis cannot show zero.
 LEAST_GAP = 1e-20
 
 PlottedRows: TypeAlias = ArrayLike | sp.sparray | sp.spmatrix
-
-
-class _OccupiedBins(NamedTuple):
-    """Sums over the rows in each bin of confidence that has any, from low to high. Each array is (n_bins,)."""
-
-    n_rows: np.ndarray
-    summed_confidence: np.ndarray
-    n_right: np.ndarray
-
-    @classmethod
-    def of(cls, bins: np.ndarray) -> "_OccupiedBins":
-        """`bins` holds the three sums for all bins, (3, n_bins)."""
-        n_rows, summed_confidence, n_right = bins
-        occupied = n_rows > 0
-        return cls(n_rows[occupied], summed_confidence[occupied], n_right[occupied])
 
 
 def decision_regions(
@@ -155,7 +140,7 @@ def reliability(
     if bins not in range(1, CONFIDENCE_BINS + 1):
         raise ValueError(f"bins must be a whole number from 1 to {CONFIDENCE_BINS}, not {bins!r}.")
     sums = _confidences(model, X, y)
-    occupied = _OccupiedBins.of(sums.reliability(int(bins)))
+    occupied = OccupiedBins.of(sums.reliability(int(bins)))
     confidence = occupied.summed_confidence / occupied.n_rows
     accuracy = occupied.n_right / occupied.n_rows
     share_of_rows = occupied.n_rows / occupied.n_rows.sum()
@@ -203,17 +188,9 @@ def accuracy_coverage(
     >>> ax = plots.accuracy_coverage(model, X[400:], y[400:], label="softmax")
     >>> ax.figure.savefig("coverage.png")
     """
-    occupied = _OccupiedBins.of(_confidences(model, X, y).by_confidence)
-    # Rows are answered from the most confident bin down.
-    n_answered = np.cumsum(occupied.n_rows[::-1])
-    n_right = np.cumsum(occupied.n_right[::-1])
-    n_rows = n_answered[-1]
-    coverage = n_answered / n_rows
-    accuracy = n_right / n_answered
-    shown = n_answered >= LEAST_COVERAGE * n_rows
-
+    curve = OccupiedBins.of(_confidences(model, X, y).by_confidence).coverage_curve()
     ax = _axes(ax)
-    ax.plot(coverage[shown], accuracy[shown], marker="o", markevery=[-1], label=_plain(label))
+    ax.plot(curve.coverage, curve.accuracy, marker="o", markevery=[-1], label=_plain(label))
     ax.set(xlabel="share of rows answered", ylabel="accuracy on those rows", xlim=(0, 1.02))
     return _with_legend(ax)
 
@@ -321,15 +298,10 @@ def _class_colours(n_classes: int) -> np.ndarray:
 
 def _classifier_with_report(model: BaseEstimator) -> BaseEstimator:
     """The model itself, or the one inside it that has a `fit_report_`."""
-    if hasattr(model, "fit_report_"):
-        return model
-    if hasattr(model, "steps"):  # a pipeline
-        return _classifier_with_report(model[-1])
-    if hasattr(model, "best_estimator_"):  # a search
-        return _classifier_with_report(model.best_estimator_)
-    if getattr(model, "model", None) is not None:  # a calibrated model
-        return _classifier_with_report(model.model)
-    raise ValueError(f"This {type(model).__name__} has no fit_report_. Pass a model that this package fitted.")
+    classifier = unwrapped(model).classifier
+    if not hasattr(classifier, "fit_report_"):
+        raise ValueError(f"This {type(classifier).__name__} has no fit_report_. Pass a model that this package fitted.")
+    return classifier
 
 
 def _confidences(model: BaseEstimator, X: PlottedRows, y: ArrayLike) -> Tally:

@@ -1,7 +1,7 @@
 """What any classifier makes of labelled rows, a tile at a time, wherever the rows are."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Protocol
 
@@ -15,7 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..dataset.chunk import Chunk
 from ..dataset.dask_input import is_lazy
+from ..dataset.labels import Label, as_labels
 from ..dataset.matrices import Matrix
+from ..dataset.polars_input import refuse_lazy_polars
 from ..dataset.reading import LabelledRows, sum_over_input
 from ..dataset.sparse_input import checked_csr, checked_sparse
 from ..dataset.validation import column_names
@@ -24,6 +26,7 @@ from ..estimators.row_scorer import RowScorer, TilePrediction
 from ..estimators.scores import Scores
 from ..execution.executor import Total
 from ..execution.memory import Measured
+from ..kernels.rows import Rows
 from ..kernels.threads import tiles
 from ..trees.structure import Tree
 
@@ -42,6 +45,48 @@ class ModelView(Protocol):
 
     def predict_tiles(self, X: Matrix) -> Iterator[tuple[slice, TilePrediction]]:
         """Runs of a chunk's rows, each with what the model makes of it."""
+
+
+@dataclass
+class ScoredPrediction(TilePrediction):
+    """That of a model which has scores but no probabilities."""
+
+    scores: Scores = field(kw_only=True)
+
+
+@dataclass
+class LabelledTile:
+    """Some `rows` of a chunk, with what a model makes of them."""
+
+    chunk: Chunk
+    rows: slice
+    prediction: TilePrediction
+    # Each row's class, with -1 for a label that the model lacks. For several labels, boolean (rows, classes).
+    truth: np.ndarray | sp.csr_array
+    sample_weight: np.ndarray
+
+    def given_labels(self, chosen: np.ndarray) -> list[Label]:
+        """The one label of each chosen row, whether or not the model has it."""
+        return as_labels(self.chunk.classes[self.chunk.labels[self.rows][chosen]])
+
+    def hits(self) -> np.ndarray:
+        """With several labels per row: whether the row has each of its ranked classes."""
+        ranked = self.prediction.ranked
+        n_rows, n_ranked = ranked.shape
+        return self.truth[np.arange(n_rows).repeat(n_ranked), ranked.ravel()].reshape(ranked.shape)
+
+
+def labelled_tiles(chunk: Chunk, model: ModelView) -> Iterator[LabelledTile]:
+    if not len(chunk):
+        return
+    sample_weight = chunk.row_weights()
+    truth = None
+    for rows, prediction in model.predict_tiles(chunk.X):
+        if truth is None:  # Only a prediction shows whether another library's model has several labels per row.
+            multilabel = prediction.marked is not None
+            chunk.require_like_model(multilabel)
+            truth = chunk.indicators(model.classes) if multilabel else chunk.positions_in(model.classes)
+        yield LabelledTile(chunk, rows, prediction, truth[rows], sample_weight[rows])
 
 
 def sum_over_rows(function: Callable[[list[Chunk], ModelView], Total], model: Any, rows: LabelledRows) -> Total:
@@ -65,6 +110,7 @@ def sum_over_rows(function: Callable[[list[Chunk], ModelView], Total], model: An
 
 def innermost(model: Any, X: Any) -> tuple[Any, Any]:
     """The classifier that predicts for a pipeline or a search, and X as that classifier receives it."""
+    refuse_lazy_polars(X, "X")
     if isinstance(model, BaseEstimator):
         check_is_fitted(model)
     if hasattr(model, "best_estimator_"):  # scikit-learn's searches have no public base class.
@@ -90,7 +136,16 @@ class OwnModel(Measured):
 
     def predict_tiles(self, X: Matrix) -> Iterator[tuple[slice, TilePrediction]]:
         for rows, tile in self.scorer.tiles(X):
-            yield rows, self.scorer.predict_all(tile, TOP)
+            yield rows, self._predict(tile)
+
+    def _predict(self, tile: Rows) -> TilePrediction:
+        scorer = self.scorer
+        if scorer.traits.has_probabilities:
+            return scorer.predict_all(tile, TOP)
+        scores = scorer.scores(tile)
+        ranked = scorer.rank(tile, scores, min(TOP, len(self.classes)))
+        marked = scorer.marks(scores) if scorer.traits.multilabel else None
+        return ScoredPrediction(ranked, None, marked, scores=scores)
 
 
 @dataclass
@@ -114,20 +169,29 @@ class ForeignModel:
 
     def _predict(self, X: Any) -> TilePrediction:
         log_proba = self._log_proba(X)
-        scores = self._decisions(X) if log_proba is None else log_proba.values.copy()
+        scores = self._decisions(X) if log_proba is None else log_proba.values
         predicted = self.model.predict(X)
         predicted = predicted.toarray() if sp.issparse(predicted) else np.asarray(predicted)
         if predicted.ndim == 2:
             ranked = _highest(predicted if scores is None else scores)
-            return TilePrediction(ranked, log_proba, marked=sp.csr_array(predicted > 0))
+            marked = sp.csr_array(predicted > 0)
+        else:
+            ranked = self._ranked(predicted, scores)
+            marked = None
+        if log_proba is None and scores is not None:
+            return ScoredPrediction(ranked, None, marked, scores=Scores(scores))
+        return TilePrediction(ranked, log_proba, marked)
+
+    def _ranked(self, predicted: np.ndarray, scores: np.ndarray | None) -> np.ndarray:
         best = pd.Index(self.classes).get_indexer(predicted)
         if (best < 0).any():
             stranger = predicted[best < 0].tolist()[0]
             raise ValueError(f"The model predicted {stranger!r}, which its classes_ lacks. List every label there.")
         if scores is None:
-            return TilePrediction(best[:, None], None)
+            return best[:, None]
+        scores = scores.copy()
         scores[np.arange(len(best)), best] = np.inf  # `predict` has the last word.
-        return TilePrediction(_highest(scores), log_proba)
+        return _highest(scores)
 
     def _log_proba(self, X: Any) -> Scores | None:
         if not hasattr(self.model, "predict_proba"):

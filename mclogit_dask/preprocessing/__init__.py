@@ -6,6 +6,7 @@
 - `values` reads a column of any type.
 - `parts` learns each column's encoding: one of those in `numeric`, `vectors` and `terms` (with `tokens`).
 - `frames` runs all that over pandas or Dask rows.
+- `contrasts` turns coefficients back into the table's terms, and `giveaways` finds columns that hold the label.
 """
 
 from .table import TableEncoder

@@ -137,6 +137,9 @@ class NumericPart:
         flagged = bool(some_present and some_missing)
         return cls(column, kind, kept, statistics.mean[kept], offset[kept], scale[kept], flagged)
 
+    def in_own_units(self) -> "NumericPart":
+        return replace(self, offset=np.zeros_like(self.offset), scale=np.ones_like(self.scale))
+
     @property
     def width(self) -> int:
         """The number of features."""

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_array, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from ..dataset.polars_input import refuse_lazy_polars
 from ..io.columns import find_column
 from . import frames
 from .frames import ColumnFunction, Features, Frame
@@ -18,6 +19,7 @@ from .kinds import ColumnProfile, kind_from_dtype, kind_from_profile
 from .notation import Conventions, Notation, settle_notations
 from .numeric import NumericPart
 from .parts import EncoderPart, TermSettings, learn_parts
+from .terms import TermPart
 from .tokens import Tokeniser
 
 if TYPE_CHECKING:
@@ -53,6 +55,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         The decimal mark of numbers held as strings. By default the values must settle it.
     day_first : bool, default=None
         Whether the string 03/04/2024 is in April. By default the values must settle it.
+    drop : {"first"}, default=None
+        Leave out each categorical column's alphabetically first level, so that its features are not collinear with
+        an intercept. Tags, and a column that `min_df` or `max_features` has cut, have no level to spare.
+    scale : bool, default=True
+        Standardise numbers. With False they keep their own units, and dates count days since 1970.
 
     Attributes
     ----------
@@ -91,6 +98,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         max_features: int = 50_000,
         decimal: str | None = None,
         day_first: bool | None = None,
+        drop: str | None = None,
+        scale: bool = True,
     ) -> None:
         self.text = text
         self.categorical = categorical
@@ -101,6 +110,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.max_features = max_features
         self.decimal = decimal
         self.day_first = day_first
+        self.drop = drop
+        self.scale = scale
 
     def fit(self, X: Any, y: object = None) -> Self:
         """Learn each column's kind, statistics and vocabulary.
@@ -109,7 +120,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ----------
         X : pandas or Dask DataFrame of shape (n_rows, n_columns)
             The table. A Dask frame stays on its workers. A Series, an Arrow table, a dict of columns, a list
-            of dicts or a two-dimensional array is made into a frame first.
+            of dicts or of strings, or a two-dimensional array is made into a frame first.
         y : None
             Not used. It is accepted so that the encoder can be a step of a pipeline.
 
@@ -128,6 +139,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """
         check_scalar(self.min_df, "min_df", Integral, min_val=1)
         check_scalar(self.max_features, "max_features", Integral, min_val=1)
+        if self.drop not in (None, "first"):
+            raise ValueError(f"drop must be 'first' or None; got {self.drop!r}.")
+        if self.scale not in (True, False):
+            raise ValueError(f"scale must be True or False; got {self.scale!r}.")
         settings = TermSettings(self._text_tokenisers(), self.min_df, self.max_features)
         frame = _as_frame(X)
         named_kinds = self._named_kinds(frame)
@@ -144,7 +159,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
                 "constant or an identifier. Name a column as text or categorical to use it."
             )
         used = {part.column for part in parts}
-        self.parts_ = parts
+        self.parts_ = [self._adjusted(part) for part in parts]
         self.notations_ = notations
         self.kinds_ = {column: kind if column in used else "ignored" for column, kind in kinds.items()}
         return self
@@ -156,7 +171,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ----------
         X : pandas or Dask DataFrame of shape (n_rows, n_columns)
             The table, in any form that `fit` takes. Columns are found by name, so their order does not matter,
-            and those that give no features may be present or absent.
+            and those that give no features may be present or absent. If only one column gives features, a
+            Series or a list of strings is taken for it.
 
         Returns
         -------
@@ -173,7 +189,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         [[2.0, 0.0, 1.0]]
         """
         check_is_fitted(self)
-        frame = _as_frame(X, self.n_features_in_)
+        frame = _as_frame(self._with_column_named(X), self.n_features_in_)
         n_features = sum(part.width for part in self.parts_)
         n_non_zero = sum(part.filled for part in self.parts_)
         is_sparse = "text" in self.kinds_.values() or n_non_zero < MIN_DENSITY * n_features
@@ -222,6 +238,24 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.string = True
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+    def _adjusted(self, part: EncoderPart) -> EncoderPart:
+        """The part as `drop` and `scale` want it."""
+        if isinstance(part, TermPart) and self.drop:
+            return part.without_baseline()
+        if isinstance(part, NumericPart) and not self.scale:
+            return part.in_own_units()
+        return part
+
+    def _with_column_named(self, X: Any) -> Any:
+        """X as a frame of the one column that gives features, if it is a single column that names no other."""
+        column = _as_series(X)
+        if not hasattr(column, "to_frame") or column.name in self.kinds_:
+            return column
+        needed = list(dict.fromkeys(part.column for part in self.parts_))
+        if len(needed) > 1:
+            raise ValueError(f"X is a single column, but the encoder needs the columns {needed!r:.200}. Pass a frame.")
+        return column.to_frame(name=needed[0])
 
     def _given_notation(self) -> Notation:
         if self.decimal not in (None, ".", ","):
@@ -304,8 +338,21 @@ def _as_list(names: ColumnNames) -> list[Hashable]:
     return [names]
 
 
+def _as_series(X: Any) -> Any:
+    """A flat sequence of strings, of which some may be missing, as a Series. Anything else is left as it is."""
+    if isinstance(X, str):
+        raise TypeError(f"X is the single string {X!r:.40}. Pass a list, with a string for each row.")
+    is_array = isinstance(X, np.ndarray | pd.api.extensions.ExtensionArray) and X.ndim == 1
+    if not (is_array or isinstance(X, list | tuple)):
+        return X
+    column = pd.Series(X, dtype=object)
+    return column if pd.api.types.infer_dtype(column.dropna()) in ("string", "empty") else X
+
+
 def _as_frame(X: Any, n_columns: int | None = None) -> Frame:
     """A pandas or Dask frame. An array has no names to go by, so it must have `n_columns`, if that is given."""
+    refuse_lazy_polars(X, "X")
+    X = _as_series(X)
     if hasattr(X, "to_frame"):  # a Series
         X = X.to_frame()
     if hasattr(X, "to_pandas"):  # an Arrow or Polars table

@@ -32,6 +32,7 @@ class TermStatistics:
     n_rows : the number of rows that were read.
     total : the sum of all terms' true counts, including the terms that were forgotten.
     exact : whether no term was forgotten for want of capacity.
+    one_per_row : whether every row has exactly one term.
     """
 
     terms: pa.Array
@@ -40,6 +41,7 @@ class TermStatistics:
     n_rows: int
     total: int
     exact: bool = True
+    one_per_row: bool = False
 
     @classmethod
     def of(
@@ -48,7 +50,8 @@ class TermStatistics:
         """The statistics of one chunk. `only` restricts them to those terms."""
         matrix, terms = tokeniser.count(values)
         counts = np.bincount(matrix.indices, minlength=len(terms))
-        statistics = cls(terms, counts, capacity, n_rows=len(values), total=matrix.nnz)
+        one_per_row = bool((np.diff(matrix.indptr) == 1).all())
+        statistics = cls(terms, counts, capacity, n_rows=len(values), total=matrix.nnz, one_per_row=one_per_row)
         if only is not None:
             return statistics._keep(pc.is_in(terms, only).to_numpy(zero_copy_only=False))
         return statistics._within_capacity()
@@ -63,6 +66,7 @@ class TermStatistics:
             n_rows=self.n_rows + other.n_rows,
             total=self.total + other.total,
             exact=self.exact and other.exact,
+            one_per_row=self.one_per_row and other.one_per_row,
         )
         return merged._within_capacity()
 
@@ -87,13 +91,18 @@ class TermStatistics:
 class TermPart:
     """One feature per term of the sorted `vocabulary`: TF-IDF of unit length, or 0 and 1 if `idf` is None.
 
-    `vocabulary` holds strings and `idf` float32, both (width,). The empty term stands for a missing category.
+    `vocabulary` holds strings and `idf` float32, both (n_terms,). The empty term stands for a missing category.
+
+    If every training row had exactly one of the categories, their features add up to 1, and so one is redundant.
+    `baseline` is then the place of the first that is not missing. With `drops_baseline` it has no feature.
     """
 
     column: Hashable
     tokeniser: Tokeniser
     vocabulary: np.ndarray
     idf: np.ndarray | None
+    baseline: int | None = None
+    drops_baseline: bool = False
 
     @classmethod
     def learn(
@@ -112,12 +121,18 @@ class TermPart:
         else:
             idf = (np.log((1 + statistics.n_rows) / (1 + counts)) + 1).astype(np.float32)
         vocabulary = statistics.terms.take(chosen).to_numpy(zero_copy_only=False)
-        return cls(column, tokeniser, vocabulary, idf)
+        baseline = None
+        if idf is None and statistics.one_per_row and len(chosen) > 1 and counts.sum() == statistics.n_rows:
+            baseline = 1 if vocabulary[0] == "" else 0
+        return cls(column, tokeniser, vocabulary, idf, baseline)
+
+    def without_baseline(self) -> "TermPart":
+        return replace(self, drops_baseline=self.baseline is not None)
 
     @property
     def width(self) -> int:
         """The number of features."""
-        return len(self.vocabulary)
+        return len(self.vocabulary) - self.drops_baseline
 
     @property
     def filled(self) -> float:
@@ -126,7 +141,8 @@ class TermPart:
 
     def feature_names(self) -> list[str]:
         separator = NAME_SEPARATORS[self.tokeniser.unit]
-        return [f"{self.column}{separator}{term}" if term else f"{self.column} is missing" for term in self.vocabulary]
+        terms = self.vocabulary[self._places_with_features()]
+        return [f"{self.column}{separator}{term}" if term else f"{self.column} is missing" for term in terms]
 
     def encode(self, values: pa.Array) -> sparse.csr_array:
         """The features, float32 (n_rows, width). Terms outside the vocabulary are left out."""
@@ -137,6 +153,8 @@ class TermPart:
             were_numbers = family(values) == "numeric"
             places = pc.coalesce(places, _find_loosely(terms, vocabulary, were_numbers))
         features = counts @ self._terms_to_features(places)
+        if self.drops_baseline:  # Only now, or the baseline could be taken for a misspelling of another category.
+            features = features[:, self._places_with_features()]
         features.sort_indices()
         if self.idf is None:
             features.data[:] = 1
@@ -144,13 +162,17 @@ class TermPart:
             inplace_csr_row_normalize_l2(features)
         return features
 
+    def _places_with_features(self) -> np.ndarray:
+        places = np.arange(len(self.vocabulary))
+        return places[places != self.baseline] if self.drops_baseline else places
+
     def _terms_to_features(self, places: pa.Array) -> sparse.csr_array:
-        """A matrix (n_terms, width) with each term's IDF, or 1, at its place. A null place gives an empty row."""
+        """A matrix (terms, vocabulary) with each term's IDF, or 1, at its place. A null place gives an empty row."""
         is_known = places.is_valid().to_numpy(zero_copy_only=False)
         indices = places.drop_null().to_numpy()
         data = np.ones(len(indices), np.float32) if self.idf is None else self.idf[indices]
         indptr = np.r_[0, np.cumsum(is_known)].astype(np.int32)
-        return sparse.csr_array((data, indices, indptr), shape=(len(places), self.width))
+        return sparse.csr_array((data, indices, indptr), shape=(len(places), len(self.vocabulary)))
 
 
 def _find_loosely(values: pa.Array, categories: pa.Array, were_numbers: bool) -> pa.Array:

@@ -1,6 +1,7 @@
 """Standard errors of an unpenalised softmax, from its exact Hessian."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
@@ -19,6 +20,15 @@ class NoStandardErrors(ValueError):
     """Its message is the cause and the cure."""
 
 
+class Covariances(NamedTuple):
+    """If columns are collinear, these hold only for the combinations of coefficients that the data determine."""
+
+    by_class: (
+        np.ndarray
+    )  # (classes, features + 1, features + 1), with the intercept last. Zero where none is estimated.
+    n_parameters: int  # How many the data determine.
+
+
 def require_estimable(statistics: InputStatistics, settings: Settings) -> None:
     """Raise if it is clear before the fit that there will be no standard errors."""
     if math.isfinite(settings.C):
@@ -32,11 +42,8 @@ def require_estimable(statistics: InputStatistics, settings: Settings) -> None:
         )
 
 
-def standard_errors(fit: SoftmaxFit, status: Status, reference: int) -> np.ndarray:
-    """Those (classes, features + 1) of the coefficients and intercept against the class `reference`.
-
-    They are zero where nothing is estimated. `status` is how the fit ended.
-    """
+def covariances(fit: SoftmaxFit, status: Status, reference: int) -> Covariances:
+    """Those of each class's coefficients and intercept against the class `reference`. `status` is how the fit ended."""
     basis = fit.dataset.basis
     require_estimable(fit.dataset.input_statistics, fit.settings)
     if status == Status.SEPARATED:
@@ -45,7 +52,7 @@ def standard_errors(fit: SoftmaxFit, status: Status, reference: int) -> np.ndarr
         )
     if status != Status.CONVERGED or fit.hessian is None:
         raise NoStandardErrors("the fit did not converge. Raise max_iter")
-    if basis.size_without_intercept < basis.n_features or basis.least_share < SINGULAR:
+    if basis.least_share < SINGULAR:
         raise NoStandardErrors(COLLINEAR)
 
     is_free = fit.present != reference
@@ -54,17 +61,17 @@ def standard_errors(fit: SoftmaxFit, status: Status, reference: int) -> np.ndarr
         free_rows = is_free.repeat(basis.size)
         hessian = hessian[np.ix_(free_rows, free_rows)]
     root = _root_of_inverse(hessian)
-    errors = np.zeros((fit.dataset.class_statistics.n_classes, basis.n_features + 1))
+    by_class = np.zeros((fit.dataset.class_statistics.n_classes, basis.n_features + 1, basis.n_features + 1))
     for k, own_rows in zip(fit.present[is_free], np.split(root, is_free.sum()), strict=True):
         in_users_units = np.vstack(basis.restore(own_rows, np.dtype(np.float64)))
-        errors[k] = np.linalg.norm(in_users_units, axis=1)
-    return errors
+        by_class[k] = in_users_units @ in_users_units.T
+    return Covariances(by_class, n_parameters=root.shape[1])
 
 
 def _root_of_inverse(lower_triangle: np.ndarray) -> np.ndarray:
-    """A matrix R for which R @ R.T is the inverse of the Hessian, and so the covariance."""
+    """A matrix R (size, rank) for which R @ R.T is a generalised inverse of the Hessian, and so the covariance."""
     scale = 1 / np.sqrt(lower_triangle.diagonal() + 1e-300)
     eigenvalues, eigenvectors = scipy.linalg.eigh(lower_triangle * scale * scale[:, None], lower=True)
-    if eigenvalues[0] < SINGULAR:
-        raise NoStandardErrors(COLLINEAR)
-    return eigenvectors * scale[:, None] / np.sqrt(eigenvalues)
+    is_determined = eigenvalues >= SINGULAR
+    scale[lower_triangle.diagonal() == 0] = 0
+    return eigenvectors[:, is_determined] * scale[:, None] / np.sqrt(eigenvalues[is_determined])
