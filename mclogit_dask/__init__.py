@@ -15,11 +15,14 @@ _HOMES = {
     "TableEncoder": "preprocessing",
     "calibrate": "model_selection.calibration",
     "compare": "model_selection.comparison",
+    "diagnose": "evaluation.diagnosis",
     "evaluate": "evaluation.metrics",
+    "explain": "evaluation.explanation",
     "load": "persistence",
     "make_classes": "io.generated",
     "save": "persistence",
     "tune_threshold": "model_selection.calibration",
+    "write_report": "evaluation.report",
 }
 
 __all__ = list(_HOMES)
