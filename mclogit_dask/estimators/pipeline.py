@@ -4,9 +4,11 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
+from .inference import pipeline_summary
 from .prediction import Saveable
 
 
@@ -67,6 +69,16 @@ class ModelPipeline(Saveable, Pipeline):
     label_threshold_ = _attribute_of_last_step("label_threshold_")
     shortfalls_ = _attribute_of_last_step("shortfalls_")
     exact_ = _attribute_of_last_step("exact_")
+
+    def summary(self) -> pd.DataFrame:
+        """Give the named terms of a `SoftmaxClassifier(C=numpy.inf)`, with their tests and odds ratios.
+
+        Returns
+        -------
+        DataFrame
+            As `SoftmaxClassifier.summary` gives it. Behind a `TableEncoder`, terms are in the table's own units.
+        """
+        return pipeline_summary(self)
 
     @staticmethod
     def of(pipeline: Pipeline) -> Pipeline:

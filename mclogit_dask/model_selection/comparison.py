@@ -149,11 +149,11 @@ def _needs_encoding(X: Any) -> bool:
 
 
 def _encoded(tables: _Inputs) -> _Inputs:
-    training, test = (pd.Series(X) if isinstance(X, list | np.ndarray) else X for X in tables)
+    training = pd.Series(tables.training) if isinstance(tables.training, list | np.ndarray) else tables.training
     # A single column of strings is text, even if its values repeat as categories do.
-    is_one_column = len(training.shape) == 1
-    encoder = TableEncoder(text=[training.name or 0] if is_one_column else None).fit(training)
-    return _Inputs(encoder.transform(training), encoder.transform(test))
+    text = list(training.to_frame().columns) if hasattr(training, "to_frame") else None
+    encoder = TableEncoder(text=text).fit(training)
+    return _Inputs(encoder.transform(training), encoder.transform(tables.test))
 
 
 def _has_pipeline(model: BaseEstimator) -> bool:
