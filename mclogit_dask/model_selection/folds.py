@@ -96,8 +96,7 @@ class Strata:
         groups = None if groups is None else _checked_groups(groups, n_rows)
         if is_whole(cv):
             fold_of = _deal(self.of_rows, cv, seed) if groups is None else _deal_groups(self.of_rows, groups, cv, seed)
-            for fold in range(fold_of.max() + 1):
-                yield Split(fold_of != fold, fold_of == fold)
+            yield from _each_fold_held_out(fold_of)
             return
         for training, held_out in check_cv(cv).split(np.empty((n_rows, 0)), self.of_rows, groups):
             split = Split(np.zeros(n_rows, bool), np.zeros(n_rows, bool))
@@ -134,6 +133,15 @@ def make_folds(
             "to train on and a row of one of them to score. Add rows, or choose C yourself."
         )
     return folds
+
+
+def unstratified_splits(n_rows: int, n_folds: int, seed: int) -> Iterator[Split]:
+    return _each_fold_held_out(_deal(np.zeros(n_rows, np.int8), n_folds, seed))
+
+
+def _each_fold_held_out(fold_of: np.ndarray) -> Iterator[Split]:
+    for fold in range(fold_of.max() + 1):
+        yield Split(fold_of != fold, fold_of == fold)
 
 
 def _deal(strata: np.ndarray, n_folds: int, seed: int) -> np.ndarray:

@@ -2,6 +2,9 @@
 
 The folds start cold. A start from the final model, or from another fold's, would remember the held-out rows at the
 loose tolerance that makes the fits cheap.
+
+They are not stratified. That would keep a held-out row's class nearly whole while its rivals shrink, and so flatter
+a model whose classes have a few rows each.
 """
 
 import copy
@@ -27,7 +30,7 @@ from ..preprocessing import TableEncoder
 from .calibrated_classifier import CalibratedClassifier
 from .calibration import NO_PROMISES, blank_row, uncalibrated
 from .fold_vocabulary import FoldVocabulary
-from .folds import Fold, RowSet, Strata
+from .folds import Fold, RowSet, Strata, unstratified_splits
 from .promises import Promises
 from .temperature import fit_scaling
 from .trial import Trial
@@ -78,7 +81,8 @@ def _run_trials(
     n_wanted = min(n_wanted, statistics.by_class.count)
     trials: list[Trial] = []
     n_held_out = 0
-    for split in strata.splits(max(FEWEST_FOLDS, statistics.by_class.count // MOST_HELD_OUT), seed):
+    n_folds = max(FEWEST_FOLDS, statistics.by_class.count // MOST_HELD_OUT)
+    for split in unstratified_splits(statistics.n_rows, n_folds, seed):
         # A row whose class the fold lacks stays in. It stands for the new classes that the final model will meet.
         held_out = split.held_out & strata.has_sample_weight
         if not (held_out.any() and strata.can_train(split)):
