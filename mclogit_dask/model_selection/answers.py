@@ -53,8 +53,8 @@ def count_candidates(chunks: list[Chunk], scorer_and_threshold: tuple[RowScorer,
     return sum(int(_is_in_set(_candidates(scorer, tile).scores, threshold).sum()) for tile in tiles)
 
 
-def list_outcomes(chunks: list[Chunk], answerer: Answerer) -> list[np.ndarray]:
-    """For each tile, an `OUTCOME` per row. A label that the model lacks is wrong, and in no set."""
+def list_outcomes(chunks: list[Chunk], answerer: Answerer) -> list[tuple[int, np.ndarray]]:
+    """For each tile, its chunk's number and an `OUTCOME` per row. A label that the model lacks is wrong, and in no set."""
     scorer = answerer.scorer
     by_tile = []
     for chunk in filter(len, chunks):
@@ -69,7 +69,7 @@ def list_outcomes(chunks: list[Chunk], answerer: Answerer) -> list[np.ndarray]:
             outcomes["is_right"] = best == truth[run]
             outcomes["is_known"] = answerer.known.in_rows(tile)
             outcomes["true_log_proba"] = np.where(is_listed, scores.values[rows, columns], -np.inf)
-            by_tile.append(outcomes)
+            by_tile.append((chunk.number, outcomes))
     return by_tile
 
 

@@ -3,6 +3,7 @@
 import warnings
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -285,7 +286,8 @@ class CalibratedClassifier(Predictor):
     def _fit_promises(self, trials: list[Trial], blank: Matrix | None) -> None:
         by_tile = [np.empty(0, OUTCOME)]
         for trial in trials:
-            by_tile += trial.chunks.reduce(list_outcomes, Answerer(trial.scorer, KnownFeatures.of(trial.coef, blank)))
+            numbered = trial.chunks.reduce(list_outcomes, Answerer(trial.scorer, KnownFeatures.of(trial.coef, blank)))
+            by_tile += [outcomes for _, outcomes in sorted(numbered, key=itemgetter(0))]
         outcomes = np.concatenate(by_tile)
         n_rows = max(len(outcomes), 1)
         shortfalls = {}

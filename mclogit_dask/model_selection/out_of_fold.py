@@ -124,6 +124,7 @@ def _count_training_rows_by_feature(chunks: list[Chunk], selection: _Selection) 
 def _take_held_out(chunks: list[Chunk], selection: _Selection, _: None) -> Chunk:
     (chunk,) = chunks
     held_out = chunk.take(np.flatnonzero(selection.mask(chunk)))
+    held_out.number = chunk.number
     if selection.vocabulary is not None:
         held_out.X = selection.vocabulary.encode_again(held_out.X)
     return held_out

@@ -5,18 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 from scipy.stats import binom
 
 from ..estimators.options import is_number
 
-# The thresholds that are tested lie this far apart in log-odds, and run between these distances from the precision's.
-STEP = 0.05
-HIGHEST = 5
-LOWEST = -12
-# A run of tests can start at these distances, or at the threshold 0. Each start costs a share of the risk.
-STARTS = (HIGHEST, 3, 2, 1, 0, -1, -2, -3)
-# A row must stay in its set when its log-probability is rounded otherwise, as it is in another dtype.
+# One row in so many proposes a threshold, or fewer rows if there would be more thresholds than this.
+PROPOSER_STRIDE = 16
+MOST_THRESHOLDS = 500
+# A row must stay above a threshold when its probability is rounded otherwise, as it is in another dtype.
 ROUNDING = 1e-5
 
 
@@ -58,37 +54,40 @@ class Threshold(NamedTuple):
 def precision_threshold(proba: np.ndarray, is_right: np.ndarray, precision: float, confidence: float) -> Threshold:
     """The lowest probability from which answers are shown to have this precision, or infinity.
 
-    `proba` and `is_right` describe the answers for the rows that could be accepted. This is Learn then Test
-    (Angelopoulos and others, 2021): thresholds that were fixed beforehand each get an exact binomial test. They are
-    taken from the highest down by the fallback procedure (Wiens, 2003), in which a test that passes hands its share of
-    the risk on to the next. So the chance that any threshold passes wrongly is at most `1 - confidence`.
+    `proba` and `is_right` describe the answers for the rows that could be accepted, in their order. This is Learn then
+    Test (Angelopoulos and others, 2021). A few rows propose their probabilities as thresholds, and each of those gets
+    an exact binomial test on the other rows. They are taken from the highest down by the fallback procedure (Wiens,
+    2003): some start with a share of the risk, and a test that passes hands its share on to the next. So the chance
+    that any threshold passes wrongly is at most `1 - confidence`.
     """
-    steps = np.arange(round(HIGHEST / STEP), round(LOWEST / STEP), -1)
-    thresholds = np.append(expit(logit(precision) + STEP * steps), 0)
-    is_start = np.append(np.isin(steps, np.round(np.divide(STARTS, STEP))), True)
-    risk_per_start = (1 - confidence) / is_start.sum()
-    n_accepted = _count_at_least(proba, thresholds)
-    n_wrong = _count_at_least(proba[~is_right], thresholds)
+    is_tested = np.arange(1, len(proba) + 1) % max(PROPOSER_STRIDE, len(proba) // MOST_THRESHOLDS) > 0
+    thresholds = np.append(np.sort(proba[~is_tested])[::-1] * (1 - ROUNDING), 0)
+    n_accepted = _count_at_least(proba[is_tested], thresholds)
+    n_wrong = _count_at_least(proba[is_tested & ~is_right], thresholds)
     p_values = binom.cdf(n_wrong, n_accepted, 1 - precision)
+    fewest = math.ceil(math.log(1 - confidence) / math.log(precision))  # Rows that can pass a test, if all are right.
+    # A start has only part of the risk, and so needs about twice as many.
+    starts = _starts(len(thresholds), least_share=2 * fewest / max(len(proba), 1))
 
     lowest_passed = math.inf
     risk = 0.0
-    for threshold, starts, p_value in zip(thresholds, is_start, p_values, strict=True):
-        risk += starts * risk_per_start
+    for position, p_value in enumerate(p_values):
+        if position in starts:
+            risk += (1 - confidence) / len(starts)
         if risk and p_value <= risk:
-            lowest_passed = float(threshold)
+            lowest_passed = float(thresholds[position])
         else:
             risk = 0.0
     if lowest_passed < math.inf:
         return Threshold(lowest_passed)
 
-    fewest = math.ceil(math.log(risk_per_start) / math.log(precision))
-    if len(proba) < fewest:
-        reason = f"that takes at least {fewest:,} rows with a known feature, and there are {len(proba):,}"
+    if n_accepted[-1] < fewest:
+        n_needed = fewest + (fewest - 1) // (PROPOSER_STRIDE - 1)
+        reason = f"that takes at least {n_needed:,} rows with a known feature, and there are {len(proba):,}"
     else:
-        closest = np.flatnonzero(n_accepted)[p_values[n_accepted > 0].argmin()]
+        closest = min(starts, key=lambda position: (p_values[position], -position))
         n_rows = n_accepted[closest]
-        reason = f"at the most promising threshold, {n_rows - n_wrong[closest]:,} of {n_rows:,} answers are right"
+        reason = f"of the {n_rows:,} surest answers that were tested, {n_rows - n_wrong[closest]:,} are right"
     return Threshold(
         math.inf,
         f"The calibration rows cannot support a precision of {percent(precision)} with {percent(confidence)} "
@@ -122,6 +121,12 @@ def coverage_threshold(true_log_proba: np.ndarray, coverage: float) -> Threshold
 
 def percent(share: float) -> str:
     return f"{100 * share:g}%"
+
+
+def _starts(n_thresholds: int, least_share: float) -> set[int]:
+    """The thresholds that accept all rows, three quarters, a half, a quarter and so on, down to `least_share`."""
+    shares = [0.75, *0.5 ** np.arange(1, math.log2(n_thresholds))]
+    return {math.ceil(share * n_thresholds) - 1 for share in shares if share >= least_share} | {n_thresholds - 1}
 
 
 def _count_at_least(values: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

@@ -61,7 +61,9 @@ def test_on_a_cluster(request):
         assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=0.05)
 
 
-@pytest.mark.parametrize(("n_rows", "promises", "n_fits"), [(1000, Promises(), 5), (6000, Promises(), 2)])
+@pytest.mark.parametrize(
+    ("n_rows", "promises", "n_fits"), [(1000, Promises(), 5), (6000, Promises(), 2), (6000, BOTH, 5)]
+)
 def test_folds_stop_once_enough_rows_are_held_out(n_rows, promises, n_fits):
     rows = LabelledRows(X[:n_rows, :6], y[:n_rows])
     shown = []

@@ -32,8 +32,8 @@ def test_honest_probabilities_keep_the_promise_and_most_of_the_rows_that_allow_i
 
 
 def test_the_rows_that_a_shortfall_asks_for_are_enough():
-    assert "at least 88 rows" in precision_threshold(np.full(87, 0.2), np.ones(87, bool), 0.95, 0.9).shortfall
-    assert precision_threshold(np.full(88, 0.2), np.ones(88, bool), 0.95, 0.9) == (0, None)
+    assert "at least 47 rows" in precision_threshold(np.full(46, 0.2), np.ones(46, bool), 0.95, 0.9).shortfall
+    assert precision_threshold(np.full(47, 0.2), np.ones(47, bool), 0.95, 0.9) == (0, None)
     assert "at least 9 rows" in coverage_threshold(np.full(8, -1.0), 0.9).shortfall
     assert coverage_threshold(np.full(9, -1.0), 0.9).value == pytest.approx(math.exp(-1), rel=1e-4)
 
@@ -52,3 +52,16 @@ def test_each_row_left_out_in_turn_is_covered_as_often_as_promised(n_rows, cover
 def test_only_shares_are_taken(name, value):
     with pytest.raises(ValueError, match=f"{name} must be a share"):
         Promises(**{name: value})
+
+
+def test_only_the_order_of_the_probabilities_matters():
+    # A label tree's can all lie far below the precision, and labels that a model lacks can push them far above.
+    random = np.random.default_rng(0)
+    proba = random.random(5000)
+    is_right = random.random(5000) < proba
+    shares = [
+        np.mean(distorted >= precision_threshold(distorted, is_right, 0.9, 0.9).value)
+        for distorted in (proba, 0.5 * proba, proba**0.1)
+    ]
+    assert shares == pytest.approx([shares[0]] * 3, abs=0.001)
+    assert shares[0] > 0.1

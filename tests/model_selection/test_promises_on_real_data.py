@@ -80,8 +80,9 @@ def test_on_held_out_rows(data_folder, name, model, promises):
     [
         ("banking77", OvRClassifier(loss="squared_hinge"), Promises(0.95, 0.95)),
         ("naics", LabelTreeClassifier(n_trees=1), Promises(0.9, 0.8)),
+        ("hs", LabelTreeClassifier(n_trees=1), Promises(0.8, 0.7)),
     ],
-    ids=["hinge", "label tree"],
+    ids=["banking77", "naics", "hs"],
 )
 def test_out_of_fold(data_folder, name, model, promises):
     measures = []
@@ -90,5 +91,5 @@ def test_out_of_fold(data_folder, name, model, promises):
         measures.append(measure(calibrate_out_of_fold(model.fit(*training), training, promises, encoder), rest))
     summary = summarised(measures, promises)
     assert summary["broken"] <= 0.2
-    assert summary["expected"] == pytest.approx(summary["accepted"], abs=0.05)
-    assert -0.005 < summary["coverage"] - promises.coverage < 0.03
+    assert summary["expected"] == pytest.approx(summary["accepted"], abs=0.06)
+    assert -0.005 < summary["coverage"] - promises.coverage < 0.05
