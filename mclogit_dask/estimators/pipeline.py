@@ -86,5 +86,5 @@ class ModelPipeline(Saveable, Pipeline):
         if type(pipeline) is not Pipeline:
             return copy.copy(pipeline)
         extended = ModelPipeline(pipeline.steps)
-        vars(extended).update(vars(pipeline))
+        extended.__dict__.update(vars(pipeline))
         return extended

@@ -54,7 +54,7 @@ def count_candidates(chunks: list[Chunk], scorer_and_threshold: tuple[RowScorer,
 
 
 def list_outcomes(chunks: list[Chunk], answerer: Answerer) -> list[tuple[int, np.ndarray]]:
-    """For each tile, its chunk's number and an `OUTCOME` per row. A label that the model lacks is wrong, and in no set."""
+    """For each tile, its chunk's number and an `OUTCOME` per row. A label that the model lacks is in no set."""
     scorer = answerer.scorer
     by_tile = []
     for chunk in filter(len, chunks):

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import scipy.sparse as sp
 
 from ..dataset.matrices import Matrix, to_dense
 from ..execution.memory import Measured
@@ -23,14 +22,14 @@ class KnownFeatures(Measured):
     @staticmethod
     def of(coef: Coef, blank: Matrix | None) -> "KnownFeatures":
         """`blank` (1, features) is an encoded `blank_table`, if the rows come from a table."""
-        is_used = coef.count_nonzero(axis=0) > 0 if sp.issparse(coef) else coef.any(axis=0)
+        is_used = np.asarray(coef.any(axis=0) if isinstance(coef, np.ndarray) else coef.count_nonzero(axis=0), bool)
         return KnownFeatures(is_used, np.zeros(len(is_used), np.float32) if blank is None else to_dense(blank)[0])
 
     def in_rows(self, tile: Rows) -> np.ndarray:
         """(rows,): whether each has one."""
         X = tile.as_matrix()
         if isinstance(X, np.ndarray):
-            return self._is_known(X, slice(None)).any(axis=1)
+            return np.asarray(self._is_known(X, slice(None)).any(axis=1))
         n_known_before = np.append(0, self._is_known(X.data, X.indices).cumsum())
         return np.diff(n_known_before[X.indptr]) > 0
 

@@ -47,7 +47,7 @@ def test_the_folds_stand_in_for_held_out_rows(model):
     in_sample = calibrate(model, TRAIN.X, TRAIN.y).temperature_
     assert in_sample < 0.8 * held_out < 0.9 * calibrated.temperature_ < 1.35 * held_out
     assert (calibrated.predict(rows) == labels)[calibrated.accepts(rows)].mean() > 0.7
-    assert 0.89 < np.mean([label in each for label, each in zip(labels, calibrated.predict_set(rows), strict=True)])
+    assert np.mean([label in each for label, each in zip(labels, calibrated.predict_set(rows), strict=True)]) > 0.89
     assert not calibrated.exact_
     assert "approximate" in calibrated.describe_promises()[-1]
 
