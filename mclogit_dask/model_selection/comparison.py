@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, clone
+from sklearn.model_selection import ShuffleSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
@@ -62,7 +63,7 @@ def compare(
     models : dict from name to classifier, or list of classifiers, optional
         They are cloned, and fitted with the C that they have. By default they are softmax, logistic and hinge
         one-vs-rest and a learned hierarchy, each with its own C from `RegularizationPathCV`. From 5,000 classes they
-        are the hierarchy and a label tree.
+        are the hierarchy and a label tree, and C is chosen on one split.
     sample_weight : array-like, optional
         Of the training rows.
     n_jobs : int, default=-1
@@ -120,6 +121,7 @@ def compare(
 def default_models(multilabel: bool = False, n_classes: int = 0, **options: Any) -> dict[str, BaseEstimator]:
     """The strategies that suit y, each with those of these options that it has, and with its own search for C."""
     models: dict[str, LinearClassifier]
+    search_options: dict[str, Any] = {}
     if n_classes < MANY_CLASSES:
         models = {
             "softmax": SoftmaxClassifier(),
@@ -129,8 +131,9 @@ def default_models(multilabel: bool = False, n_classes: int = 0, **options: Any)
         }
     else:
         models = {"hierarchical": HierarchicalClassifier(), "label_tree": LabelTreeClassifier()}
+        search_options["cv"] = ShuffleSplit(n_splits=1, test_size=0.2, random_state=0)  # Such data has rows enough.
     return {
-        name: RegularizationPathCV(with_options(model, **options))
+        name: RegularizationPathCV(with_options(model, **options), **search_options)
         for name, model in models.items()
         if get_tags(model).classifier_tags.multi_label or not multilabel
     }
