@@ -1,3 +1,4 @@
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -111,3 +112,22 @@ def test_held_out_text_is_encoded_as_if_its_own_words_were_unknown(min_df):
     vocabulary = FoldVocabulary.of(encoder, (features[:4] != 0).sum(axis=0))
     known_words = table[4:].assign(title=["night head nurse" if min_df == 1 else "head nurse", ""])
     assert_allclose(vocabulary.encode_again(features[4:]).toarray(), encoder.transform(known_words).toarray(), 1e-6)
+
+
+@pytest.mark.parametrize("on_workers", [False, True])
+def test_lazy_text_is_calibrated_as_text_in_memory_is(on_workers, request):
+    random = np.random.default_rng(0)
+    labels = random.integers(4, size=600)
+    hints = np.where(random.random(600) < 0.8, labels, random.integers(4, size=600))
+    table = pd.DataFrame({"title": [f"hint{hint} word{random.integers(500)}" for hint in hints]})
+    encoder = TableEncoder(text="title").fit(table)
+    rows = LabelledRows(encoder.transform(table), labels)
+    model = SoftmaxClassifier().fit(*rows)
+    expected = calibrate_out_of_fold(model, rows, BOTH, encoder)
+    assert expected.temperature_ > 1.1 * calibrate_out_of_fold(model, rows).temperature_
+    if on_workers:
+        request.getfixturevalue("client")
+    lazy = rows._replace(X=encoder.transform(dd.from_pandas(table, npartitions=3)))
+    found = calibrate_out_of_fold(model, lazy, BOTH, encoder)
+    for name in ("temperature_", "accepted_share_", "mean_set_size_"):
+        assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=0.05)
