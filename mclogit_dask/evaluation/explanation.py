@@ -19,11 +19,12 @@ from ..estimators.options import is_whole
 from ..estimators.prediction import Predictor
 from ..estimators.row_scorer import RowScorer
 from ..estimators.tiled_prediction import predict_tiles
-from ..estimators.tree_scorers import TreeScorer
+from ..estimators.tree_scorers import HierarchyScorer, TreeScorer
 from ..estimators.wrappers import feature_names, unwrapped
 from ..execution.memory import Measured
 from ..kernels.rows import Rows
 from ..training.class_shard import Coef
+from ..trees.decisions import Decisions
 from .predictions import innermost
 
 
@@ -130,7 +131,19 @@ def _class_paths(scorer: LinearScorer) -> sp.csr_array:
         has_parent = parents[edges] >= 0
         classes = classes[has_parent]
         edges = parents[edges[has_parent]]
-    return paths
+    return paths @ _centring_of_pairs(tree) if isinstance(scorer, HierarchyScorer) else paths
+
+
+def _centring_of_pairs(tree: Decisions) -> sp.csr_array:
+    """A matrix (edges, edges) that takes its mean from each decision between two edges.
+
+    Such a softmax is stored as the second edge against a first of zeros, but a feature speaks as much against the one
+    as for the other. The coefficients of wider decisions are centred by their penalty.
+    """
+    firsts = tree.bounds[:-1][tree.widths == 2]
+    members = np.column_stack([firsts, firsts + 1]).ravel()
+    pairs = sp.csr_array((np.ones(len(members)), (members, np.arange(len(members)) // 2)), (tree.n_edges, len(firsts)))
+    return sp.eye_array(tree.n_edges, format="csr") - pairs @ pairs.T / 2
 
 
 def _products(X: np.ndarray | sp.csr_array, paths: sp.csr_array, coef: Coef) -> sp.coo_array:

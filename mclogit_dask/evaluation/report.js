@@ -7,7 +7,7 @@ const FORMATS = {
   position: String,
   count: (value) => value.toLocaleString("en"),
   share: (value) => `${(100 * value).toFixed(1)}%`,
-  score: (value) => value.toPrecision(3),
+  score: (value) => value.toFixed(3),
 };
 // It puts "class 9" before "class 10".
 const collator = new Intl.Collator("en", { numeric: true });

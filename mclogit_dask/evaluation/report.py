@@ -24,7 +24,7 @@ from .svg import coverage_svg, reliability_svg
 COUNTS = ("never_predicted", "unseen_labels", "unseen_rows")
 LOSSES = ("log_loss", "brier")
 METRIC_NAMES = {
-    "top5_accuracy": "label among the best 5",
+    "top5_accuracy": "top-5 accuracy",
     "macro_f1": "macro F1",
     "micro_f1": "micro F1",
     "brier": "Brier score",

@@ -38,12 +38,12 @@ class Giveaway(NamedTuple):
 
 def find_giveaways(table: pd.DataFrame, labels: ArrayLike) -> list[Giveaway]:
     """The columns from which the labels, one for each row, can be read off. It looks at a sample of the rows."""
-    labels = pd.Series(labels)
-    if len(labels) != len(table):
-        raise ValueError(f"The table has {len(table)} rows, but there are {len(labels)} labels. Pass one per row.")
+    given = pd.Series(labels)
+    if len(given) != len(table):
+        raise ValueError(f"The table has {len(table)} rows, but there are {len(given)} labels. Pass one per row.")
     # The shuffle also keeps rows that are grouped by class from looking predictable.
     rows = np.random.default_rng(0).choice(len(table), min(len(table), SAMPLED_ROWS), replace=False)
-    classes, _ = pd.factorize(labels.iloc[rows], use_na_sentinel=False)
+    classes, _ = pd.factorize(given.iloc[rows], use_na_sentinel=False)
     giveaways = []
     for name, column in table.iloc[rows].items():
         share = max(_share_by_lookup(column, classes), _share_by_order(column, classes))
@@ -78,7 +78,7 @@ def _share_by_order(column: pd.Series, classes: np.ndarray) -> float:
     if column.dtype.kind not in "iuf" or len(column) < 2:
         return 0.0
     in_order = classes[np.argsort(column.to_numpy(float, na_value=np.nan), kind="stable")]
-    return _share_if_telling(np.count_nonzero(np.diff(in_order)), len(classes) - 1, classes)
+    return _share_if_telling(int(np.count_nonzero(np.diff(in_order))), len(classes) - 1, classes)
 
 
 def _share_if_telling(n_mistakes: int, n_guesses: int, classes: np.ndarray) -> float:
@@ -93,4 +93,4 @@ def _are_codes(distinct: pd.Index) -> bool:
     present = distinct.dropna()[:SAMPLE_SIZE]
     if present.dtype.kind == "f":
         return bool((present.to_numpy(float) % 1 == 0).all())
-    return np.mean(WordRules().have_several_words(present.astype(str))) < PHRASE_SHARE
+    return bool(np.mean(WordRules().have_several_words(present.astype(str))) < PHRASE_SHARE)

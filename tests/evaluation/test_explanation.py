@@ -29,6 +29,9 @@ def coef_by_class(model):
     sums = np.zeros((len(model.classes_), coef.shape[1]))
 
     def walk(decision, above):
+        siblings = coef[tree.bounds[decision] : tree.bounds[decision + 1]]
+        if hasattr(model, "tree_") and len(siblings) == 2:
+            above = above - siblings.mean(axis=0)
         for edge in range(tree.bounds[decision], tree.bounds[decision + 1]):
             if tree.targets[edge] < 0:
                 sums[~tree.targets[edge]] += (above + coef[edge]) / len(roots)
@@ -78,6 +81,12 @@ def test_models_of_sparse_rows(name, form):
     best, second = model.classes_.searchsorted(model.predict_top_k(rows, 2)[0]).T
     explained = zip(range(120), model.classes_[best], rows * (coef[best] - coef[second]), strict=True)
     assert_lines_match(mc.explain(model, form(rows), 3), explained, 3)
+
+
+def test_the_order_of_siblings_does_not_matter():
+    backwards = np.char.translate(y, str.maketrans("abcdefghijklm", "zyxwvutsrqpon"))
+    found = mc.explain(OWN["hierarchy"]().fit(X, backwards), ROWS)
+    assert_frame_equal(found.drop(columns="label"), mc.explain(fitted("hierarchy"), ROWS).drop(columns="label"))
 
 
 @pytest.mark.parametrize("name", ["softmax", "hinge", "hierarchy"])

@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -11,7 +12,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from mclogit_dask import TableEncoder
+from mclogit_dask import SoftmaxClassifier, TableEncoder, evaluate
 from tests.preprocessing.support import N, column, cycle, features
 
 
@@ -33,7 +34,68 @@ def test_columns_are_found_by_name_and_the_input_is_left_alone():
         encoder.transform(frame[["b"]])
 
 
-@parametrize_with_checks([TableEncoder()])
+@pytest.mark.parametrize("form", [pd.DataFrame, lambda frame: dd.from_pandas(frame, npartitions=2)])
+def test_first_levels_can_be_dropped_and_units_kept(form):
+    frame = pd.DataFrame({"pay": [1500, None, 2500, 2000], "colour": ["Red", "red", None, "Red"]})
+    encoder = TableEncoder(drop="first", scale=False).fit(form(frame))
+    assert encoder.get_feature_names_out().tolist() == ["pay", "pay is missing", "colour is missing", "colour=red"]
+    assert encoder.transform(frame).tolist() == [[1500, 0, 0, 0], [2000, 1, 0, 1], [2500, 0, 1, 0], [2000, 0, 0, 0]]
+
+
+def test_a_column_whose_rare_levels_are_left_out_drops_no_other():
+    encoder = TableEncoder(drop="first", min_df=2).fit(column(["a", "a", "b", "b", "z"]))
+    assert encoder.get_feature_names_out().tolist() == ["c=a", "c=b"]
+
+
+@pytest.mark.parametrize(
+    "form", [list, tuple, np.array, pd.array, pd.Series, lambda cells: pd.Series(cells, name="other")]
+)
+def test_strings_stand_for_the_only_column_with_features(form):
+    frame = pd.DataFrame({"title": ["head nurse", None, "head chef"], "code": ["a", "b", "c"]})
+    encoder = TableEncoder(text="title", ignore="code").fit(frame)
+    cells = ["head nurse", None, "head chef"]
+    assert_array_equal(encoder.transform(form(cells)).toarray(), encoder.transform(frame).toarray())
+    assert_array_equal(TableEncoder().fit_transform(form(cells)).toarray(), encoder.transform(frame).toarray())
+
+
+def test_a_lazy_series_stands_for_the_only_column():
+    cells = pd.Series(["head nurse", "head chef"])
+    encoder = TableEncoder().fit(cells.rename("title"))
+    found = encoder.transform(dd.from_pandas(cells, npartitions=2)).compute()
+    assert_array_equal(found.toarray(), encoder.transform(cells).toarray())
+
+
+def test_strings_that_cannot_be_placed_are_refused():
+    frame = pd.DataFrame({"a": ["x", "y"], "b": ["x", "z"]})
+    with pytest.raises(ValueError, match=r"single column.*\['a', 'b'\]"):
+        TableEncoder().fit(frame).transform(["x"])
+    with pytest.raises(ValueError, match="no column 'a'"):
+        TableEncoder(ignore="b").fit(frame).transform(frame["b"])
+    with pytest.raises(TypeError, match="Pass a list"):
+        TableEncoder(ignore="b").fit(frame).transform("x")
+
+
+def test_a_lazy_frame_of_polars_is_refused_with_its_cure():
+    polars = pytest.importorskip("polars")
+    frame = polars.DataFrame({"a": [1.0, 2.0, 3.0]})
+    labels = [0, 1, 1]
+    encoder = TableEncoder().fit(frame)
+    model = SoftmaxClassifier().fit(frame, labels)
+    assert_array_equal(encoder.transform(frame["a"].rename("other")), encoder.transform(frame))
+    for call in [
+        encoder.fit,
+        encoder.transform,
+        model.predict,
+        lambda lazy: model.fit(lazy, labels),
+        lambda lazy: model.fit(frame, lazy),
+        lambda lazy: model.fit(frame, labels, lazy),
+        lambda lazy: evaluate(model, lazy, labels),
+    ]:
+        with pytest.raises(TypeError, match=r"polars LazyFrame.*collect\(\)"):
+            call(frame.lazy())
+
+
+@parametrize_with_checks([TableEncoder(), TableEncoder(drop="first", scale=False)])
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -70,6 +132,8 @@ def test_it_is_a_scikit_learn_transformer():
         ({"word_ngrams": (3, 1)}, column(["a"]), "word_ngrams must be"),
         ({"char_ngrams": "4"}, column(["a"]), "char_ngrams must be"),
         ({"word_ngrams": 0}, column(["a"]), "both off"),
+        ({"drop": "last"}, column(["a"]), "drop must be"),
+        ({"scale": "no"}, column(["a"]), "scale must be"),
         ({"max_features": 0}, column(["a"]), "max_features"),
     ],
 )
