@@ -15,9 +15,10 @@ class Unwrapped(NamedTuple):
         """What the transformers call the classifier's features, if there are any and they can tell."""
         names = None
         for transformer in self.transformers:
-            if not hasattr(transformer, "get_feature_names_out"):
+            try:
+                names = transformer.get_feature_names_out(names)
+            except AttributeError:  # A nested pipeline has the method even if one of its steps does not.
                 return None
-            names = transformer.get_feature_names_out(names)
         return names
 
 

@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import mclogit_dask as mc
 from mclogit_dask.estimators.wrappers import unwrapped
@@ -119,6 +120,11 @@ def test_an_encoder_names_the_features(client):
         found = mc.explain(search, rows)
         assert found.to_numpy()[:, :3].tolist() == [[0, "care", "title:nurse"], [2, "food", "title:chef"]]
     assert mc.explain(search, ["unheard of"]).shape == (0, 4)
+
+
+def test_transformers_that_name_nothing_leave_the_features_numbered():
+    model = make_pipeline(make_pipeline(FunctionTransformer(np.asarray)), mc.SoftmaxClassifier()).fit(X, y)
+    assert_explains(model, ROWS, k=1)
 
 
 def test_classes_times_features_may_pass_the_largest_int32():
