@@ -119,7 +119,9 @@ def test_spoilt_labels_of_real_text_come_first(data_folder):
     assert diagnose(model, test, labels).suspects["row"].head(100).isin(spoilt).mean() > 0.85
 
 
-@pytest.mark.parametrize("function", [diagnose, lambda model, X, _: explain(model, X)], ids=["diagnose", "explain"])
+@pytest.mark.parametrize(
+    "function", [evaluate, diagnose, lambda model, X, _: explain(model, X)], ids=["evaluate", "diagnose", "explain"]
+)
 def test_no_matrix_of_rows_by_classes(function):
     random = np.random.default_rng(0)
     model = SoftmaxClassifier.from_coefficients(random.normal(size=(4000, 6)), np.zeros(4000), np.arange(4000))
@@ -129,7 +131,7 @@ def test_no_matrix_of_rows_by_classes(function):
     function(model, *rows)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 10_000 * 4000 * 8 / 10
+    assert peak < 10_000 * 4000 * 8 / 20
 
 
 def test_bad_input_is_named():

@@ -124,7 +124,7 @@ def test_an_encoder_names_the_features(client):
 
 def test_transformers_that_name_nothing_leave_the_features_numbered():
     model = make_pipeline(make_pipeline(FunctionTransformer(np.asarray)), mc.SoftmaxClassifier()).fit(X, y)
-    assert_explains(model, ROWS, k=1)
+    assert_frame_equal(mc.explain(model, ROWS), mc.explain(fitted("softmax"), ROWS))
 
 
 def test_classes_times_features_may_pass_the_largest_int32():

@@ -1,4 +1,3 @@
-import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -180,18 +179,6 @@ def test_the_tree_distance_of_errors():
 
     distances = [len(lineage(a) ^ lineage(b)) for a, b in zip(model.predict(X), labels, strict=True) if a != b]
     assert tally(model, X, labels).particulars()["tree_distance"] == pytest.approx(np.mean(distances))
-
-
-def test_no_matrix_of_rows_by_classes():
-    random = np.random.default_rng(0)
-    model = SoftmaxClassifier.from_coefficients(random.normal(size=(1000, 4)), np.zeros(1000), np.arange(1000))
-    rows = random.normal(size=(20_000, 4)), random.integers(1000, size=20_000)
-    evaluate(model, *TEST)  # loading the kernels takes memory too
-    tracemalloc.start()
-    evaluate(model, *rows)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 20_000 * 1000 * 8 / 10
 
 
 def test_bad_input_is_named():
