@@ -9,64 +9,103 @@ Unlike the other bases, it changes the answer of a fit, whose penalty is then on
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
+from ..dataset.class_statistics import ClassStatistics
 from ..dataset.dataset import Dataset
 from ..dataset.dense_basis import DenseBasis, with_intercept
+from ..dataset.matrices import FEWEST_TILE_ROWS
 from ..dataset.row_block import RowBlock
 from ..kernels.rows import DenseRows, SparseRows
+from ..kernels.threads import tiles
 from .class_means import map_class_sums
 
 # The share of an axis's variance that lies between classes is taken to be in this range, so that none is dropped and
 # none drowns all the others.
 LEAST_SHARE = 1e-3
 MOST_SHARE = 0.9
+JITTER = 1e-6  # It is added to every variance, since the rows of a fold may not vary along some axis.
 
 
 def has_discriminants(dataset: Dataset) -> bool:
     """Only whitened rows do."""
-    return isinstance(dataset.basis, DenseBasis) and dataset.basis.rotation is not None
+    basis = dataset.basis
+    return isinstance(basis, DenseBasis) and basis.rotation is not None and basis.size_without_intercept > 0
+
+
+class _Turn(NamedTuple):
+    """New coordinates are `(old - centre) @ axes`."""
+
+    centre: np.ndarray
+    axes: np.ndarray
 
 
 def in_discriminant_basis(dataset: Dataset) -> Dataset:
+    """It depends on the rows only as they are weighted, so a fold gets what a fit on its own rows would."""
     basis = dataset.basis
-    assert isinstance(basis, DenseBasis) and basis.rotation is not None
-    axes, scales = _discriminants(dataset)
-    scaled_axes = axes * scales
+    assert isinstance(basis, DenseBasis) and basis.rotation is not None and basis.unrotation is not None
+    n_axes = basis.size_without_intercept
+    moments = dataset.blocks.reduce(_sum_products, None) / dataset.class_statistics.weight
+    centre = moments[-1, :n_axes] if basis.intercept else np.zeros(n_axes)
+    covariance = moments[:n_axes, :n_axes] - np.outer(centre, centre) + JITTER * np.eye(n_axes)
+    shares, axes = scipy.linalg.eigh(_between_classes(dataset, centre), covariance)
+    scales = _scales(shares, dataset.class_statistics)
+    turn = _Turn(centre, axes * scales)
+
+    spreads = np.divide(1, basis.scale, out=np.zeros_like(basis.scale), where=basis.scale > 0)
     turned = replace(
         basis,
-        rotation=basis.rotation @ scaled_axes,
-        unrotation=(axes / scales).T @ basis.unrotation,
-        unit=with_intercept(np.ones(len(scales)), basis.intercept),
-        mean_squares=np.append(scales**2, basis.mean_squares[len(scales) :]),
+        mean=basis.mean + (centre @ basis.unrotation) * spreads,
+        rotation=basis.rotation @ turn.axes,
+        unrotation=np.linalg.solve(turn.axes, basis.unrotation),
+        unit=with_intercept(np.ones(n_axes), basis.intercept),
+        mean_squares=np.append(scales**2, basis.mean_squares[n_axes:]),
     )
-    return replace(dataset, basis=turned, blocks=dataset.map_blocks(_turn, scaled_axes.astype(dataset.dtype)))
+    return replace(dataset, basis=turned, blocks=dataset.map_blocks(_turn_block, turn))
 
 
-def _discriminants(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """Orthonormal axes (coordinates, axes), and a scale for each."""
-    statistics = dataset.class_statistics
-    class_weights = np.where(statistics.class_weights > 0, statistics.class_weights, np.inf)
+def _sum_products(blocks: list[RowBlock], _: None) -> np.ndarray:
+    """Z'Z with the sample weights, in float64."""
+    size = blocks[0].X.shape[1]
+    total = np.zeros((size, size))
+    for block in blocks:
+        for rows in tiles(len(block), FEWEST_TILE_ROWS):
+            weighted = block.X.dense_tile(rows) * np.sqrt(block.sample_weight[rows, None], dtype=float)
+            total += weighted.T @ weighted
+    return total
+
+
+def _between_classes(dataset: Dataset, centre: np.ndarray) -> np.ndarray:
+    """The covariance that the rows would have if each were its class's mean."""
+    class_weights = dataset.class_statistics.class_weights
 
     def scatter_of(classes: slice, sums: SparseRows) -> np.ndarray:
-        dense = sums.dense_tile(slice(0, sums.shape[0]))
-        return (dense.T / class_weights[classes]) @ dense
+        weights = class_weights[classes, None]
+        centred = sums.dense_tile(slice(0, len(weights))) - weights * centre
+        weighted_means = centred / np.sqrt(np.where(weights > 0, weights, np.inf))
+        return weighted_means.T @ weighted_means
 
-    between = sum(map_class_sums(dataset, scatter_of)) / statistics.class_weights.sum()
-    seen_shares, axes = np.linalg.eigh(between)
+    scatter = sum(map_class_sums(dataset, scatter_of), start=np.zeros((len(centre), len(centre))))
+    return scatter / max(class_weights.sum(), np.finfo(float).tiny)
+
+
+def _scales(seen_shares: np.ndarray, statistics: ClassStatistics) -> np.ndarray:
+    """For axes of unit variance, of which these shares lie between the classes' means."""
     # The means of classes with n rows differ by 1 / n of the variance within classes, even if the classes do not.
-    noise = min(len(statistics.present) / statistics.class_counts.sum(), MOST_SHARE)
+    noise = min(len(statistics.present) / max(statistics.class_counts.sum(), 1), MOST_SHARE)
     shares = np.clip((seen_shares - noise) / (1 - noise), LEAST_SHARE, MOST_SHARE)
     reliabilities = shares / (shares + noise * (1 - shares))
     squared_scales = reliabilities / (1 - shares)
-    return axes, np.sqrt(squared_scales / squared_scales.sum())
+    return np.sqrt(squared_scales / squared_scales.sum())
 
 
-def _turn(blocks: list[RowBlock], scaled_axes: np.ndarray, _: None) -> RowBlock:
+def _turn_block(blocks: list[RowBlock], turn: _Turn, _: None) -> RowBlock:
     (block,) = blocks
-    n_axes = len(scaled_axes)
-    rows = block.X.dense_tile(slice(0, len(block)))
-    turned = np.ones_like(rows)  # An intercept stays as it is.
-    np.matmul(rows[:, :n_axes], scaled_axes, out=turned[:, :n_axes])
+    n_axes = len(turn.centre)
+    turned = np.ones(block.X.shape, block.X.dtype)  # An intercept stays as it is.
+    for rows in tiles(len(block), FEWEST_TILE_ROWS):
+        turned[rows, :n_axes] = (block.X.dense_tile(rows)[:, :n_axes] - turn.centre) @ turn.axes
     return replace(block, X=DenseRows(turned))
