@@ -119,11 +119,11 @@ class LabelTreeScorer(TreeScorer):
         return shortlist
 
     def to_logits(self, scores: Scores) -> None:
-        """The margin at which a single edge would have each score."""
+        """The logarithm of a score is so like a log-probability that the best temperature is usually near 1."""
         assert isinstance(scores, Shortlist)
         is_reached = scores.classes >= 0
-        costs = -np.log(scores.values, out=scores.values, where=is_reached)
-        scores.values[:] = np.where(is_reached, 1 - np.cbrt(costs), ABSENT)
+        np.log(scores.values, out=scores.values, where=is_reached)
+        scores.values[~is_reached] = ABSENT
         scores.rest = ABSENT
 
     def marks(self, scores: Scores) -> sp.csr_array:

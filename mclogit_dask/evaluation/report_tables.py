@@ -24,14 +24,14 @@ class Column(TypedDict):
     values: list[str] | list[float | None]
 
 
-class Table(TypedDict):
+class ReportTable(TypedDict):
     id: str
     title: str
     note: str
     columns: list[Column]
 
 
-def report_tables(diagnosis: Diagnosis, table: Any, label_names: Sequence[str] | None) -> list[Table]:
+def report_tables(diagnosis: Diagnosis, table: Any, label_names: Sequence[str] | None) -> list[ReportTable]:
     return [
         _classes(diagnosis.classes, label_names),
         _confusions(diagnosis.confusions, label_names),
@@ -39,7 +39,7 @@ def report_tables(diagnosis: Diagnosis, table: Any, label_names: Sequence[str] |
     ]
 
 
-def _classes(classes: pd.DataFrame, label_names: Sequence[str] | None) -> Table:
+def _classes(classes: pd.DataFrame, label_names: Sequence[str] | None) -> ReportTable:
     classes = classes.assign(missed=(classes["rows"] * (1 - classes["recall"])).round())
     classes = classes.sort_values("missed", ascending=False, kind="stable")
     columns = [
@@ -48,10 +48,10 @@ def _classes(classes: pd.DataFrame, label_names: Sequence[str] | None) -> Table:
         *(_numbers(classes[name], "share") for name in ("precision", "recall", "f1")),
     ]
     note = "Those with the most missed rows come first. Click a heading to sort by it."
-    return Table(id="classes", title="Classes", note=note, columns=columns)
+    return ReportTable(id="classes", title="Classes", note=note, columns=columns)
 
 
-def _confusions(confusions: pd.DataFrame, label_names: Sequence[str] | None) -> Table:
+def _confusions(confusions: pd.DataFrame, label_names: Sequence[str] | None) -> ReportTable:
     listed = confusions.head(MOST_LISTED)
     columns = [
         *(_labels(listed[name], label_names) for name in ("label", "predicted")),
@@ -60,10 +60,10 @@ def _confusions(confusions: pd.DataFrame, label_names: Sequence[str] | None) -> 
     note = "Which label is taken for which, the most frequent first."
     if len(listed) < len(confusions):
         note += f" These are {len(listed):,} of {len(confusions):,} pairs."
-    return Table(id="confusions", title="Confusions", note=note, columns=columns)
+    return ReportTable(id="confusions", title="Confusions", note=note, columns=columns)
 
 
-def _suspects(diagnosis: Diagnosis, table: Any, label_names: Sequence[str] | None) -> Table:
+def _suspects(diagnosis: Diagnosis, table: Any, label_names: Sequence[str] | None) -> ReportTable:
     suspects = diagnosis.suspects.head(MOST_LISTED)
     columns = [_numbers(suspects["row"], "position")]
     if table is not None:
@@ -76,7 +76,7 @@ def _suspects(diagnosis: Diagnosis, table: Any, label_names: Sequence[str] | Non
         f"The {len(suspects):,} rows on which the model most firmly prefers another label, so the first to check for "
         "wrong labels. Rows are counted from 0."
     )
-    return Table(id="suspects", title="Suspect rows", note=note, columns=columns)
+    return ReportTable(id="suspects", title="Suspect rows", note=note, columns=columns)
 
 
 def _rows_at(table: Any, positions: np.ndarray, n_rows: int) -> pd.DataFrame:

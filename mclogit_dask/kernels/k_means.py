@@ -22,7 +22,7 @@ REGRET_BINS = 256
 NO_GAIN = np.float32(-2)  # Below any real gain.
 
 
-class Split(NamedTuple):
+class SplitSettings(NamedTuple):
     n_groups: int
     capacity: int  # The most points in any group.
     seed: int
@@ -121,7 +121,7 @@ def workspace_for(n_features: int, n_groups: int) -> np.ndarray:
 
 @kernel
 def split_points(
-    all_points: Csr, n_features: int, chosen: np.ndarray, split: Split, workspace: np.ndarray
+    all_points: Csr, n_features: int, chosen: np.ndarray, split: SplitSettings, workspace: np.ndarray
 ) -> np.ndarray:
     """The group of each of the `chosen` points, which are in float32.
 

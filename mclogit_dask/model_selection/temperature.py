@@ -107,7 +107,7 @@ def _search_slope_and_offset(run_pass: Pass, sums: LossSums) -> Scaling:
     step_size = 1.0
     for _ in range(MOST_PASSES):
         step = step_size * np.linalg.lstsq(sums.hessian, -sums.gradient)[0]
-        if abs(step).max() < PRECISION**2 or sums.loss < LEAST_LOSS:
+        if abs(step).max() < PRECISION or sums.loss < LEAST_LOSS:
             break
         factor = np.clip(1 + step[0], max(LEAST_FACTOR, scaling.temperature / LIMIT), MOST_FACTOR)
         if factor != 1 + step[0]:  # The best offset for the slope that is allowed.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dataset.dataset import Dataset
-from ..kernels.k_means import Split, split_points, workspace_for
+from ..kernels.k_means import SplitSettings, split_points, workspace_for
 from ..kernels.rows import SparseRows
 from ..kernels.threads import stop_if_cancelled
 from .class_means import class_directions
@@ -27,15 +27,15 @@ class TreeShape(NamedTuple):
 
 
 @dataclass
-class _Group:
+class _Cluster:
     classes: np.ndarray
     seed: int
-    children: list["_Group"] = field(default_factory=list)  # There are none if its children are its classes.
+    children: list["_Cluster"] = field(default_factory=list)  # There are none if its children are its classes.
 
 
 def learn_trees(dataset: Dataset, classes: np.ndarray, shape: TreeShape, seeds: Sequence[int]) -> list[Decisions]:
     """For each seed, a tree of the least depth over these classes."""
-    roots = [_Group(classes.astype(np.int32), seed) for seed in seeds]
+    roots = [_Cluster(classes.astype(np.int32), seed) for seed in seeds]
     if len(classes) > shape.leaf_size:
         split_all = partial(_split_all, class_directions(dataset), shape)
         threads = dataset.executor.threads
@@ -47,17 +47,17 @@ def learn_trees(dataset: Dataset, classes: np.ndarray, shape: TreeShape, seeds: 
     return [_as_decisions(root) for root in roots]
 
 
-def _split_all(points: SparseRows, shape: TreeShape, groups: list[_Group]) -> None:
+def _split_all(points: SparseRows, shape: TreeShape, groups: list[_Cluster]) -> None:
     most_children = max(_children_for(len(group.classes), shape)[0] for group in groups)
     workspace = workspace_for(points.n_columns, most_children)
     for group in groups:
         stop_if_cancelled()
         random = np.random.default_rng(group.seed)
         n_children, capacity = _children_for(len(group.classes), shape)
-        split = Split(n_children, capacity, _draw_seed(random))
+        split = SplitSettings(n_children, capacity, _draw_seed(random))
         child_of = split_points(points.arrays, points.n_columns, group.classes, split, workspace)
         by_child = np.split(group.classes[child_of.argsort(kind="stable")], np.bincount(child_of).cumsum()[:-1])
-        group.children = [_Group(classes, _draw_seed(random)) for classes in by_child if len(classes)]
+        group.children = [_Cluster(classes, _draw_seed(random)) for classes in by_child if len(classes)]
 
 
 def _children_for(n_classes: int, shape: TreeShape) -> tuple[int, int]:
@@ -73,10 +73,10 @@ def _draw_seed(random: np.random.Generator) -> int:
     return int(random.integers(2**31))
 
 
-def _as_decisions(root: _Group) -> Decisions:
+def _as_decisions(root: _Cluster) -> Decisions:
     targets: list[np.ndarray] = []  # Those of each decision.
 
-    def add(group: _Group) -> int:
+    def add(group: _Cluster) -> int:
         """Number the group's decision and those beneath it, depth first. Returns the target that leads to it."""
         if len(group.classes) == 1:
             return ~int(group.classes[0])
