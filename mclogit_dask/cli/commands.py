@@ -70,7 +70,7 @@ def _plot(subject: str) -> options.Decorator:
 @option("-o", "--output", required=True, metavar="FILE", help="The model file to write.")
 @option(
     "--strategy",
-    type=click.Choice(["softmax", "ovr", "hierarchical"]),
+    type=click.Choice(["softmax", "ovr", "hierarchical", "label-tree"]),
     help="[default: softmax, unless the labels or other options need another]",
 )
 @_plot("the search for C, or else convergence,")
@@ -81,6 +81,7 @@ def _plot(subject: str) -> options.Decorator:
 @options.SOFTMAX
 @options.OVR
 @options.TREE
+@options.LABEL_TREE
 @options.FILES
 @options.CLUSTER
 @options.SCRATCH
@@ -135,6 +136,7 @@ def evaluate() -> None:
 @options.OBJECTIVE
 @options.TESTING
 @options.TREE
+@options.LABEL_TREE
 @options.FILES
 @options.CLUSTER
 @options.SCRATCH

@@ -3,14 +3,14 @@
 from contextlib import ExitStack
 from types import SimpleNamespace
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
-from ..model_selection.comparison import compare, default_models
+from ..model_selection.comparison import compare
 from . import figures, terminal
 from .cluster import connect
 from .examples import Examples, read_examples
 from .options import given
-from .settings import SHARED, make_classifier, with_search
+from .settings import STRATEGIES, make_classifier, suiting_labels, with_search
 
 HOLDOUT = 0.2
 
@@ -46,10 +46,12 @@ def run(options: SimpleNamespace) -> None:
 
 
 def _models(options: SimpleNamespace, examples: Examples) -> dict[str, BaseEstimator]:
-    multilabel = examples.model.label_names is not None
-    searches = default_models(multilabel, **given(options, SHARED))
-    # The options decide how C is chosen, so the classifiers are taken out of their default searches.
-    models = {name: search.estimator for name, search in searches.items()}
-    if not multilabel:
-        models["hierarchical"] = make_classifier("hierarchical", options, examples).set_params(verbose=False)
+    models = {}
+    for strategy in suiting_labels(list(STRATEGIES), examples):
+        if options.l1_ratio and "l1_ratio" not in STRATEGIES[strategy].options:
+            continue
+        model = make_classifier(strategy, options, examples).set_params(verbose=False)
+        models[strategy.replace("-", "_")] = model
+        if strategy == "ovr":
+            models["ovr_hinge"] = clone(model).set_params(loss="hinge")
     return {name: with_search(model, options, examples) for name, model in models.items()}

@@ -16,6 +16,7 @@ from ..io.stored import ConvertedTable, StoredTable
 from ..io.tables import Table
 from ..preprocessing import TableEncoder
 from ..preprocessing.kinds import kind_from_notation
+from ..trees.structure import parents_from_paths
 from . import taxonomy, terminal
 from .features import FrameConverter, MatrixConverter, SampleWeightConverter
 from .inputs import given_notation, label_column, open_table, store_labelled
@@ -139,7 +140,8 @@ def _split(rows: StoredTable, options: SimpleNamespace) -> tuple[StoredTable, St
 def _learn_labels(table: Table, rows: StoredTable, label: str, options: SimpleNamespace) -> LearnedLabels:
     # A tree's names are text, so its labels must be too.
     has_tree = bool(given(options, ("hierarchy", "path", "separator")))
-    wants_one = has_tree or getattr(options, "strategy", None) not in (None, "ovr")
+    strategy = getattr(options, "strategy", None)
+    wants_one = strategy != "label-tree" and (has_tree or strategy in ("softmax", "hierarchical"))
     return learn_labels(table, rows, label, options.multi_label, as_text=has_tree, wants_one=wants_one)
 
 
@@ -206,12 +208,17 @@ def _read_tree(
 ) -> taxonomy.Tree | None:
     if options.hierarchy and (options.path or options.separator):
         raise click.UsageError("Give the tree with --hierarchy, or with --path or --separator, not both.")
-    if not (options.hierarchy or options.path):
-        return None
+    names = list(map(str, classes))
     if isinstance(labels, ManyLabels):
-        raise click.UsageError("A hierarchy needs one label per row.")
+        if options.path:
+            raise click.UsageError("--path needs one label per row. Give the tree with --hierarchy or --separator.")
+        if options.hierarchy:
+            return taxonomy.by_column(taxonomy.tree_from_pairs(options.hierarchy, options.encoding, names), names)
+        return taxonomy.by_column(parents_from_paths(names, options.separator), names) if options.separator else None
     if options.hierarchy:
-        return taxonomy.tree_from_pairs(options.hierarchy, options.encoding, list(map(str, classes)))
+        return taxonomy.tree_from_pairs(options.hierarchy, options.encoding, names)
+    if not options.path:
+        return None
     return taxonomy.tree_from_paths(table, rows, labels, table.find(options.path), options.separator)
 
 

@@ -16,11 +16,11 @@ from .cluster import connect
 from .evaluate import show_metrics
 from .examples import Examples, read_examples
 from .saved import SavedModel
-from .settings import asked_strategy, make_classifier, with_search
+from .settings import allowed_strategies, make_classifier, suiting_labels, with_search
 
 
 def run(options: SimpleNamespace) -> None:
-    strategy = asked_strategy(options)
+    strategies = allowed_strategies(options)
     if options.calibrate and not (options.test or options.holdout):
         raise click.UsageError("--calibrate needs rows that were not trained on. Add --holdout or --test.")
     refuse_to_overwrite(options.output, options.data, options.test, options.hierarchy)
@@ -30,10 +30,7 @@ def run(options: SimpleNamespace) -> None:
         cleanup.enter_context(connect(options))
         examples = read_examples(options, cleanup)
         model = examples.model
-        if model.label_names is not None and strategy not in (None, "ovr"):
-            raise click.UsageError(f"The rows have lists of labels, which --strategy {strategy} cannot learn.")
-        strategy = strategy or ("softmax" if model.label_names is None else "ovr")
-        fitted = _fit(strategy, options, examples)
+        fitted = _fit(suiting_labels(strategies, examples)[0], options, examples)
         model.classifier = getattr(fitted, "best_estimator_", fitted)
         _warn_of_twins(model)
         if options.calibrate and examples.test:

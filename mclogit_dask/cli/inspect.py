@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from . import figures, terminal
+from .class_coefficients import class_coefficients
 from .saved import SavedModel
 
 # Of a longer list, a terminal shows the most frequent classes.
@@ -33,7 +34,8 @@ def run(options: SimpleNamespace) -> None:
         chosen = list(range(len(labels)))
 
     names = _feature_names(model)
-    strongest = {labels[k]: _strongest(_class_coef(core, k), names, options.top) for k in chosen}
+    coef_of = class_coefficients(core)
+    strongest = {labels[k]: _strongest(coef_of(k), names, options.top) for k in chosen}
     sections = {"model": _overview(model), "settings": _settings(core), "convergence": _convergence(core)}
     if options.as_json:
         terminal.show_json({**sections, "columns": model.kinds, "strongest_features": strongest})
@@ -82,6 +84,9 @@ def _overview(model: SavedModel) -> dict[str, object]:
     }
     if hasattr(core, "tree_"):
         overview["nodes"] = len(core.nodes_)
+    if hasattr(core, "forest_"):
+        overview["trees"] = len(core.forest_.roots)
+        overview["nodes"] = core.forest_.n_decisions
     if hasattr(model.classifier, "temperature_"):
         overview["temperature"] = model.classifier.temperature_
     return overview
@@ -121,35 +126,6 @@ def _feature_names(model: SavedModel) -> np.ndarray | range:
     if model.encoder:
         return model.encoder.get_feature_names_out()
     return getattr(model.core, "feature_names_in_", range(model.core.n_features_in_))
-
-
-def _class_coef(core: BaseEstimator, k: int) -> np.ndarray:
-    """The coefficients (p,) that speak for class k; in a tree, for it rather than its siblings."""
-    if hasattr(core, "tree_"):
-        return _coef_against_siblings(core, k)
-    if core.coef_.shape[0] == 1:
-        # A binary model has one row, which speaks for its second class.
-        coef = _dense_rows(core.coef_, 0, 1)[0]
-        return coef if k == 1 else -coef
-    return _dense_rows(core.coef_, k, k + 1)[0]
-
-
-def _coef_against_siblings(core: BaseEstimator, k: int) -> np.ndarray:
-    """The coefficients of the edge into class k, less the mean of its parent's edges. Empty if it has no edge."""
-    edge = core.tree_.class_edges[k]
-    if edge < 0:
-        return np.zeros(0)
-    # The edges of decision d are the rows of `coef_` from bounds[d] to bounds[d + 1].
-    bounds = core.tree_.bounds
-    decision = np.searchsorted(bounds, edge, side="right") - 1
-    first_edge = bounds[decision]
-    siblings = _dense_rows(core.coef_, first_edge, bounds[decision + 1])
-    return siblings[edge - first_edge] - siblings.mean(axis=0)
-
-
-def _dense_rows(coef: "np.ndarray | sp.csr_array", start: int, stop: int) -> np.ndarray:
-    rows = coef[start:stop]
-    return rows if isinstance(rows, np.ndarray) else rows.toarray()
 
 
 def _strongest(coef: np.ndarray, names: np.ndarray | range, top: int) -> dict[str, float]:

@@ -118,9 +118,10 @@ OBJECTIVE = group(
     ),
     option("--cv", type=IntRange(2), metavar="N", help="Folds for --C auto.  [default: 3, or one split if large]"),
     option("--l1-ratio", type=FloatRange(0, 1), metavar="SHARE", help="The share of L1 in the penalty."),
+    option("--prune", type=FloatRange(0), metavar="SIZE", help="Drop weights under this size."),
     option("--class-weight", type=Choice(["balanced"]), help="Give each class the same total weight."),
     option("--no-intercept", "fit_intercept", flag_value=False, default=None, help="Fit no intercepts."),
-    option("--tol", type=FloatRange(0), metavar="NUMBER", help="Stop this near the minimum.  [default: 1e-4]"),
+    option("--tol", type=FloatRange(0), metavar="NUMBER", help="Stop within this share of the minimum."),
     option("--max-iter", type=IntRange(1), metavar="N", help="Stop after N iterations.  [default: 500]"),
     option("--seed", "random_state", type=IntRange(0), default=0, metavar="N", help="Seeds all random choices."),
 )
@@ -134,7 +135,6 @@ SOFTMAX = group(
 OVR = group(
     "One-vs-rest",
     option("--loss", type=Choice(["logistic", "squared_hinge", "hinge"]), help="[default: logistic]"),
-    option("--prune", type=FloatRange(0), metavar="SIZE", help="Drop weights under this size."),
     option("--negative-ratio", type=FloatRange(0), metavar="R", help="Keep about R negatives per positive."),
     option("--tie-break", type=Choice(["prior", "first", "random"]), help="Which tied class wins."),
     option("--classes-per-task", type=IntRange(1), metavar="N", help="Solve N classes in each task."),
@@ -148,6 +148,12 @@ TREE = group(
     option("--branching", type=IntRange(2), metavar="N", help="Children per node of a learned tree."),
 )
 
+LABEL_TREE = group(
+    "Label tree",
+    option("--n-trees", type=IntRange(1), metavar="N", help="Average N learned trees.  [default: 3]"),
+    option("--leaf-size", type=IntRange(1), metavar="N", help="The most classes under one node.  [default: 100]"),
+    option("--beam-width", type=IntRange(1), metavar="N", help="Follow N nodes at each level.  [default: 10]"),
+)
 
 FILES = group(
     "Files",

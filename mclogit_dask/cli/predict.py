@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from ..dataset.validation import as_matrix
 from ..execution.context import execution
 from ..execution.executor import Executor
 from ..io.chunks import TableChunk
@@ -40,7 +41,7 @@ def run(options: SimpleNamespace) -> None:
         refuse_to_overwrite(options.output, options.data, options.model)
     model = SavedModel.load(options.model)
     if options.min_confidence is not None and not hasattr(model.classifier, "predict_proba"):
-        raise click.UsageError("--min-confidence needs probabilities. Fit a hinge model with --calibrate.")
+        raise click.UsageError("--min-confidence needs probabilities. Fit the model with --calibrate.")
     with ExitStack() as cleanup:
         table = cleanup.enter_context(open_table(options.data, options, list(model.kinds), model.has_header))
         # The rows are read only once, so the first chunk must show how they are written.
@@ -101,7 +102,7 @@ class ChunkPredictor:
             unsure = None if self.min_confidence is None else values[:, rank] < self.min_confidence
             columns["prediction" + suffix] = pa.array(labels[:, rank], kind, mask=unsure)
             columns[measure + suffix] = pa.array(values[:, rank], pa.float32())
-        if self.min_confidence is not None and hasattr(classifier, "predict_node_proba"):
+        if self.min_confidence is not None and self.model.has_taxonomy and hasattr(classifier, "predict_node_proba"):
             columns |= self._confident_nodes(X)
         return columns
 
@@ -119,28 +120,28 @@ class ChunkPredictor:
         return {"prediction": pa.array(nodes, pa.string()), "probability": pa.array(values, pa.float32())}
 
     def _label_sets(self, X: ConvertedTable) -> dict[str, pa.Array]:
-        """Every label that is more probable than not, or than `min_confidence`; the most probable first."""
-        classifier = self.model.classifier
+        """The labels that the model marks, or those more probable than `min_confidence`; the best first."""
+        scorer = self.model.predictor.row_scorer(X)
+        has_probabilities = scorer.traits.has_probabilities
         names = pa.array(self.model.label_names)
-        if hasattr(classifier, "predict_proba"):
-            measure = "probability"
-            predict = classifier.predict_proba
-            threshold = 0.5 if self.min_confidence is None else self.min_confidence
-        else:
-            measure = "score"
-            predict = classifier.decision_function
-            threshold = 0.0
         labels = []
         values = []
-        for tile in _tiles(X, len(names)):
-            scores = predict(tile)
-            rows, classes = np.nonzero(scores > threshold)
+        for _, tile in scorer.tiles(as_matrix(X)):
+            scores = scorer.scores(tile)
+            marks = scorer.marks(scores)
+            if has_probabilities:
+                scorer.to_log_proba(scores)
+                scores.exponentiate()
+            if self.min_confidence is not None:
+                marks = scores.above(self.min_confidence)
+            rows, classes = marks.nonzero()
+            found = scores.at(rows, classes).astype(np.float32)
             # `rows` is sorted already, so this only puts each row's best class first.
-            order = np.lexsort((-scores[rows, classes], rows))
-            classes = classes[order]
-            offsets = np.searchsorted(rows, np.arange(len(scores) + 1)).astype(np.int32)
-            labels.append(pa.ListArray.from_arrays(offsets, names.take(classes)))
-            values.append(pa.ListArray.from_arrays(offsets, scores[rows, classes].astype(np.float32)))
+            order = np.lexsort((-found, rows))
+            offsets = marks.indptr.astype(np.int32)
+            labels.append(pa.ListArray.from_arrays(offsets, names.take(classes[order])))
+            values.append(pa.ListArray.from_arrays(offsets, found[order]))
+        measure = "probability" if has_probabilities else "score"
         return {"prediction": pa.concat_arrays(labels), measure: pa.concat_arrays(values)}
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from ..estimators.prediction import Predictor
 from ..io.stored import ConvertedTable, StoredTable
 from ..io.tables import Table
 from ..persistence import load, save
@@ -60,6 +61,17 @@ class SavedModel:
             if inner is None:
                 return core
             core = inner
+
+    @property
+    def predictor(self) -> Predictor:
+        """What predicts: the classifier, or the best one of a search."""
+        return getattr(self.classifier, "best_estimator_", self.classifier)
+
+    @property
+    def has_taxonomy(self) -> bool:
+        """Whether the model can answer with an inner node that the user named."""
+        core = self.core
+        return hasattr(core, "tree_") and (core.hierarchy is not None or core.separator is not None)
 
     @property
     def kinds(self) -> dict[Hashable, str]:

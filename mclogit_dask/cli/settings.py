@@ -1,62 +1,93 @@
 """Options as estimators."""
 
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import click
 import pyarrow as pa
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import ShuffleSplit
 
-import mclogit_dask
-
+from ..estimators.base import LinearClassifier
+from ..estimators.hierarchical import HierarchicalClassifier
+from ..estimators.label_tree import LabelTreeClassifier
+from ..estimators.ovr import OvRClassifier
+from ..estimators.softmax import SoftmaxClassifier
+from ..model_selection.path import RegularizationPathCV
 from . import terminal
 from .examples import Examples
 from .labels import OneLabel
 from .options import given
 
-STRATEGIES = {"softmax": "SoftmaxClassifier", "ovr": "OvRClassifier", "hierarchical": "HierarchicalClassifier"}
-# The options that every strategy takes, and those that belong to one.
-SHARED = ("l1_ratio", "class_weight", "fit_intercept", "tol", "max_iter", "random_state", "n_jobs", "checkpoint")
-OWN = {
-    "softmax": ("solver", "reference_class"),
-    "ovr": ("loss", "prune", "negative_ratio", "tie_break", "classes_per_task", "multi_label"),
-    "hierarchical": ("hierarchy", "path", "separator", "branching"),
+# The options that every strategy takes.
+SHARED = ("prune", "class_weight", "fit_intercept", "tol", "max_iter", "random_state", "n_jobs", "checkpoint")
+TREE = ("hierarchy", "path", "separator", "branching")
+
+
+class Strategy(NamedTuple):
+    classifier: type[LinearClassifier]
+    options: tuple[str, ...]  # Beside the shared ones.
+
+    @property
+    def learns_several_labels(self) -> bool:
+        return "multi_label" in self.options
+
+
+STRATEGIES = {
+    "softmax": Strategy(SoftmaxClassifier, ("l1_ratio", "solver", "reference_class")),
+    "ovr": Strategy(
+        OvRClassifier, ("l1_ratio", "loss", "negative_ratio", "tie_break", "classes_per_task", "multi_label")
+    ),
+    "hierarchical": Strategy(HierarchicalClassifier, ("l1_ratio", *TREE)),
+    "label-tree": Strategy(LabelTreeClassifier, (*TREE, "n_trees", "leaf_size", "beam_width", "multi_label")),
 }
 # With thousands of held-out rows, more folds would choose much the same C and triple the search.
 ONE_SPLIT_ROWS = 10_000
 
 
-def asked_strategy(options: SimpleNamespace) -> str | None:
-    """The strategy that the options name or imply."""
-    strategy = options.strategy
-    reason = f"--strategy {strategy}"
-    for owner, names in OWN.items():
-        for name in given(options, names):
-            flag = "--" + name.replace("_", "-")
-            if strategy not in (None, owner):
-                raise click.UsageError(f"{flag} is for --strategy {owner}, so it cannot go with {reason}.")
-            strategy = owner
+def allowed_strategies(options: SimpleNamespace) -> list[str]:
+    """The strategies that take every option that was given."""
+    allowed = [options.strategy] if options.strategy else list(STRATEGIES)
+    reason = f"--strategy {options.strategy}"
+    own_options = dict.fromkeys(name for strategy in STRATEGIES.values() for name in strategy.options)
+    for name in given(options, tuple(own_options)):
+        flag = "--" + name.replace("_", "-")
+        owners = [owner for owner, strategy in STRATEGIES.items() if name in strategy.options]
+        remaining = [owner for owner in allowed if owner in owners]
+        if not remaining:
+            raise click.UsageError(f"{flag} is for --strategy {' or '.join(owners)}, so it cannot go with {reason}.")
+        if remaining != allowed:
             reason = flag
-    return strategy
+        allowed = remaining
+    return allowed
 
 
-def make_classifier(strategy: str, options: SimpleNamespace, examples: Examples) -> BaseEstimator:
-    settings = given(options, SHARED + OWN[strategy])
+def suiting_labels(strategies: list[str], examples: Examples) -> list[str]:
+    """Those of the strategies that can learn the examples' labels."""
+    if examples.model.label_names is None:
+        return strategies
+    suiting = [name for name in strategies if STRATEGIES[name].learns_several_labels]
+    if not suiting:
+        raise click.UsageError(f"The rows have lists of labels, which --strategy {strategies[0]} cannot learn.")
+    return suiting
+
+
+def make_classifier(strategy: str, options: SimpleNamespace, examples: Examples) -> LinearClassifier:
+    settings = given(options, SHARED + STRATEGIES[strategy].options)
     for name in ("multi_label", "path"):  # these have shaped `examples` already
         settings.pop(name, None)
-    if strategy == "hierarchical" and examples.tree is not None:
+    if "hierarchy" in STRATEGIES[strategy].options and examples.tree is not None:
         settings |= {"hierarchy": examples.tree, "separator": None}
     if "reference_class" in settings and isinstance(examples.labels, OneLabel):
         settings["reference_class"] = pa.scalar(options.reference_class).cast(examples.labels.kind).as_py()
-    classifier_type = getattr(mclogit_dask, STRATEGIES[strategy])
-    return classifier_type(verbose=terminal.is_interactive(), **settings)
+    return STRATEGIES[strategy].classifier(verbose=terminal.is_interactive(), **settings)
 
 
 def with_search(classifier: BaseEstimator, options: SimpleNamespace, examples: Examples) -> BaseEstimator:
     """`classifier` with the given C, or else inside a search for it."""
     if options.C != "auto":
         return classifier.set_params(C=options.C)
-    search = mclogit_dask.RegularizationPathCV(classifier, **given(options, ("cv",)))
+    search = RegularizationPathCV(classifier, **given(options, ("cv",)))
     if options.cv is None and examples.n_rows >= ONE_SPLIT_ROWS:
         search.set_params(cv=ShuffleSplit(1, test_size=1 / 3, random_state=options.random_state))
     return search

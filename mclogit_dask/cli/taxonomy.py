@@ -11,11 +11,12 @@ from ..io.chunks import TableChunk
 from ..io.input_files import ReadSettings
 from ..io.stored import StoredTable
 from ..io.tables import Table
+from ..trees.structure import Name
 from . import terminal
 from .label_spelling import beside_nearest, has_dotted_codes, respell_whole_numbers, whole_ending
 from .labels import OneLabel, to_name_lists
 
-Tree = dict[str, str | None]
+Tree = dict[Name, Name]
 # The names on the way from the top of a tree down to a node.
 NodePath = tuple[str, ...]
 # Arrow cannot group by lists, so a path's steps are joined with a character that text does not contain.
@@ -94,6 +95,12 @@ def _distinct_paths(labels: OneLabel, column: str, separator: str | None, chunk:
             path = (*path, pair["label"])
         paths.add(path)
     return paths
+
+
+def by_column(tree: Tree, labels: list[str]) -> Tree:
+    """The tree for several labels per row, where a classifier knows a label by the number of its column."""
+    columns: dict[Name, Name] = {label: column for column, label in enumerate(labels)}
+    return {columns.get(child, child): columns.get(parent, parent) for child, parent in tree.items()}
 
 
 def _attach(tree: Tree, child: str, parent: str | None) -> None:

@@ -40,14 +40,14 @@ def test_labels_match_between_parquet_numbers_and_csv_text(shell, jobs):
 
 def test_compare_shows_every_strategy(shell, jobs):
     table = as_json(shell("compare jobs.csv --label code --json"))
-    assert list(table) == ["softmax", "ovr", "ovr_hinge", "hierarchical"]
+    assert list(table) == ["softmax", "ovr", "ovr_hinge", "hierarchical", "label_tree"]
     assert all(row["accuracy"] > 0.9 for row in table.values())
     assert table["ovr_hinge"]["log_loss"] is None and len({row["C"] for row in table.values()}) > 1
     lines = shell("compare jobs.csv --label code --test jobs.parquet --C 3").stdout.splitlines()
-    assert lines[0].split() == list(table) and ["C", "3", "3", "3", "3"] in map(str.split, lines)
+    assert lines[0].split() == list(table) and ["C", "3", "3", "3", "3", "3"] in map(str.split, lines)
 
 
-@pytest.mark.parametrize("strategy", ["softmax", "ovr", "hierarchical"])
+@pytest.mark.parametrize("strategy", ["softmax", "ovr", "hierarchical", "label-tree"])
 def test_inspect_names_what_speaks_for_each_class(shell, jobs, strategy):
     shell(f"{FIT} --strategy {strategy}")
     report = as_json(shell("inspect m --json --top 3"))
