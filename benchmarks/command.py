@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import chdir
 from functools import partial
 from pathlib import Path
@@ -50,9 +51,10 @@ def median_run(line, repeats):
 
 
 def write_splits(data, name):
-    rows = pd.read_parquet(data / name / "data.parquet")
+    rows = pd.read_parquet(data / name / "data.parquet").rename(columns={"labels": "label"})
     splits = [rows.loc[rows["split"] == split, ["text", "label"]] for split in ("train", "test")]
     splits[0].to_parquet("train.parquet", index=False)
+    splits[1].to_parquet("test.parquet", index=False)
     splits[1].to_csv("test.csv", index=False)
     return splits
 
@@ -94,32 +96,38 @@ def defaults(name, data):
     write_splits(data, name)
     fit = shell("fit train.parquet --label label -o default.model")[1]
     report = json.loads(shell("inspect default.model --json --top 1")[0])
-    accuracy = json.loads(shell("evaluate default.model test.csv --json")[0])["accuracy"]
+    metrics = json.loads(shell("evaluate default.model test.parquet --json")[0])
     return {
         "fit": fit,
-        "C": report["settings"]["C"],
+        "model_mb": os.path.getsize("default.model") // 2**20,
+        "options": report["model"]["options"],
         "objective": report["convergence"]["objective"],
-        "accuracy": accuracy,
+        **{metric: metrics[metric] for metric in ("accuracy", "ece", "precision_at_1") if metric in metrics},
     }
 
 
 def linear_svc(name, data):
+    """What a user of scikit-learn writes in ten minutes. It runs on one core, so its processor time is its time."""
     from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.pipeline import make_pipeline
+    from sklearn.pipeline import make_pipeline, make_union
     from sklearn.svm import LinearSVC
 
     train, test = write_splits(data, name)
-    peer = make_pipeline(TfidfVectorizer(), LinearSVC(random_state=0)).fit(train["text"], train["label"])
-    return {"accuracy": peer.score(test["text"], test["label"])}
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True)
+    began = time.process_time()
+    peer = make_pipeline(make_union(words, characters), LinearSVC(random_state=0)).fit(train["text"], train["label"])
+    return {"processor_seconds": time.process_time() - began, "accuracy": peer.score(test["text"], test["label"])}
 
 
-TEXTS = ("onet", "wordnet", "clinc150")
+TEXTS = ("naics", "hs", "banking77", "clinc150", "onet", "wordnet")
+LARGE_TEXTS = ("mondo", "tibsid", "geonames")
 CASES = {
     "help": help_time,
     "onet": files_to_predictions,
     "stages-50k": partial(stages, 50_000),
     "stages-5m": partial(stages, 5_000_000),
-    **{f"defaults-{name}": partial(defaults, name) for name in TEXTS},
+    **{f"defaults-{name}": partial(defaults, name) for name in TEXTS + LARGE_TEXTS},
     **{f"linear-svc-{name}": partial(linear_svc, name) for name in TEXTS},
 }
 
@@ -129,11 +137,12 @@ def main():
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}; by default all")
     parser.add_argument("--data", type=lambda name: Path(name).resolve(), required=True, help="the data sets' folder")
     arguments = parser.parse_args()
-    results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {"cases": {}}
     for name in arguments.cases or CASES:
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            results["cases"][name] = CASES[name](arguments.data)
-        print(name, json.dumps(results["cases"][name]))
+            case = CASES[name](arguments.data)
+        print(name, json.dumps(case), flush=True)
+        results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {"cases": {}}
+        results["cases"][name] = case
         RESULTS.parent.mkdir(exist_ok=True)
         RESULTS.write_text(json.dumps(results | {"machine": describe_machine()}, indent=1, sort_keys=True) + "\n")
 
