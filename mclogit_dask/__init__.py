@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Public names load on first use, so that the command's --help need not import Numba, Dask or scikit-learn.
 _HOMES = {
+    "AutoClassifier": "model_selection.auto",
     "HierarchicalClassifier": "estimators.hierarchical",
     "LabelTreeClassifier": "estimators.label_tree",
     "OvRClassifier": "estimators.ovr",

@@ -70,14 +70,15 @@ def _plot(subject: str) -> options.Decorator:
 @option("-o", "--output", required=True, metavar="FILE", help="The model file to write.")
 @option(
     "--strategy",
-    type=click.Choice(["softmax", "ovr", "hierarchical", "label-tree"]),
-    help="[default: softmax, unless the labels or other options need another]",
+    type=click.Choice(["auto", "softmax", "ovr", "hierarchical", "label-tree"]),
+    help="auto chooses it, and the features of text, on held-out rows.  [default: auto]",
 )
-@_plot("the search for C, or else convergence,")
+@option("--like", metavar="MODEL", help="Take the settings that are not given from this model, without a search.")
+@_plot("what was tried, or else convergence,")
 @options.FEATURES
 @options.OBJECTIVE
 @options.TESTING
-@options.group("Testing", option("--calibrate", is_flag=True, help="Calibrate probabilities on those rows."))
+@options.TRUST
 @options.SOFTMAX
 @options.OVR
 @options.TREE
@@ -104,6 +105,7 @@ def fit() -> None:
     metavar="P",
     help="Leave less probable predictions empty. A hierarchy falls back on a coarser class.",
 )
+@option("--explain", is_flag=True, help="Name the features that most raised each prediction.")
 @option("--prefix", default="", metavar="TEXT", help="Put this before the new columns' names.")
 @options.FILES
 @options.FIRST_INDEX
@@ -120,6 +122,8 @@ def predict() -> None:
 @option("--multi-label", metavar="SEPARATOR", help="Separates the labels in a cell.  [default: as in fit]")
 @options.JSON
 @_plot("reliability, and accuracy against coverage,")
+@option("--report", metavar="FILE", help="Write an .html page with classes, confusions and suspect rows.")
+@options.LEVELS
 @options.FILES
 @options.FIRST_INDEX
 @options.CLUSTER
@@ -151,6 +155,7 @@ def compare() -> None:
 @main.command(cls=Command)
 @argument("model")
 @option("--class", "classes", multiple=True, metavar="LABEL", help="Show this class; may be repeated.")
+@option("--all", "shows_all", is_flag=True, help="Show every class, and not only the most frequent.")
 @option("--top", type=click.IntRange(1), default=5, metavar="N", help="Features per class.  [default: 5]")
 @options.JSON
 @_plot("convergence")

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from sklearn.base import BaseEstimator, clone
 
-from ..model_selection.comparison import compare
+from ..model_selection.comparison import compare, default_models
 from . import figures, terminal
 from .cluster import connect
 from .examples import Examples, read_examples
@@ -54,4 +54,10 @@ def _models(options: SimpleNamespace, examples: Examples) -> dict[str, BaseEstim
         models[strategy.replace("-", "_")] = model
         if strategy == "ovr":
             models["ovr_hinge"] = clone(model).set_params(loss="hinge")
-    return {name: with_search(model, options, examples) for name, model in models.items()}
+    # Among very many classes, the library leaves out the flat models.
+    affordable = default_models(n_classes=examples.n_classes)
+    return {
+        name: with_search(model, options, examples)
+        for name, model in models.items()
+        if name in affordable or name == "label_tree"
+    }

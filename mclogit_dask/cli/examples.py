@@ -1,36 +1,46 @@
 """From files and options to encoded training and test rows."""
 
+import shlex
 import warnings
+from collections.abc import Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import NamedTuple
 
 import click
+import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
+from ..dataset.dask_input import in_memory
 from ..io.columns import folded
 from ..io.files import without_query
 from ..io.formats import fasttext
 from ..io.stored import ConvertedTable, StoredTable
 from ..io.tables import Table
 from ..preprocessing import TableEncoder
+from ..preprocessing.giveaways import SAMPLED_ROWS, find_giveaways
 from ..preprocessing.kinds import kind_from_notation
-from ..trees.structure import parents_from_paths
 from . import taxonomy, terminal
 from .features import FrameConverter, MatrixConverter, SampleWeightConverter
 from .inputs import given_notation, label_column, open_table, store_labelled
 from .label_statistics import LearnedLabels, adapt_labels, learn_labels
 from .labels import ManyLabels, OneLabel
-from .options import given
+from .options import TREE_SOURCES, given
 from .saved import SavedModel
 
 ENCODER_OPTIONS = ("word_ngrams", "char_ngrams", "min_df", "max_features")
+# What a model keeps of the options, as neither its encoder nor its classifier shows them.
+READING_OPTIONS = ("weight", "skip_unlabelled", "path", "prefixes", "separator")
 
 
-class LabelledRows(NamedTuple):
+class MeasuredRows(NamedTuple):
+    """Rows to measure a model on. `X` is encoded from `table`."""
+
     X: ConvertedTable
     y: ConvertedTable
+    table: ConvertedTable
 
 
 @dataclass
@@ -40,6 +50,7 @@ class Examples:
     Attributes
     ----------
     model : has the fitted encoder, but no classifier yet.
+    table : the rows of `X` before they were encoded.
     labels : how `y` was read.
     test : the rows of --test or --holdout.
     """
@@ -47,17 +58,29 @@ class Examples:
     model: SavedModel
     X: ConvertedTable
     y: ConvertedTable
+    table: ConvertedTable
     n_rows: int
+    n_classes: int
     labels: OneLabel | ManyLabels
     sample_weight: "ConvertedTable | None" = None
     tree: taxonomy.Tree | None = None
-    test: LabelledRows | None = None
+    test: MeasuredRows | None = None
+
+    def adopt_features(self, encoder: TableEncoder, X: ConvertedTable) -> None:
+        """Change to another encoder of the same table, which has made `X` of it."""
+        assert self.model.encoder is not None
+        encoder.notations_ = self.model.encoder.notations_
+        self.model.encoder = encoder
+        self.X = X
+        if self.test:
+            self.test = self.test._replace(X=encoder.transform(self.test.table))
 
 
 def read_examples(options: SimpleNamespace, cleanup: ExitStack) -> Examples:
     """Large tables are read lazily, from files that last until `cleanup` closes."""
     if options.test and options.holdout:
         raise click.UsageError("Give --test or --holdout, not both.")
+    taxonomy.refuse_two_trees(options)
 
     with terminal.stage(f"Reading {without_query(options.data)}") as reading:
         table = cleanup.enter_context(open_table(options.data, options, [options.label, *options.text]))
@@ -70,8 +93,9 @@ def read_examples(options: SimpleNamespace, cleanup: ExitStack) -> Examples:
             _check_header(table, label, classes, features)
         training, held_out = _split(everything, options)
         model = _unfitted_model(encoder, labels, options)
+        X = training.convert(features)
         examples = Examples(
-            model, X=training.convert(features), y=training.convert(labels), n_rows=len(training), labels=labels
+            model, X, y=training.convert(labels), table=X, n_rows=len(training), n_classes=len(classes), labels=labels
         )
         examples.tree = _read_tree(table, everything, labels, classes, options)
         if options.weight:
@@ -87,9 +111,11 @@ def read_examples(options: SimpleNamespace, cleanup: ExitStack) -> Examples:
             encoder.notations_ |= features.notations
             encoding.done = f"Made {examples.X.shape[1]:,} features"
         _show_columns(table, labels, encoder, options)
+        _warn_of_giveaways(everything, features, labels, list(model.kinds))
 
     if held_out is not None:
-        examples.test = LabelledRows(X=model.encode(held_out.convert(features)), y=held_out.convert(labels))
+        unencoded = held_out.convert(features)
+        examples.test = MeasuredRows(model.encode(unencoded), held_out.convert(labels), unencoded)
     if options.test:
         test = cleanup.enter_context(open_table(options.test, options, [label, *model.kinds]))
         test_labels = replace(labels, column=label_column(test, label))
@@ -105,19 +131,19 @@ def read_test(
     labels: OneLabel | ManyLabels,
     classes: list[object],
     options: SimpleNamespace,
-) -> LabelledRows:
+) -> MeasuredRows:
     """X and y of a table, for a model with so many features and these classes."""
     rows = store_labelled(table, labels.column, options)
     features = model.features(table, rows, n_features, options)
-    X = model.encode(rows.convert(features))
+    unencoded = rows.convert(features)
     y = rows.convert(adapt_labels(labels, classes, table, rows))
-    return LabelledRows(X, y)
+    return MeasuredRows(model.encode(unencoded), y, unencoded)
 
 
 def _unfitted_model(
     encoder: TableEncoder | None, labels: OneLabel | ManyLabels, options: SimpleNamespace
 ) -> SavedModel:
-    model = SavedModel(classifier=None, encoder=encoder, label=labels.column)
+    model = SavedModel(classifier=None, encoder=encoder, label=labels.column, reading=given(options, READING_OPTIONS))
     # Only --no-header is remembered, since the model then knows its columns by number.
     if options.header is False:
         model.has_header = False
@@ -139,7 +165,7 @@ def _split(rows: StoredTable, options: SimpleNamespace) -> tuple[StoredTable, St
 
 def _learn_labels(table: Table, rows: StoredTable, label: str, options: SimpleNamespace) -> LearnedLabels:
     # A tree's names are text, so its labels must be too.
-    has_tree = bool(given(options, ("hierarchy", "path", "separator")))
+    has_tree = bool(given(options, TREE_SOURCES))
     strategy = getattr(options, "strategy", None)
     wants_one = strategy != "label-tree" and (has_tree or strategy in ("softmax", "hierarchical"))
     return learn_labels(table, rows, label, options.multi_label, as_text=has_tree, wants_one=wants_one)
@@ -158,6 +184,16 @@ def _plan_features(table: Table, label: str, options: SimpleNamespace) -> tuple[
     if table.format == "fasttext" and not (text or categorical):
         text = [fasttext.TEXT]
     roles = [label, *(table.find(name) for name in (options.weight, options.path) if name)]
+    if hasattr(options, "like_kinds"):
+        # The columns that the user has not named are read as the other model read them, or else left out.
+        like_kinds = {
+            name: kind for name, kind in options.like_kinds.items() if folded(name) not in map(folded, ignored)
+        }
+        kinds = {table.find(name): kind for name, kind in like_kinds.items()}
+        unnamed = [name for name in table.columns if name not in {*text, *categorical, *roles}]
+        text += [name for name in unnamed if kinds.get(name) == "text"]
+        categorical += [name for name in unnamed if kinds.get(name) == "categorical"]
+        ignored += [name for name in unnamed if name not in kinds]
     named = text + categorical
     twice = set(named) & {*roles, *ignored}
     if twice:
@@ -174,7 +210,7 @@ def _learn_features(
 ) -> FrameConverter | MatrixConverter:
     if encoder is None:
         return MatrixConverter.to_learn(table, rows)
-    with_kind = _find_all(table, options.text + options.categorical)
+    with_kind = {*encoder.get_params()["text"], *encoder.get_params()["categorical"]}
     without_kind = [name for name in names if name not in with_kind]
     return FrameConverter.to_learn(table, rows, names, without_kind, given_notation(options))
 
@@ -206,20 +242,28 @@ def _check_header(table: Table, label: str, classes: list[object], features: Fra
 def _read_tree(
     table: Table, rows: StoredTable, labels: OneLabel | ManyLabels, classes: list[object], options: SimpleNamespace
 ) -> taxonomy.Tree | None:
-    if options.hierarchy and (options.path or options.separator):
-        raise click.UsageError("Give the tree with --hierarchy, or with --path or --separator, not both.")
     names = list(map(str, classes))
     if isinstance(labels, ManyLabels):
         if options.path:
             raise click.UsageError("--path needs one label per row. Give the tree with --hierarchy or --separator.")
-        if options.hierarchy:
-            return taxonomy.by_column(taxonomy.tree_from_pairs(options.hierarchy, options.encoding, names), names)
-        return taxonomy.by_column(parents_from_paths(names, options.separator), names) if options.separator else None
-    if options.hierarchy:
-        return taxonomy.tree_from_pairs(options.hierarchy, options.encoding, names)
-    if not options.path:
-        return None
-    return taxonomy.tree_from_paths(table, rows, labels, table.find(options.path), options.separator)
+        tree = taxonomy.tree_from_names(options, names)
+        # A classifier knows each of several labels by the number of its column.
+        return tree and taxonomy.renamed(tree, {name: column for column, name in enumerate(names)})
+    if options.path:
+        return taxonomy.tree_from_paths(table, rows, labels, table.find(options.path), options.separator)
+    return None if options.separator else taxonomy.tree_from_names(options, names)
+
+
+def _warn_of_giveaways(
+    rows: StoredTable, features: FrameConverter, labels: OneLabel | ManyLabels, used: list[Hashable]
+) -> None:
+    if len(rows) > SAMPLED_ROWS:
+        rows = rows.split(SAMPLED_ROWS / len(rows), seed=0).held_out
+    frame, y = in_memory([rows.convert(features), rows.convert(labels)])
+    if sp.issparse(y):
+        y = [columns.tobytes() for columns in np.split(y.indices, y.indptr[1:-1])]
+    for giveaway in find_giveaways(frame[used], y):
+        warnings.warn(f"{giveaway.message} Give --ignore {shlex.quote(str(giveaway.column))}", stacklevel=1)
 
 
 def _show_columns(table: Table, labels: OneLabel | ManyLabels, encoder: TableEncoder, options: SimpleNamespace) -> None:

@@ -13,6 +13,7 @@ import mclogit_dask
 
 from ..io.files import check_writable, extension, replacing
 from ..io.stored import ConvertedTable
+from ..model_selection.auto_search import Attempt, Choice
 from .terminal import shown
 
 if TYPE_CHECKING:
@@ -38,6 +39,22 @@ def draw_fit(fitted: BaseEstimator, url: str) -> None:
             fitted.plot(ax=axes)
         else:
             mclogit_dask.plots.convergence(fitted, ax=axes)
+
+
+def draw_choice(choice: Choice, url: str) -> None:
+    names = [_name_of(attempt) for attempt in choice.attempts]
+    with _panels(1, url, width=8, height=1 + 0.3 * len(names)) as (axes,):
+        axes.plot([attempt.score for attempt in choice.attempts], range(len(names)), "o")
+        axes.set_yticks(range(len(names)), names)
+        axes.invert_yaxis()
+        axes.grid(axis="y", alpha=0.3)
+        axes.set_xlabel(f"held-out {choice.metric}")
+
+
+def _name_of(attempt: Attempt) -> str:
+    features = {"words": attempt.word_ngrams, "characters": attempt.char_ngrams}
+    settings = [f"{unit} {longest}" for unit, longest in features.items() if longest]
+    return ", ".join([attempt.strategy, *settings, f"C = {attempt.C:g}"])
 
 
 def draw_confidence(classifier: BaseEstimator, X: ConvertedTable, y: ConvertedTable, url: str) -> None:

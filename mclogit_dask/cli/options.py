@@ -53,9 +53,25 @@ def given(options: SimpleNamespace, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _strength(context: click.Context, parameter: click.Parameter, value: str) -> float | str:
+def flag_of(name: str) -> str:
+    """The option that sets the parameter of this name, or that turns it off."""
+    return "--no-intercept" if name == "fit_intercept" else "--" + name.replace("_", "-")
+
+
+def _lengths(context: click.Context, parameter: click.Parameter, value: str | None) -> list[int] | None:
+    """The value of --prefixes."""
+    if value is None:
+        return None
+    with suppress(ValueError):
+        lengths = sorted(set(map(int, value.split(","))))
+        if lengths[0] > 0:
+            return lengths
+    raise click.BadParameter(f"{value!r} is not a list of lengths such as 2,4.")
+
+
+def _strength(context: click.Context, parameter: click.Parameter, value: str | None) -> float | str | None:
     """The value of --C."""
-    if value == "auto":
+    if value is None or value == "auto":
         return value
     with suppress(ValueError):
         if float(value) > 0:
@@ -74,8 +90,10 @@ def _columns(name: str, purpose: str) -> Decorator:
     return option(name, multiple=True, metavar="COLUMNS", help=purpose)
 
 
+SHARE = FloatRange(0, 1, min_open=True, max_open=True)
+
 LABEL = option("--label", metavar="COLUMN", help="The column of classes.")
-SKIP_UNLABELLED = option("--skip-unlabelled", is_flag=True, help="Leave out the rows that have no label.")
+SKIP_UNLABELLED = option("--skip-unlabelled", is_flag=True, default=None, help="Leave out the rows that have no label.")
 JSON = option("--json", "as_json", is_flag=True, help="Print JSON in place of tables.")
 
 FEATURES = group(
@@ -87,7 +105,7 @@ FEATURES = group(
     _columns("--ignore", "Leave these out."),
     option("--weight", metavar="COLUMN", help="The column of row weights."),
     option("--multi-label", metavar="SEPARATOR", help="A label cell lists several labels, separated by this."),
-    option("--word-ngrams", type=IntRange(0), metavar="N", help="Use phrases of up to N words.  [default: 1]"),
+    option("--word-ngrams", type=IntRange(0), metavar="N", help="Use phrases of up to N words."),
     option("--char-ngrams", type=IntRange(0), metavar="N", help="Also use runs of up to N characters."),
     option("--min-df", type=IntRange(1), metavar="N", help="Leave out terms found in fewer than N rows."),
     option("--max-features", type=IntRange(1), metavar="N", help="Keep a column's N most frequent terms."),
@@ -98,7 +116,7 @@ TESTING = group(
     option("--test", metavar="FILE", help="Measure on the rows of this file."),
     option(
         "--holdout",
-        type=FloatRange(0, 1, min_open=True, max_open=True),
+        type=SHARE,
         metavar="SHARE",
         help="Measure on this share of the rows, such as 0.2, and train on the rest.",
     ),
@@ -110,13 +128,11 @@ OBJECTIVE = group(
         "--C",
         "-C",
         "C",
-        default="auto",
-        show_default=True,
         callback=_strength,
         metavar="NUMBER|auto",
-        help="The larger, the weaker the penalty. auto cross-validates it.",
+        help="The larger, the weaker the penalty. auto tries values on held-out rows.  [default: auto]",
     ),
-    option("--cv", type=IntRange(2), metavar="N", help="Folds for --C auto.  [default: 3, or one split if large]"),
+    option("--cv", type=IntRange(2), metavar="N", help="Folds for the choice.  [default: by size and cost]"),
     option("--l1-ratio", type=FloatRange(0, 1), metavar="SHARE", help="The share of L1 in the penalty."),
     option("--prune", type=FloatRange(0), metavar="SIZE", help="Drop weights under this size."),
     option("--class-weight", type=Choice(["balanced"]), help="Give each class the same total weight."),
@@ -134,15 +150,50 @@ SOFTMAX = group(
 
 OVR = group(
     "One-vs-rest",
-    option("--loss", type=Choice(["logistic", "squared_hinge", "hinge"]), help="[default: logistic]"),
+    option(
+        "--loss", type=Choice(["logistic", "squared_hinge", "hinge"]), help="[default: logistic, unless it is chosen]"
+    ),
     option("--negative-ratio", type=FloatRange(0), metavar="R", help="Keep about R negatives per positive."),
     option("--tie-break", type=Choice(["prior", "first", "random"]), help="Which tied class wins."),
     option("--classes-per-task", type=IntRange(1), metavar="N", help="Solve N classes in each task."),
 )
 
+TRUST = group(
+    "Trust",
+    option("--precision", type=SHARE, metavar="SHARE", help="Find which answers are right this often, such as 0.95."),
+    option("--confidence", type=SHARE, metavar="SHARE", help="The chance that --precision holds.  [default: 0.9]"),
+    option("--coverage", type=SHARE, metavar="SHARE", help="List candidates that hold the label this often."),
+    option(
+        "--calibrate",
+        is_flag=True,
+        default=None,
+        help="Calibrate probabilities on the rows of --test or --holdout, or else out of fold.",
+    ),
+    option(
+        "--calibration",
+        type=Choice(["out-of-fold", "held-out", "none"]),
+        help="Name the way.  [default: out-of-fold with --strategy auto]",
+    ),
+)
+
+# Each of these gives a taxonomy.
+TREE_SOURCES = ("hierarchy", "prefixes", "path", "separator")
+HIERARCHY = option("--hierarchy", metavar="FILE", help="A table with the columns child and parent.")
+PREFIXES = option(
+    "--prefixes", callback=_lengths, metavar="LENGTHS", help="A code's ancestors are its prefixes, such as 2,4."
+)
+
+LEVELS = group(
+    "Accuracy by level",
+    HIERARCHY,
+    PREFIXES,
+    option("--separator", metavar="TEXT", help="Separates the steps in labels that are paths."),
+)
+
 TREE = group(
     "Hierarchy",
-    option("--hierarchy", metavar="FILE", help="A table with the columns child and parent."),
+    HIERARCHY,
+    PREFIXES,
     option("--path", metavar="COLUMN", help="The column of each label's ancestors, from the top."),
     option("--separator", metavar="TEXT", help="Separates the steps in --path, or else in the labels."),
     option("--branching", type=IntRange(2), metavar="N", help="Children per node of a learned tree."),

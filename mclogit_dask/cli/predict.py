@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from operator import attrgetter
 from types import SimpleNamespace
@@ -17,6 +18,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from ..dataset.validation import as_matrix
+from ..evaluation.explanation import explain
 from ..execution.context import execution
 from ..execution.executor import Executor
 from ..io.chunks import TableChunk
@@ -47,7 +49,9 @@ def run(options: SimpleNamespace) -> None:
         # The rows are read only once, so the first chunk must show how they are written.
         head = StoredTable([table.head], in_memory=True)
         features = model.features(table, head, model.core.n_features_in_, options)
-        predictor = ChunkPredictor(model, features, options.top_k, options.min_confidence, options.prefix)
+        predictor = ChunkPredictor(
+            model, features, options.top_k, options.min_confidence, options.explain, options.prefix
+        )
         chunks: Iterator[pa.Table] = map(predictor, table.stream())
         client = cleanup.enter_context(connect(options))
         if client:
@@ -70,17 +74,22 @@ class ChunkPredictor:
     features: FrameConverter | MatrixConverter
     top_k: int | None
     min_confidence: float | None
+    explains: bool
     prefix: str
 
     def __call__(self, chunk: TableChunk) -> pa.Table:
         """The chunk's own columns, then the new ones."""
-        X = self.model.encode(self.features(chunk))
+        unencoded = self.features(chunk)
+        X = self.model.encode(unencoded)
         if not X.shape[0]:  # estimators refuse no rows, but the output still needs its columns
             X = sp.csr_array((1, X.shape[1]))
         as_sets = self.model.label_names is not None and not self.top_k
         rows = chunk.rows.select([svmlight.LABEL]) if isinstance(self.features, MatrixConverter) else chunk.rows
         rows = rows.replace_schema_metadata()
         new_columns = self._label_sets(X) if as_sets else self._ranked(X)
+        new_columns |= self._promised(X)
+        if self.explains:
+            new_columns["explanation"] = self._explanations(unencoded)
         for name, column in new_columns.items():
             if self.prefix + name in rows.column_names:
                 raise ValueError(f"{chunk.source} has a column {self.prefix + name!r} already. Add --prefix new_")
@@ -94,17 +103,46 @@ class ChunkPredictor:
         labels, values = classifier.predict_top_k(X, self.top_k or 1)
         if names is not None:
             labels = np.array(names, object)[labels]
-        kind = pa.array(names or classifier.classes_.tolist()).type
         measure = "probability" if hasattr(classifier, "predict_proba") else "score"
-        columns = {}
+        shortlist = {}
         for rank in range(labels.shape[1]):
-            suffix = f"_{rank + 1}" if rank else ""
-            unsure = None if self.min_confidence is None else values[:, rank] < self.min_confidence
-            columns["prediction" + suffix] = pa.array(labels[:, rank], kind, mask=unsure)
-            columns[measure + suffix] = pa.array(values[:, rank], pa.float32())
-        if self.min_confidence is not None and self.model.has_taxonomy and hasattr(classifier, "predict_node_proba"):
-            columns |= self._confident_nodes(X)
+            shortlist[f"prediction_{rank + 1}"] = pa.array(labels[:, rank], self._label_type)
+            shortlist[f"{measure}_{rank + 1}"] = pa.array(values[:, rank], pa.float32())
+        answer = {"prediction": shortlist["prediction_1"], measure: shortlist[f"{measure}_1"]}
+        if self.min_confidence is not None and self.model.has_taxonomy:
+            answer = self._confident_nodes(X)
+        elif self.min_confidence is not None:
+            answer["prediction"] = pa.array(labels[:, 0], self._label_type, mask=values[:, 0] < self.min_confidence)
+        # Where the answer may be withheld, a reviewer needs the best class in the shortlist too.
+        if self.min_confidence is None or self.top_k is None:
+            del shortlist["prediction_1"], shortlist[f"{measure}_1"]
+        return answer | shortlist
+
+    @cached_property
+    def _label_type(self) -> pa.DataType:
+        return pa.array(self.model.classes).type
+
+    def _promised(self, X: ConvertedTable) -> dict[str, pa.Array]:
+        """The columns of a model that was fitted with a precision or a coverage."""
+        classifier = self.model.classifier
+        columns = {}
+        if hasattr(classifier, "accepts"):
+            columns["accepted"] = pa.array(classifier.accepts(X))
+        if hasattr(classifier, "predict_set"):
+            columns["candidates"] = pa.array(classifier.predict_set(X), pa.list_(self._label_type))
         return columns
+
+    def _explanations(self, unencoded: ConvertedTable) -> pa.Array:
+        """For each row, a list of features with their contributions; for several labels, each after its label."""
+        n_rows = unencoded.shape[0]
+        if not n_rows:
+            return pa.array([], pa.list_(pa.string()))
+        found = explain(self.model.whole, unencoded)
+        items = found["feature"].astype(str) + found["contribution"].map(" {:+.2g}".format).astype(str)
+        if self.model.label_names is not None:
+            items = np.array(self.model.label_names, object)[found["label"]] + ": " + items
+        offsets = np.searchsorted(found["row"], np.arange(n_rows + 1)).astype(np.int32)
+        return pa.ListArray.from_arrays(offsets, pa.array(items.tolist(), pa.string()))
 
     def _confident_nodes(self, X: ConvertedTable) -> dict[str, pa.Array]:
         """For a hierarchy: each row's deepest node that reaches `min_confidence`, and its probability."""

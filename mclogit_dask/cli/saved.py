@@ -1,8 +1,9 @@
 """A saved model together with what the command must know to read tables for it."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
+from typing import Any
 
 import click
 import pyarrow as pa
@@ -10,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from ..estimators.prediction import Predictor
+from ..estimators.wrappers import unwrapped
 from ..io.stored import ConvertedTable, StoredTable
 from ..io.tables import Table
 from ..persistence import load, save
@@ -19,7 +21,7 @@ from .inputs import given_notation
 from .labels import ManyLabels, OneLabel
 
 # What the command adds to a model, under the attribute `command_`.
-STORED = ("label", "label_separator", "label_names", "has_header")
+STORED = ("label", "label_separator", "label_names", "has_header", "reading")
 
 
 @dataclass
@@ -32,11 +34,14 @@ class SavedModel:
     label_separator: str | None = None
     label_names: list[str] | None = None
     has_header: bool | None = None
+    reading: dict[str, Any] = field(default_factory=dict)  # The options that shaped the rows, for --like.
 
     @classmethod
     def load(cls, url: str) -> "SavedModel":
         saved = load(url)
-        steps = [step for _, step in saved.steps] if isinstance(saved, Pipeline) else [saved]
+        # What `AutoClassifier` has chosen holds its encoder.
+        best = saved.best_estimator_ if hasattr(saved, "best_strategy_") else saved
+        steps = [step for _, step in best.steps] if isinstance(best, Pipeline) else [best]
         *encoders, classifier = steps
         if len(encoders) > 1 or not hasattr(classifier, "predict"):
             raise ValueError(f"{url} holds neither a model nor a pipeline of one encoder and a model.")
@@ -47,20 +52,19 @@ class SavedModel:
         return model
 
     def save(self, url: str) -> None:
-        saved = make_pipeline(self.encoder, self.classifier) if self.encoder else self.classifier
+        saved = self.whole
         saved.command_ = {name: getattr(self, name) for name in STORED}
         save(saved, url)
 
     @property
     def core(self) -> BaseEstimator:
         """The classifier inside any calibration or search for C."""
-        core = self.classifier
-        while True:
-            # A search keeps its classifier as `best_estimator_`, and a calibration as `model`.
-            inner = vars(core).get("best_estimator_", vars(core).get("model"))
-            if inner is None:
-                return core
-            core = inner
+        return unwrapped(self.classifier).classifier
+
+    @property
+    def whole(self) -> BaseEstimator:
+        """The encoder and the classifier as one model."""
+        return make_pipeline(self.encoder, self.classifier) if self.encoder else self.classifier
 
     @property
     def predictor(self) -> Predictor:

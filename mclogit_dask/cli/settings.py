@@ -1,7 +1,8 @@
 """Options as estimators."""
 
+import math
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import pyarrow as pa
@@ -17,11 +18,11 @@ from ..model_selection.path import RegularizationPathCV
 from . import terminal
 from .examples import Examples
 from .labels import OneLabel
-from .options import given
+from .options import TREE_SOURCES, flag_of, given
 
 # The options that every strategy takes.
 SHARED = ("prune", "class_weight", "fit_intercept", "tol", "max_iter", "random_state", "n_jobs", "checkpoint")
-TREE = ("hierarchy", "path", "separator", "branching")
+TREE = (*TREE_SOURCES, "branching")
 
 
 class Strategy(NamedTuple):
@@ -41,17 +42,22 @@ STRATEGIES = {
     "hierarchical": Strategy(HierarchicalClassifier, ("l1_ratio", *TREE)),
     "label-tree": Strategy(LabelTreeClassifier, (*TREE, "n_trees", "leaf_size", "beam_width", "multi_label")),
 }
+OWN_OPTIONS = tuple(dict.fromkeys(name for strategy in STRATEGIES.values() for name in strategy.options))
 # With thousands of held-out rows, more folds would choose much the same C and triple the search.
 ONE_SPLIT_ROWS = 10_000
 
 
+def is_automatic(options: SimpleNamespace) -> bool:
+    """Without a penalty the user wants the plain model's estimates, and there is nothing to choose."""
+    return options.strategy in (None, "auto") and math.inf != options.C
+
+
 def allowed_strategies(options: SimpleNamespace) -> list[str]:
     """The strategies that take every option that was given."""
-    allowed = [options.strategy] if options.strategy else list(STRATEGIES)
+    allowed = [options.strategy] if options.strategy in STRATEGIES else list(STRATEGIES)
     reason = f"--strategy {options.strategy}"
-    own_options = dict.fromkeys(name for strategy in STRATEGIES.values() for name in strategy.options)
-    for name in given(options, tuple(own_options)):
-        flag = "--" + name.replace("_", "-")
+    for name in given(options, OWN_OPTIONS):
+        flag = flag_of(name)
         owners = [owner for owner, strategy in STRATEGIES.items() if name in strategy.options]
         remaining = [owner for owner in allowed if owner in owners]
         if not remaining:
@@ -72,20 +78,26 @@ def suiting_labels(strategies: list[str], examples: Examples) -> list[str]:
     return suiting
 
 
-def make_classifier(strategy: str, options: SimpleNamespace, examples: Examples) -> LinearClassifier:
+def classifier_settings(strategy: str, options: SimpleNamespace, examples: Examples) -> dict[str, Any]:
+    """The parameters that the options give this strategy, but for C."""
     settings = given(options, SHARED + STRATEGIES[strategy].options)
-    for name in ("multi_label", "path"):  # these have shaped `examples` already
+    for name in ("multi_label", "path", "prefixes"):  # these have shaped `examples` already
         settings.pop(name, None)
     if "hierarchy" in STRATEGIES[strategy].options and examples.tree is not None:
         settings |= {"hierarchy": examples.tree, "separator": None}
     if "reference_class" in settings and isinstance(examples.labels, OneLabel):
         settings["reference_class"] = pa.scalar(options.reference_class).cast(examples.labels.kind).as_py()
+    return settings
+
+
+def make_classifier(strategy: str, options: SimpleNamespace, examples: Examples) -> LinearClassifier:
+    settings = classifier_settings(strategy, options, examples)
     return STRATEGIES[strategy].classifier(verbose=terminal.is_interactive(), **settings)
 
 
 def with_search(classifier: BaseEstimator, options: SimpleNamespace, examples: Examples) -> BaseEstimator:
     """`classifier` with the given C, or else inside a search for it."""
-    if options.C != "auto":
+    if options.C not in (None, "auto"):
         return classifier.set_params(C=options.C)
     search = RegularizationPathCV(classifier, **given(options, ("cv",)))
     if options.cv is None and examples.n_rows >= ONE_SPLIT_ROWS:

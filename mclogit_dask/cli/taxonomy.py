@@ -1,8 +1,13 @@
 """A `{child: parent}` tree from a file of pairs or from a column of paths."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import pairwise
+from types import SimpleNamespace
+from typing import Any
 
+import click
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -11,10 +16,11 @@ from ..io.chunks import TableChunk
 from ..io.input_files import ReadSettings
 from ..io.stored import StoredTable
 from ..io.tables import Table
-from ..trees.structure import Name
+from ..trees.structure import Name, parents_from_paths
 from . import terminal
 from .label_spelling import beside_nearest, has_dotted_codes, respell_whole_numbers, whole_ending
 from .labels import OneLabel, to_name_lists
+from .options import TREE_SOURCES, given
 
 Tree = dict[Name, Name]
 # The names on the way from the top of a tree down to a node.
@@ -97,10 +103,37 @@ def _distinct_paths(labels: OneLabel, column: str, separator: str | None, chunk:
     return paths
 
 
-def by_column(tree: Tree, labels: list[str]) -> Tree:
-    """The tree for several labels per row, where a classifier knows a label by the number of its column."""
-    columns: dict[Name, Name] = {label: column for column, label in enumerate(labels)}
-    return {columns.get(child, child): columns.get(parent, parent) for child, parent in tree.items()}
+def tree_from_prefixes(labels: Iterable[str], lengths: list[int]) -> Tree:
+    """Above each code are those of its prefixes of these ascending lengths that are shorter than it."""
+    tree: Tree = {}
+    for label in labels:
+        path = [None, *(label[:length] for length in lengths if length < len(label)), label]
+        tree |= {child: parent for parent, child in pairwise(path)}
+    if not any(tree.values()):
+        raise ValueError(f"No label is longer than {lengths[0]} characters. Give shorter --prefixes.")
+    return tree
+
+
+def tree_from_names(options: SimpleNamespace, labels: list[str]) -> Tree | None:
+    """The tree that --hierarchy, --prefixes or --separator gives to these labels."""
+    if isinstance(options.hierarchy, Mapping):  # From the model of --like.
+        return dict(options.hierarchy)
+    if options.hierarchy:
+        return tree_from_pairs(options.hierarchy, options.encoding, labels)
+    if options.prefixes:
+        return tree_from_prefixes(labels, options.prefixes)
+    return parents_from_paths(labels, options.separator) if options.separator else None
+
+
+def refuse_two_trees(options: SimpleNamespace) -> None:
+    sources = list(given(options, TREE_SOURCES))
+    if len(sources) > 1 and sources != ["path", "separator"]:
+        raise click.UsageError(f"Give the tree with --{sources[0]} or with --{sources[1]}, not both.")
+
+
+def renamed(tree: Mapping[Name, Name], names: Mapping[Any, Name]) -> Tree:
+    """The tree with new names for some of its nodes."""
+    return {names.get(child, child): names.get(parent, parent) for child, parent in tree.items()}
 
 
 def _attach(tree: Tree, child: str, parent: str | None) -> None:

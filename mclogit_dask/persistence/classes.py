@@ -23,6 +23,7 @@ ADDRESSES = {
     "hierarchical": "mclogit_dask.estimators.hierarchical:HierarchicalClassifier",
     "label_tree": "mclogit_dask.estimators.label_tree:LabelTreeClassifier",
     "calibrated": "mclogit_dask.model_selection.calibrated_classifier:CalibratedClassifier",
+    "auto": "mclogit_dask.model_selection.auto:AutoClassifier",
     "regularization_path": "mclogit_dask.model_selection.path:RegularizationPathCV",
     "tree": "mclogit_dask.trees.structure:Tree",
     "forest": "mclogit_dask.trees.decisions:Forest",

@@ -144,7 +144,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if self.scale not in (True, False):
             raise ValueError(f"scale must be True or False; got {self.scale!r}.")
         settings = TermSettings(self._text_tokenisers(), self.min_df, self.max_features)
-        frame = _as_frame(X)
+        frame = as_frame(X)
         named_kinds = self._named_kinds(frame)
         given_notation = self._given_notation()
 
@@ -189,7 +189,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         [[2.0, 0.0, 1.0]]
         """
         check_is_fitted(self)
-        frame = _as_frame(self._with_column_named(X), self.n_features_in_)
+        frame = as_frame(self._with_column_named(X), self.n_features_in_)
         n_features = sum(part.width for part in self.parts_)
         n_non_zero = sum(part.filled for part in self.parts_)
         is_sparse = "text" in self.kinds_.values() or n_non_zero < MIN_DENSITY * n_features
@@ -349,7 +349,7 @@ def _as_series(X: Any) -> Any:
     return column if pd.api.types.infer_dtype(column.dropna()) in ("string", "empty") else X
 
 
-def _as_frame(X: Any, n_columns: int | None = None) -> Frame:
+def as_frame(X: Any, n_columns: int | None = None) -> Frame:
     """A pandas or Dask frame. An array has no names to go by, so it must have `n_columns`, if that is given."""
     refuse_lazy_polars(X, "X")
     X = _as_series(X)
