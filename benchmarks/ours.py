@@ -166,6 +166,7 @@ def command(data, clock, arguments):
     from mclogit_dask.cli import main
 
     fitting = ["fit", "rows.parquet", "--label", "label", "-o", "model"]
+    fitting += ["--strategy", "softmax" if data.y.ndim == 1 else "ovr"]  # A later one overrides it.
     table = present(data.X, data.y, "pandas")[0]
     table["label"] = data.y if data.y.ndim == 1 else [np.flatnonzero(row) for row in data.y]
     table.to_parquet("rows.parquet")

@@ -8,6 +8,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
@@ -41,7 +42,7 @@ MULTILABEL_STRATEGIES = ("ovr", "label-tree")
 TREE_OPTIONS = ("hierarchy", "separator", "branching")
 # A strategy is tried if a fit takes at most so many seconds, or so many times as long as the cheapest one's.
 CHEAP_SECONDS = 0.5
-MOST_COST_RATIO = 4
+MOST_COST_RATIO = 2
 # These three are in chance differences: what richer features, another C and a later strategy must gain.
 FEATURES_GAIN = 0.25
 C_GAIN = 0.5
@@ -125,15 +126,17 @@ class _Search:
         self.announce = announce
         self.seed: int = constraints.options.get("random_state", 0)
         self.strategies = list(constraints.strategies)
-        self.attempts: list[Attempt] = []
-        self.unrecorded: list[Candidate] = []
+        # Both are by the candidate's number. An attempt is all that is kept of one that is out of the race.
+        self.candidates: dict[int, Candidate] = {}
+        self.attempts: dict[int, Attempt] = {}
+        self.numbers = count()
 
     def run(self, table: Table | None) -> Choice:
         encoding = self._encoding(table.encoder if table else None, self.rows.X)
         self.strategies = contenders(
             self.strategies, self.constraints.options, encoding.validated.statistics.multilabel
         )
-        self._candidate(self.strategies[0], encoding).model.check_input(encoding.validated)
+        self._classifier(self.strategies[0], encoding).check_input(encoding.validated)
         scout = self._scout(encoding)
         del encoding  # Its rows go as soon as richer features win.
         if table and scout.encoding.folds:
@@ -141,7 +144,8 @@ class _Search:
         winner = self._best_strategy(scout)
         self._record()
         encoding = winner.encoding
-        return Choice(winner.strategy, winner.model, encoding.encoder, encoding.X, encoding.metric, self.attempts)
+        attempts = [self.attempts[number] for number in sorted(self.attempts)]
+        return Choice(winner.strategy, winner.model, encoding.encoder, encoding.X, encoding.metric, attempts)
 
     # Features
 
@@ -263,7 +267,7 @@ class _Search:
     # The record
 
     def _entered(self, candidate: Candidate) -> Candidate:
-        self.unrecorded.append(candidate)
+        self.candidates[next(self.numbers)] = candidate
         return candidate
 
     def _announce(self, candidate: Candidate) -> None:
@@ -271,8 +275,8 @@ class _Search:
 
     def _record(self, but: Candidate | None = None) -> None:
         """Note the candidates that were measured, and let go of their rows."""
-        self.attempts += [_attempt(done) for done in self.unrecorded if done.by_fold and done is not but]
-        self.unrecorded = [but] if but else []
+        self.attempts |= {number: _attempt(done) for number, done in self.candidates.items() if done.by_fold}
+        self.candidates = {number: kept for number, kept in self.candidates.items() if kept is but}
 
 
 def _attempt(candidate: Candidate) -> Attempt:

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 
 from mclogit_dask import SoftmaxClassifier, TableEncoder, load
 
-OPTIONS = "--label code --C 10"
+OPTIONS = "--label code --strategy softmax --C 10"
 WRITERS = {
     "jobs.xlsx": lambda frame, name: frame.to_excel(
         name, index=False, engine_kwargs={"options": {"strings_to_formulas": False}}
@@ -105,7 +105,7 @@ def test_a_file_without_a_header_keeps_its_first_row(shell, jobs):
     jobs.to_csv("bare.csv", index=False, header=False)
     assert "--no-header" in shell.error("fit bare.csv --label 3 -o m")
     assert "--no-header" in shell.error("fit bare.csv --label 007 -o m")
-    assert "Read 120 rows" in shell("fit bare.csv --no-header --label 3 --C 10 -o m").stderr
+    assert "Read 120 rows" in shell("fit bare.csv --no-header --label 3 --strategy softmax --C 10 -o m").stderr
     assert len(shell.table("predict m bare.csv")) == 120
     assert accuracy(shell, "m bare.csv") == 1
 
@@ -132,7 +132,7 @@ def test_sparks_vectors_are_the_features(shell):
 
 def test_fasttext_is_fitted_and_its_unlabelled_lines_are_predicted(shell, jobs):
     Path("jobs.train").write_text("\n".join("__label__" + jobs["code"] + " " + jobs["title"]), encoding="utf-8")
-    shell("fit jobs.train --C 10 -o m")
+    shell("fit jobs.train --strategy softmax --C 10 -o m")
     assert accuracy(shell, "m jobs.train") == 1
     Path("new.txt").write_text("family doctor\nhead cook, grill\n")
     assert "--format fasttext" in shell.error("predict m new.txt")
@@ -141,7 +141,7 @@ def test_fasttext_is_fitted_and_its_unlabelled_lines_are_predicted(shell, jobs):
 
 def test_the_extreme_classification_format_has_several_labels_and_its_declared_width(shell):
     Path("train.txt").write_text("4 6 3\n0,2 0:1 2:1\n1 1:1\n2 2:1\n0 0:1\n")
-    shell("fit train.txt --C 100 -o m")
+    shell("fit train.txt --strategy ovr --C 100 -o m")
     assert load("m").coef_.shape == (3, 6)
     assert json.loads(shell("evaluate m train.txt --json").stdout)["micro_f1"] == 1
 

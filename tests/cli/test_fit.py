@@ -10,7 +10,8 @@ from sklearn.pipeline import make_pipeline
 
 from mclogit_dask import SoftmaxClassifier, TableEncoder, load
 
-FIT = "fit jobs.csv --label code --C 10 -o m"
+ANY_FIT = "fit jobs.csv --label code --C 10 -o m"
+FIT = f"{ANY_FIT} --strategy softmax"
 
 
 def coefficients(path="m"):
@@ -31,7 +32,7 @@ def test_a_spreadsheet_export_gives_the_clean_model(shell, jobs):
     shell(FIT)
     body = jobs.rename(columns=lambda name: f" {name.upper()} ").to_csv(sep=";", decimal=",", lineterminator="\r\n")
     Path("export.csv").write_bytes(f"\ufeffStaff list;;;;\r\n\r\n{body};;;;\r\n".encode())
-    assert "line 3" in shell("fit export.csv --label code --C 10 -o other").stderr
+    assert "line 3" in shell("fit export.csv --label code --strategy softmax --C 10 -o other").stderr
     np.testing.assert_allclose(coefficients("other"), coefficients(), atol=1e-5)
 
 
@@ -40,7 +41,7 @@ def test_a_spreadsheet_export_gives_the_clean_model(shell, jobs):
 def test_chunks_and_a_cluster_give_the_same_model(shell, jobs, in_chunks, request, data, remote):
     jobs.assign(weight=np.arange(len(jobs)) % 3).to_csv("jobs.csv", index=False)
     pd.read_csv("jobs.csv", na_filter=False).to_parquet("jobs.parquet", row_group_size=50)
-    line = f"fit {data} --label code --weight weight --holdout 0.3 --C 10"
+    line = f"fit {data} --label code --weight weight --holdout 0.3 --strategy softmax --C 10"
     expected = shell(f"{line} -o m").stdout
     in_chunks()
     where = f"--scheduler {request.getfixturevalue('cluster').scheduler_address}" if remote else ""
@@ -57,16 +58,16 @@ def test_weights_count_as_repeated_rows(shell, jobs):
     weights = np.arange(len(jobs)) % 3 + 1
     jobs[["site", "code"]].assign(n=weights).to_csv("weighted.csv", index=False)
     jobs.loc[jobs.index.repeat(weights), ["site", "code"]].to_parquet("repeated.parquet")
-    shell("fit weighted.csv --label code --weight n --C 1 -o m")
-    shell("fit repeated.parquet --label code --C 1 -o other")
+    shell("fit weighted.csv --label code --weight n --strategy softmax --C 1 -o m")
+    shell("fit repeated.parquet --label code --strategy softmax --C 1 -o other")
     np.testing.assert_allclose(coefficients("other"), coefficients(), atol=1e-5)
 
 
 def test_options_reach_the_estimator_and_choose_its_strategy(shell, jobs):
-    shell(f"{FIT} --loss squared_hinge --l1-ratio 0.5 --prune 0.01 --no-intercept --seed 3 --checkpoint kept")
+    shell(f"{ANY_FIT} --loss squared_hinge --l1-ratio 0.5 --prune 0.01 --no-intercept --seed 3 --checkpoint kept")
     settings = {"loss": "squared_hinge", "l1_ratio": 0.5, "prune": 0.01, "fit_intercept": False, "random_state": 3}
-    assert settings.items() <= load("m")[-1].get_params().items()
-    assert coefficients().format == "csr"
+    assert settings.items() <= load("m")[-1].model.get_params().items()
+    assert load("m")[-1].model.coef_.format == "csr"
 
 
 @pytest.mark.parametrize("one_split_rows", [100, 1000])
@@ -79,7 +80,7 @@ def test_C_is_chosen_by_default(shell, jobs, monkeypatch, one_split_rows):
         return splits[-1]
 
     monkeypatch.setattr("mclogit_dask.cli.settings.ShuffleSplit", recording_split)
-    result = shell("fit jobs.csv --label code -o m --plot search.png")
+    result = shell("fit jobs.csv --label code --strategy softmax -o m --plot search.png")
     # The 120 rows are cut once only if that is at least ONE_SPLIT_ROWS.
     assert len(splits) == (1 if one_split_rows == 100 else 0)
     assert load("m")[-1].C > 10  # the titles separate the classes
@@ -93,7 +94,7 @@ def test_svmlight_matches_scikit_learn(shell, in_chunks, lazy):
     dump_svmlight_file(X, y - 1, "iris", zero_based=False)
     if lazy:
         in_chunks()
-    shell("fit iris --C 1 --reference-class -1 -o m")
+    shell("fit iris --strategy softmax --C 1 --reference-class -1 -o m")
     oracle = LogisticRegression(solver="newton-cg", tol=1e-10).fit(X, y - 1)
     np.testing.assert_allclose(load("m").coef_[:, 1:], oracle.coef_ - oracle.coef_[0], atol=1e-3)
     assert shell.table("predict m iris")["prediction"].tolist() == list(map(str, oracle.predict(X)))
@@ -113,7 +114,7 @@ def test_every_way_to_give_a_tree_gives_the_same_model(shell, jobs):
         "lists.parquet --path path",
         "labels.csv --separator /",
     ]:
-        shell(f"fit {source} --label code --C 1 -o m")
+        shell(f"fit {source} --label code --strategy hierarchical --C 1 -o m")
         assert {"care", "trade"} < set(load("m")[-1].nodes_)
         objectives.append(load("m")[-1].objective_)
     assert objectives == pytest.approx([objectives[0]] * 4)
@@ -122,7 +123,7 @@ def test_every_way_to_give_a_tree_gives_the_same_model(shell, jobs):
 def test_one_inner_name_may_occur_under_two_parents(shell, jobs):
     paths = jobs["code"].map({"007": "a/other", "7": "a/other", "NA": "b/other", "=1+1": "b"})
     jobs.assign(path=paths).to_csv("jobs.csv", index=False)
-    shell(f"{FIT} --path path --separator /")
+    shell(f"{FIT} --strategy hierarchical --path path --separator /")
     tree = load("m")[-1].hierarchy
     assert (tree[tree["007"]], tree[tree["NA"]]) == ("a", "b")
 
@@ -145,8 +146,15 @@ def test_labels_and_categories_that_look_alike_are_pointed_out(shell, jobs):
         (f"{FIT} --C 0", "not a positive number"),
         (f"{FIT} --strategy softmax --loss hinge", "--loss is for --strategy ovr"),
         (f"{FIT} --strategy label-tree --l1-ratio 1", "--l1-ratio is for --strategy softmax or ovr or hierarchical"),
-        (f"{FIT} --loss hinge --n-trees 2", "--n-trees is for --strategy label-tree, so it cannot go with --loss"),
-        (f"{FIT} --calibrate", "Add --holdout or --test"),
+        (f"{ANY_FIT} --loss hinge --n-trees 2", "--n-trees is for --strategy label-tree, so it cannot go with --loss"),
+        (f"{FIT} --calibration held-out", "Add --holdout or --test"),
+        (f"{FIT} --calibration none --precision 0.9", "cannot go with"),
+        (f"{FIT} --confidence 0.9", "is that of --precision"),
+        (f"{ANY_FIT} --multi-label , --coverage 0.9", "about one label per row"),
+        (f"{ANY_FIT} --prefixes 1 --separator /", "not both"),
+        (f"{ANY_FIT} --prefixes 9", "shorter --prefixes"),
+        (f"{ANY_FIT} --prefixes 1,x", "not a list of lengths"),
+        (f"{ANY_FIT} --reference-class cook", "is not a label"),
         (f"{FIT} --holdout 0.000001", "too few"),
         (f"{FIT} --workers 1 --scheduler x", "not both"),
         (f"{FIT} --tls-cert jobs.csv", "TLS needs"),

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from mclogit_dask import LabelTreeClassifier, evaluate, load
 
-FIT = "fit jobs.csv --label code --C 10 -o m"
+FIT = "fit jobs.csv --label code --strategy label-tree --C 10 -o m"
 WORDS = ("cook", "night", "nurse", "ward")
 
 
@@ -19,7 +19,7 @@ def tags(jobs):
     return tags
 
 
-def test_its_options_choose_the_label_tree_and_reach_it(shell, jobs):
+def test_its_options_reach_the_label_tree(shell, jobs):
     shell(f"{FIT} --n-trees 2 --leaf-size 2 --branching 2 --beam-width 3 --prune 0.05")
     settings = {"n_trees": 2, "leaf_size": 2, "branching": 2, "beam_width": 3, "prune": 0.05}
     assert load("m")[-1].get_params() == LabelTreeClassifier(C=10, **settings).get_params()

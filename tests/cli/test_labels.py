@@ -95,10 +95,10 @@ def test_unlabelled_rows_are_skipped_and_counted_on_request(shell, jobs, in_chun
     is_blank = jobs.index % 7 == 0
     jobs[~is_blank].to_csv("labelled.csv", index=False)
     jobs.assign(code=jobs["code"].mask(is_blank)).to_csv("jobs.csv", index=False)
-    shell("fit labelled.csv --label code --C 1 -o expected")
+    shell("fit labelled.csv --label code --strategy softmax --C 1 -o expected")
     if lazy:
         in_chunks()
-    line = "fit jobs.csv --label code --C 1 -o m"
+    line = "fit jobs.csv --label code --strategy softmax --C 1 -o m"
     assert "--skip-unlabelled" in shell.error(line)
     assert "Skipped 18 of the 120 rows" in shell(f"{line} --skip-unlabelled").stderr
     assert load("m")[-1].objective_ == pytest.approx(load("expected")[-1].objective_, rel=1e-4)

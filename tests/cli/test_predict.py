@@ -7,7 +7,7 @@ import pytest
 
 from mclogit_dask import SoftmaxClassifier, load
 
-FIT = "fit jobs.csv --label code --C 10 -o m"
+FIT = "fit jobs.csv --label code --strategy softmax --C 10 -o m"
 
 
 def test_rows_and_cells_are_kept_and_columns_found_by_name(shell, jobs):
@@ -47,17 +47,17 @@ def test_doubtful_predictions_are_left_empty_or_made_coarser(shell, jobs):
     Path("new.csv").write_text("title\nnurse\nward\nunheard of\n")
     shell(f"{FIT} --ignore path")
     assert shell.table("predict m new.csv --min-confidence 0.75")["prediction"].tolist() == ["007", "", ""]
-    shell(f"{FIT} --path path --separator /")
+    shell(f"{FIT} --strategy hierarchical --path path --separator /")
     rows = shell.table("predict m new.csv --min-confidence 0.75")
     assert rows["prediction"].tolist() == ["007", "care", ""]
     assert rows["probability"][:2].astype(float).min() >= 0.75
 
 
 def test_a_hinge_model_gives_scores_until_it_is_calibrated(shell, jobs):
-    shell(f"{FIT} --loss hinge")
+    shell(f"{FIT} --strategy ovr --loss hinge")
     assert list(shell.table("predict m jobs.csv"))[-1] == "score"
     assert "--calibrate" in shell.error("predict m jobs.csv --min-confidence 0.5")
-    shell(f"{FIT} --loss hinge --holdout 0.3 --calibrate")
+    shell(f"{FIT} --strategy ovr --loss hinge --holdout 0.3 --calibrate")
     found = shell.table("predict m jobs.csv")["probability"].astype(float)
     np.testing.assert_allclose(found, load("m").predict_proba(jobs).max(axis=1), atol=1e-6)
 
@@ -71,7 +71,7 @@ def test_several_labels_per_row_keep_their_names(shell, jobs, in_chunks, source,
     jobs[["title"]].assign(tags=list(map("|".join, tags))).to_csv("tags.csv", index=False)
     if lazy:
         in_chunks()
-    shell(f"fit {source} --label tags --C 100 -o m")
+    shell(f"fit {source} --label tags --strategy ovr --C 100 -o m")
     rows = shell.table("predict m jobs.csv")
     assert [sorted(json.loads(cell)) for cell in rows["prediction"]] == tags
     assert all(values == sorted(values, reverse=True) for values in map(json.loads, rows["probability"]))

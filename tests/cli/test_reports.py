@@ -9,7 +9,7 @@ from sklearn.metrics import accuracy_score, log_loss
 
 from mclogit_dask import load
 
-FIT = "fit jobs.csv --label code --C 10 -o m"
+FIT = "fit jobs.csv --label code --strategy softmax --C 10 -o m"
 
 
 def as_json(result):
@@ -34,7 +34,7 @@ def test_labels_match_between_parquet_numbers_and_csv_text(shell, jobs):
     jobs.to_csv("jobs.csv", index=False)
     jobs.to_parquet("jobs.parquet")
     for one, other in [("csv", "parquet"), ("parquet", "csv")]:
-        shell(f"fit jobs.{one} --label code --C 100 -o m")
+        shell(f"fit jobs.{one} --label code --strategy softmax --C 100 -o m")
         assert as_json(shell(f"evaluate m jobs.{other} --json"))["accuracy"] == 1
 
 
@@ -79,7 +79,7 @@ def test_text_from_files_is_never_markup_or_a_terminal_command(shell, jobs):
     label = "[bold]x[/red] :smile: \x1b[31m"
     jobs.assign(code=jobs["code"].replace("7", label)).rename(columns={"site": label}).to_parquet("odd.parquet")
     shown = label.replace("\x1b", r"\x1b")
-    assert shown in shell("fit odd.parquet --label code --C 1 -o m").stderr
+    assert shown in shell("fit odd.parquet --label code --strategy softmax --C 1 -o m").stderr
     text = shell("inspect m").stdout
     assert shown in text and "\x1b" not in text
     assert shown in shell.error("fit odd.parquet -o m")

@@ -70,7 +70,17 @@ def fitted_by_the_command():
     with tempfile.TemporaryDirectory() as folder:
         rows, model = Path(folder, "rows.csv"), Path(folder, "model")
         SPELLINGS.assign(code=LABELS).to_csv(rows, index=False)
-        run("fit", rows, "--label=code", "--text=title", "--categorical=city,tags", "--C=1", "-o", model)
+        run(
+            "fit",
+            rows,
+            "--label=code",
+            "--text=title",
+            "--categorical=city,tags",
+            "--C=1",
+            "--strategy=softmax",
+            "-o",
+            model,
+        )
         return mc.load(model)
 
 
