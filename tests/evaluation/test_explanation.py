@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import mclogit_dask as mc
 from mclogit_dask.estimators.wrappers import unwrapped
@@ -29,6 +30,9 @@ def coef_by_class(model):
     sums = np.zeros((len(model.classes_), coef.shape[1]))
 
     def walk(decision, above):
+        siblings = coef[tree.bounds[decision] : tree.bounds[decision + 1]]
+        if hasattr(model, "tree_") and len(siblings) == 2:
+            above = above - siblings.mean(axis=0)
         for edge in range(tree.bounds[decision], tree.bounds[decision + 1]):
             if tree.targets[edge] < 0:
                 sums[~tree.targets[edge]] += (above + coef[edge]) / len(roots)
@@ -80,6 +84,12 @@ def test_models_of_sparse_rows(name, form):
     assert_lines_match(mc.explain(model, form(rows), 3), explained, 3)
 
 
+def test_the_order_of_siblings_does_not_matter():
+    backwards = np.char.translate(y, str.maketrans("abcdefghijklm", "zyxwvutsrqpon"))
+    found = mc.explain(OWN["hierarchy"]().fit(X, backwards), ROWS)
+    assert_frame_equal(found.drop(columns="label"), mc.explain(fitted("hierarchy"), ROWS).drop(columns="label"))
+
+
 @pytest.mark.parametrize("name", ["softmax", "hinge", "hierarchy"])
 def test_two_classes(name):
     assert_explains(OWN[name]().fit(X, np.where(y < "h", "a", "b")), ROWS, k=10)
@@ -110,6 +120,11 @@ def test_an_encoder_names_the_features(client):
         found = mc.explain(search, rows)
         assert found.to_numpy()[:, :3].tolist() == [[0, "care", "title:nurse"], [2, "food", "title:chef"]]
     assert mc.explain(search, ["unheard of"]).shape == (0, 4)
+
+
+def test_transformers_that_name_nothing_leave_the_features_numbered():
+    model = make_pipeline(make_pipeline(FunctionTransformer(np.asarray)), mc.SoftmaxClassifier()).fit(X, y)
+    assert_frame_equal(mc.explain(model, ROWS), mc.explain(fitted("softmax"), ROWS))
 
 
 def test_classes_times_features_may_pass_the_largest_int32():
