@@ -26,8 +26,8 @@ COMMAND = Path(sys.executable).with_name("mclogit-dask")
 METER = (
     "import resource, subprocess, sys, time; start = time.perf_counter(); "
     "subprocess.run(sys.argv[1:], check=True); "
-    "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, "
-    "file=sys.stderr)"
+    "usage = resource.getrusage(resource.RUSAGE_CHILDREN); "
+    "print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=sys.stderr)"
 )
 
 
@@ -36,11 +36,12 @@ def shell(line):
     result = subprocess.run([sys.executable, "-c", METER, COMMAND, *line.split()], capture_output=True, text=True)
     if result.returncode:
         sys.exit(result.stderr)
-    seconds, kilobytes = result.stderr.split()[-2:]
+    seconds, processor_seconds, kilobytes = result.stderr.split()[-3:]
     stages = {verb.lower(): float(s) for verb, s in re.findall(r"^(\w+) .* in ([\d.]+) s$", result.stderr, re.M)}
     return result.stdout, {
         "command": line,
         "seconds": float(seconds),
+        "processor_seconds": float(processor_seconds),
         "peak_mb": int(kilobytes) // 1024,
         "stages": stages,
     }

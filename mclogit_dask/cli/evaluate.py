@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import click
+import pandas as pd
 
 import mclogit_dask
 
@@ -64,8 +65,8 @@ def _read_tree(model: SavedModel, rows: MeasuredRows, options: SimpleNamespace) 
         return None
     labels = {str(label): label for label in model.classes}
     if not options.hierarchy:
-        (found,) = in_memory([rows.y.drop_duplicates()])
-        labels |= {str(label): label for label in found.tolist()}
+        (y,) = in_memory([rows.y])
+        labels |= {str(label): label for label in pd.unique(y).tolist()}
     tree = taxonomy.tree_from_names(options, list(labels))
     return tree and taxonomy.renamed(tree, labels)
 

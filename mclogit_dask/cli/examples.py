@@ -185,15 +185,10 @@ def _plan_features(table: Table, label: str, options: SimpleNamespace) -> tuple[
         text = [fasttext.TEXT]
     roles = [label, *(table.find(name) for name in (options.weight, options.path) if name)]
     if hasattr(options, "like_kinds"):
-        # The columns that the user has not named are read as the other model read them, or else left out.
-        like_kinds = {
-            name: kind for name, kind in options.like_kinds.items() if folded(name) not in map(folded, ignored)
-        }
-        kinds = {table.find(name): kind for name, kind in like_kinds.items()}
-        unnamed = [name for name in table.columns if name not in {*text, *categorical, *roles}]
-        text += [name for name in unnamed if kinds.get(name) == "text"]
-        categorical += [name for name in unnamed if kinds.get(name) == "categorical"]
-        ignored += [name for name in unnamed if name not in kinds]
+        inherited = _inherited_kinds(table, options.like_kinds, named={*text, *categorical, *ignored, *roles})
+        text += [name for name, kind in inherited.items() if kind == "text"]
+        categorical += [name for name, kind in inherited.items() if kind == "categorical"]
+        ignored += [name for name, kind in inherited.items() if kind == "ignored"]
     named = text + categorical
     twice = set(named) & {*roles, *ignored}
     if twice:
@@ -203,6 +198,12 @@ def _plan_features(table: Table, label: str, options: SimpleNamespace) -> tuple[
     if not names:
         raise ValueError(f"{table.name} has no column to learn from. If it should have, give its --delimiter.")
     return names, TableEncoder(text, categorical, decimal=options.decimal, day_first=options.day_first, **settings)
+
+
+def _inherited_kinds(table: Table, like_kinds: dict[str, str], named: set[str]) -> dict[str, str]:
+    """The columns that the user has not named are read as the model of --like reads them, or else left out."""
+    kinds = {table.find(name): kind for name, kind in like_kinds.items()}
+    return {name: kinds.get(name, "ignored") for name in table.columns if name not in named}
 
 
 def _learn_features(

@@ -33,9 +33,8 @@ def command_line(model: SavedModel) -> str:
 def inherit(options: SimpleNamespace) -> None:
     """Give each option that the user left out the value that it had for the model of `--like`."""
     model = SavedModel.load(options.like)
-    inherited = {"label": model.label, "header": model.has_header} | _encoder_options(model)
-    if model.label_names is not None and model.label_separator != ",":
-        inherited["multi_label"] = model.label_separator
+    inherited = {"label": model.label, "header": model.has_header, "multi_label": model.label_separator}
+    inherited |= _encoder_options(model)
     inherited |= {name: value for name, value in model.reading.items() if name not in TREE_SOURCES}
     if _keeps_strategy(model, options):
         inherited |= _classifier_options(model)

@@ -40,7 +40,7 @@ class Size:
             n_values=statistics.n_values,
             n_features=statistics.n_features,
             n_classes=statistics.n_classes,
-            labels_per_row=max(by_class.class_counts.sum() / by_class.count, 1),
+            labels_per_row=max(float(by_class.class_counts.sum() / by_class.count), 1),
             sparse=statistics.stays_sparse,
         )
 

@@ -15,7 +15,7 @@ FIT_NOISY = "fit noisy.csv --label code --strategy softmax --C 1 -o m"
 
 @pytest.fixture
 def noisy(shell):
-    """3,000 rows in noisy.csv and as many in new.parquet, which are returned. Codes are 10 to 13, 20 to 23, and so on."""
+    """3,000 rows in noisy.csv and as many in new.parquet, which are returned. Codes have two digits."""
     X, y = make_classes(6000, 8, 12)
     frame = pd.DataFrame(X, columns=list("abcdefgh")).assign(code=10 + y // 4 * 10 + y % 4)
     frame[:3000].to_csv("noisy.csv", index=False)
