@@ -260,7 +260,9 @@ def _warn_of_giveaways(
 ) -> None:
     if len(rows) > SAMPLED_ROWS:
         rows = rows.split(SAMPLED_ROWS / len(rows), seed=0).held_out
-    frame, y = in_memory([rows.convert(features), rows.convert(labels)])
+    # Dask warns if a frame and an array are computed together.
+    (frame,) = in_memory([rows.convert(features)])
+    (y,) = in_memory([rows.convert(labels)])
     if sp.issparse(y):
         y = [columns.tobytes() for columns in np.split(y.indices, y.indptr[1:-1])]
     for giveaway in find_giveaways(frame[used], y):

@@ -192,7 +192,7 @@ def test_a_bad_cell_is_located(shell, jobs, in_chunks, lazy, column, cell):
 )
 def test_published_files_are_fitted_and_predicted(shell, data_folder, name, options, n_classes):
     path = data_folder / "real_files" / name
-    shell(f"fit {path} {options} --C 100 -o m")
+    shell(f"fit {path} {options} --C 100 --calibration none -o m")
     assert len(load("m").classes_) == n_classes
     shell(f"predict m {path} -o out.parquet")
     rows = pd.read_parquet("out.parquet")

@@ -32,7 +32,8 @@ def test_its_options_reach_the_label_tree(shell, jobs):
 def test_several_labels_stay_sparse(shell, jobs, tags, in_chunks, lazy):
     if lazy:
         in_chunks()
-    shell("fit tags.parquet --label tags --strategy label-tree --leaf-size 2 --C 100 -o m")
+    result = shell("fit tags.parquet --label tags --strategy label-tree --leaf-size 2 --C 100 -o m")
+    assert "Warning" not in result.stderr
     assert sp.issparse(load("m").predict(jobs))
     assert [sorted(json.loads(cell)) for cell in shell.table("predict m jobs.csv")["prediction"]] == tags
     marks = np.array([[word in own for word in WORDS] for own in tags], int)

@@ -8,7 +8,7 @@ import pytest
 
 from mclogit_dask import load
 
-FIT = "fit rows.csv --label y --C 100 -o m"
+FIT = "fit rows.csv --label y --C 100 --word-ngrams 1 --char-ngrams 0 --calibration none -o m"
 
 
 def write(labels, name="rows.csv", **settings):
@@ -54,7 +54,7 @@ def test_nodes_that_look_alike_are_pointed_out_and_an_empty_tree_is_refused(shel
 def test_whole_numbers_in_a_test_file_are_the_same_labels(shell, fitted, tested, train, test):
     write(fitted, train)
     write(tested, test)
-    shell(f"fit {train} --label y --C 100 -o m")
+    shell(f"fit {train} --label y --strategy softmax --C 100 -o m")
     assert metrics(shell, f"evaluate m {test}")["accuracy"] == 1
 
 
@@ -79,7 +79,7 @@ def test_printed_lists_are_several_labels(shell, printer, option):
 @pytest.mark.parametrize("name", ["rows.csv", "rows.parquet"])
 def test_lists_of_zeros_and_ones_are_indicators(shell, name):
     write([[1, 0, 1], [0, 1, 0], [0, 0, 1]], name)
-    shell(f"fit {name} --label y --C 100 -o m")
+    shell(f"fit {name} --label y --strategy ovr --C 100 -o m")
     found = shell.table(f"predict m {name}")["prediction"]
     assert [sorted(json.loads(cell)) for cell in found] == [["0", "2"], ["1"], ["2"]]
     assert metrics(shell, f"evaluate m {name}")["micro_f1"] == 1
