@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 
 from mclogit_dask import SoftmaxClassifier, explain, load, make_classes
 
@@ -30,7 +31,10 @@ def test_promises_are_kept_on_new_rows(shell, noisy, rows, word):
     shell("predict m new.parquet -o out.parquet")
     found = pd.read_parquet("out.parquet").astype({"code": str})
     accepted = found[found["accepted"]]
-    assert 0.1 < len(accepted) / len(found) < 1 and (accepted["prediction"] == accepted["code"]).mean() >= 0.97
+    assert found["accepted"].tolist() == load("m").accepts(noisy).tolist()
+    assert 0.1 < len(accepted) / len(found) < 0.9
+    # The promise is about all rows like these, of which the new ones are only a sample.
+    assert binomtest(sum(accepted["prediction"] == accepted["code"]), len(accepted), 0.97, "less").pvalue > 0.01
     is_covered = [code in candidates for code, candidates in zip(found["code"], found["candidates"], strict=True)]
     assert np.mean(is_covered) == pytest.approx(0.9, abs=0.03)
 

@@ -99,6 +99,7 @@ def make_models():
         "tree": mc.calibrate(fitted(mc.HierarchicalClassifier(separator="/")), TABLE, np.roll(LABELS, 1)),
         "promises": mc.calibrate(fitted(mc.OvRClassifier()), *many_rows, precision=0.8, coverage=0.9),
         "tuned": mc.tune_threshold(fitted(mc.OvRClassifier(C=0.1), marks), table, np.roll(marks, 1, axis=0)),
+        "label_tree": mc.calibrate(fitted(mc.LabelTreeClassifier(leaf_size=2)), TABLE, np.roll(LABELS, 1)),
         "path": fitted(mc.RegularizationPathCV(mc.OvRClassifier(), Cs=[0.1, 10])),
         "spellings": fitted(mc.SoftmaxClassifier(), LABELS, SPELLINGS, categorical=["city", "tags"], char_ngrams=2),
         "notations": fitted(mc.SoftmaxClassifier(), LABELS, NOTATIONS),
