@@ -44,7 +44,7 @@ def runs():
         yield own(name, workload, "three trees")
         if name in HIERARCHIES:
             yield own(name, workload, "hierarchy", repeats=1)
-        for library, repeats in [("pecos", 3), ("omikuji", 1)]:
+        for library, repeats in [("pecos", 1 if name == "geonames" else 3), ("omikuji", 1)]:
             options = {"library": library, "repeats": repeats}
             yield Run(f"trees/{name}", f"peer {library}", workload, "many_classes.peer", options)
     for n_classes, workload in GROWING.items():

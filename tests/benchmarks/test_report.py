@@ -46,10 +46,11 @@ def test_the_exponent_of_a_power_law():
     assert verdicts.exponent([10, 30, 100], [2e3, 54e3, 2e6]) == pytest.approx(3)
 
 
-def test_the_page_shows_the_stored_results(tmp_path):
-    page = shutil.copy(PAGE, tmp_path / "page.md")
+@pytest.mark.parametrize("published", [PAGE, ROOT / "docs/many-classes.md"], ids=lambda page: page.name)
+def test_the_page_shows_the_stored_results(tmp_path, published):
+    page = shutil.copy(published, tmp_path / "page.md")
     report.write(page, Results(ROOT / "benchmarks/results"))
-    assert page.read_bytes() == PAGE.read_bytes(), "run `python -m benchmarks report`"
+    assert page.read_bytes() == published.read_bytes(), "run `python -m benchmarks report`"
 
 
 def test_without_results_no_target_is_met_and_the_prose_stays(tmp_path):
