@@ -104,6 +104,10 @@ class LinearClassifier(Predictor):
             )
         require_two_classes(statistics, statistics.by_class)
 
+    def learns_a_metric(self, statistics: InputStatistics) -> bool:
+        """Whether C refers to rows of unit length, whatever the units of the columns."""
+        return False
+
     def settings_for(self, statistics: InputStatistics) -> Settings:
         """The options as training takes them. Without a fixed `random_state`, each call draws a new seed."""
         seed = (

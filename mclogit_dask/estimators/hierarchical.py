@@ -24,7 +24,7 @@ from ..trees.discriminants import has_discriminants, in_discriminant_basis
 from ..trees.structure import Name, Tree, given_tree, named_tree
 from .base import LinearClassifier
 from .class_weights import ClassWeight
-from .options import SHARED_RULES, TREE_RULES, RandomState, Rule, is_number, refuse_two_trees
+from .options import SHARED_RULES, TREE_RULES, RandomState, Rule, check_min_confidence, refuse_two_trees
 from .row_scorer import ModelTraits, RowScorer
 from .tiled_prediction import predict_tiles
 from .tree_scorers import HierarchyScorer
@@ -160,8 +160,7 @@ class HierarchicalClassifier(LinearClassifier):
         """
         if min_confidence is None:
             return super().predict(X)
-        if not (is_number(min_confidence) and 0 <= min_confidence <= 1):
-            raise ValueError(f"min_confidence must be a probability from 0 to 1, not {min_confidence!r}.")
+        check_min_confidence(min_confidence)
         scorer = self.row_scorer(X)
         assert isinstance(scorer, HierarchyScorer)
         is_learned = self.hierarchy is None and self.separator is None

@@ -171,6 +171,10 @@ class LabelTreeClassifier(LinearClassifier):
         super().check_options()
         refuse_two_trees(self.hierarchy, self.separator)
 
+    def learns_a_metric(self, statistics: InputStatistics) -> bool:
+        is_learned = self.hierarchy is None and self.separator is None
+        return is_learned and not statistics.sparse and statistics.n_classes > self.leaf_size
+
     def settings_for(self, statistics: InputStatistics) -> Settings:
         settings = super().settings_for(statistics)
         return replace(settings, loss=SquaredHinge(), prune=self.prune, by_node=True, rounds_input=True)

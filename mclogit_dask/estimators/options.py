@@ -76,6 +76,11 @@ def check_options(estimator: object, rules: Mapping[str, Rule]) -> None:
             )
 
 
+def check_min_confidence(min_confidence: object) -> None:
+    if not (is_number(min_confidence) and 0 <= min_confidence <= 1):
+        raise ValueError(f"min_confidence must be a probability from 0 to 1, not {min_confidence!r}.")
+
+
 def refuse_two_trees(hierarchy: object, separator: object) -> None:
     if hierarchy is not None and separator is not None:
         raise ValueError("hierarchy and separator each define the tree. Pass only one of them.")

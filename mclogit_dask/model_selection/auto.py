@@ -19,7 +19,7 @@ from ..estimators.prediction import Saveable
 from ..execution.progress import progress_bar
 from ..preprocessing import TableEncoder
 from ..preprocessing.table import as_frame
-from .auto_search import CLASSIFIERS, Attempt, Choice, Constraints, Table, choose
+from .auto_search import CLASSIFIERS, Attempt, Choice, Constraints, RawTable, choose
 from .out_of_fold import calibrate_out_of_fold
 from .promises import Promises
 
@@ -146,7 +146,7 @@ class AutoClassifier(Saveable, ClassifierMixin, BaseEstimator):
             raise ValueError(f"{min(for_encoder)} is for tables, but X is a matrix. Leave it out of fixed_params.")
 
         with progress_bar("Choosing", self.verbose) as show:
-            table = None if _is_matrix(X) else Table(as_frame(X), TableEncoder(**for_encoder))
+            table = None if _is_matrix(X) else RawTable(as_frame(X), TableEncoder(**for_encoder))
             rows = LabelledRows(X if table is None else table.encoder.fit_transform(table.frame), y, sample_weight)
             steps = count()
             choice = choose(rows, table, constraints, lambda words: show(_share_after(next(steps)), words))

@@ -28,7 +28,7 @@ from ..preprocessing.frames import Frame
 from .auto_costs import affordable_trees
 from .auto_features import TextSample
 from .auto_race import CLEARLY_BEHIND, Candidate, Encoding, fall_in_log_loss, lead
-from .grid import default_grid
+from .grid import default_grid, penalised_variances
 from .walk import with_options
 
 # Of strategies that do equally well, the earlier is taken.
@@ -73,7 +73,7 @@ class Constraints:
     cv: int | None = None
 
 
-class Table(NamedTuple):
+class RawTable(NamedTuple):
     """The rows before they were encoded, and the encoder with which the choice starts."""
 
     frame: Frame
@@ -112,7 +112,7 @@ def contenders(strategies: Sequence[str], options: Mapping[str, Any], multilabel
     return [name for name in suiting if name != "hierarchical"]
 
 
-def choose(rows: LabelledRows, table: Table | None, constraints: Constraints, announce: Announce) -> Choice:
+def choose(rows: LabelledRows, table: RawTable | None, constraints: Constraints, announce: Announce) -> Choice:
     """`rows` are encoded: from `table`, if there is one. `announce` is told what is being tried."""
     with execution(constraints.options.get("n_jobs", -1), is_lazy(rows.X)) as executor:
         return _Search(executor, rows, constraints, announce).run(table)
@@ -131,7 +131,7 @@ class _Search:
         self.attempts: dict[int, Attempt] = {}
         self.numbers = count()
 
-    def run(self, table: Table | None) -> Choice:
+    def run(self, table: RawTable | None) -> Choice:
         encoding = self._encoding(table.encoder if table else None, self.rows.X)
         self.strategies = contenders(
             self.strategies, self.constraints.options, encoding.validated.statistics.multilabel
@@ -155,7 +155,7 @@ class _Search:
         encoding.split(self.constraints.cv, self.seed, self.constraints.options.get("class_weight"))
         return encoding
 
-    def _with_best_features(self, leader: Candidate, table: Table) -> Candidate:
+    def _with_best_features(self, leader: Candidate, table: RawTable) -> Candidate:
         sample = TextSample(table.frame, table.encoder, leader.encoding.validated.statistics.n_rows)
         for name in sample.additions(self.constraints.fixed_features):
             value = sample.richest_that_fits(name, leader.encoding.size)
@@ -296,9 +296,9 @@ def _attempt(candidate: Candidate) -> Attempt:
 def _first_C(model: LinearClassifier, encoding: Encoding) -> float:
     """Where the scale of the features suggests that the search begin."""
     statistics = encoding.validated.statistics
-    variance = statistics.columns.variances.sum()
-    if model.has_probabilities or model.l1_ratio or not variance:
+    if model.has_probabilities or model.l1_ratio:
         return _on_ladder(default_grid(statistics, 1, model)[0])
+    variance = penalised_variances(statistics, model).sum()
     mean_weight = statistics.by_class.weight / statistics.by_class.count
     return _on_ladder(HINGE_SCORE_VARIANCE / variance / mean_weight)
 

@@ -16,7 +16,7 @@ from ..dataset.matrices import Matrix
 from ..dataset.reading import LabelledRows, read_and_sum
 from ..estimators.base import LinearClassifier, set_feature_names
 from ..estimators.hierarchical import HierarchicalClassifier
-from ..estimators.options import is_number
+from ..estimators.options import check_min_confidence
 from ..estimators.prediction import Predictor
 from ..estimators.row_scorer import ModelTraits, RowScorer
 from ..estimators.tiled_prediction import predict_tiles
@@ -142,8 +142,7 @@ class CalibratedClassifier(Predictor):
         """
         if min_confidence is None:
             return super().predict(X)
-        if not (is_number(min_confidence) and 0 <= min_confidence <= 1):
-            raise ValueError(f"min_confidence must be a probability from 0 to 1, not {min_confidence!r}.")
+        check_min_confidence(min_confidence)
         scorer = self.row_scorer(X)
         if self.multilabel_:
             raise ValueError("min_confidence is for one label per row. Compare predict_proba with it instead.")

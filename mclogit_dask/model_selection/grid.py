@@ -20,13 +20,19 @@ HINGE_SHARE = 0.3  # Margins end at 1, where log-odds go on growing.
 ROUNDING = 1e-20  # A variance under this share of the squared mean is that of a constant.
 
 
-def default_grid(statistics: InputStatistics, count: int, model: LinearClassifier) -> list[float]:
-    """From where the widest columns begin to count, to where ordinary ones are nearly free."""
+def penalised_variances(statistics: InputStatistics, model: LinearClassifier) -> np.ndarray:
+    """The variances of the columns that are not constant, in the units to which C refers."""
     columns = statistics.columns
     variances = columns.variances if model.fit_intercept else columns.mean_squares
     variances = variances[variances > ROUNDING * columns.mean**2]
-    if not len(variances):
-        variances = np.ones(1)
+    if not len(variances) or model.learns_a_metric(statistics):
+        return np.ones(1)
+    return variances
+
+
+def default_grid(statistics: InputStatistics, count: int, model: LinearClassifier) -> list[float]:
+    """From where the widest columns begin to count, to where ordinary ones are nearly free."""
+    variances = penalised_variances(statistics, model)
     ordinary = np.minimum(variances, np.quantile(variances, ORDINARY_QUANTILE, method="lower")).sum()
     noise = variances.max() * max(statistics.by_class.class_counts.max(), 1)
 

@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from mclogit_dask import (
     HierarchicalClassifier,
+    LabelTreeClassifier,
     OvRClassifier,
     RegularizationPathCV,
     SoftmaxClassifier,
@@ -243,3 +244,12 @@ def test_nothing_to_hold_out():
 @parametrize_with_checks([RegularizationPathCV(SoftmaxClassifier(), [0.5, 5], 2)])
 def test_scikit_learns_contract(estimator, check):
     check(estimator)
+
+
+def test_the_search_for_a_dense_label_trees_c_does_not_depend_on_the_units():
+    rows, labels = make_classes(1200, 8, 30)
+    tree = LabelTreeClassifier(n_trees=1, branching=3, leaf_size=5)
+    plain = RegularizationPathCV(tree, Cs=4, cv=2).fit(rows, labels)
+    scaled = RegularizationPathCV(tree, Cs=4, cv=2).fit(rows * 1024, labels)
+    assert scaled.C_ == plain.C_
+    assert scaled.score(rows * 1024, labels) == pytest.approx(plain.score(rows, labels), abs=0.01)
