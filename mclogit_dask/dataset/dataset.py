@@ -103,7 +103,8 @@ class Dataset:
             blocks = self.once("spread", lambda: self.executor.hold(here))
         elif fetch:
             whole = self.once("fetched", lambda: join_blocks(self.blocks.gather()))
-        return TrainingRows(blocks, self.executor.threads, self.n_rows, self.stored, self.sparse, whole)
+        executor = self.executor
+        return TrainingRows(blocks, executor.threads, self.n_rows, self.stored, self.sparse, whole, executor)
 
     def for_tasks(self, join: bool = False) -> Collection[RowBlock]:
         """The blocks where tasks can read them all. With `join`, those on workers become one block first."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ..execution.executor import Collection
+from ..execution.executor import Collection, Executor
 from ..execution.local import LocalCollection
 from ..kernels.threads import Threads
 from .row_block import RowBlock
@@ -16,6 +16,7 @@ class TrainingRows:
     stored: int  # Values of X.
     sparse: bool
     whole: RowBlock | None  # All the rows, if that process has them. A sample of the Hessian then need only name rows.
+    executor: Executor | None = None  # That holds the blocks, unless a task has been given them.
 
     @staticmethod
     def in_task(blocks: list[RowBlock], threads: Threads, n_classes: int = 1) -> "TrainingRows":

@@ -1,7 +1,7 @@
 """Running on a Dask cluster.
 
 Tasks keep no state, so whatever a lost worker held is recomputed by the scheduler or sent again from here.
-`retries.py` says when and how often.
+`retries.py` says when and how often. The members of a team do keep state, and `cluster_team.py` replaces them all.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,16 +13,16 @@ from distributed import Client, Future
 from ..kernels.threads import Threads
 from .cluster_collection import ClusterCollection
 from .cluster_link import Link
+from .cluster_team import run_teams
 from .executor import Collection, Graph, Inputs, Item, Maker, Own, Result, Shared
 from .graph_builder import GraphBuilder
-from .placement import running_threads
+from .placement import UNSTATED_LIMIT, hosts_of, running_threads
 from .task_queue import TaskQueue
+from .team import Host, Teamwork
 
 # A task's inputs may take this share of a worker's memory limit, and working arrays as much again.
 # Dask starts to spill at 0.6.
 MEMORY_SHARE = 0.3
-# The bytes that a worker is taken to have if it states no limit.
-UNSTATED_LIMIT = 16e9
 # The items that one task of a sum reads may take this share of its working memory.
 SUM_INPUT_SHARE = 0.25
 
@@ -57,6 +57,14 @@ class ClusterExecutor:
     def slots(self) -> int:
         workers = self.link.with_retries(self.link.workers)
         return sum(running_threads(workers).values())
+
+    @property
+    def hosts(self) -> list[Host]:
+        return list(hosts_of(self.link.with_retries(self.link.workers)).values())
+
+    def run_team(self, work: Teamwork, collection: Collection[Any]) -> None:
+        assert isinstance(collection, ClusterCollection)
+        run_teams(work, collection)
 
     def hold(self, items: list[Item]) -> ClusterCollection[Item]:
         """Give each thread an equal run of consecutive items. They stay here too, to be sent again after a loss."""

@@ -158,13 +158,17 @@ class Link:
     def gather(self, futures: list[Future]) -> list[Any]:
         """Wait for the results, and bring them to this process."""
         self.wait(futures)
+        return self.fetch(futures, self.workers)  # Which raises if the cluster stays without workers.
+
+    def fetch(self, futures: list[Future], check: Callable[[], object]) -> list[Any]:
+        """Bring finished results to this process. While that takes long, `check` may raise."""
         with detecting_losses(self.client):
             # Not the blocking call, which would wait for ever if the last worker were lost just now.
             gathering = self.client.gather(futures, direct=self._direct, asynchronous=True)
             tornado_loop: Any = self.client.loop  # Its declared type lacks `asyncio_loop`.
             pending = asyncio.run_coroutine_threadsafe(gathering, tornado_loop.asyncio_loop)
             while not concurrent.futures.wait([pending], CHECK_WORKERS_SECONDS).done:
-                self.workers()  # Raises if the cluster stays without workers.
+                check()
             results = pending.result()
         self.ledger.bytes_moved += measure(results)
         return results

@@ -8,6 +8,7 @@ from dask.task_spec import GraphNode
 from dask.typing import Key
 
 from ..kernels.threads import Threads
+from .team import Host, Teamwork
 
 Item = TypeVar("Item")  # What a collection holds, such as a chunk or a row block.
 Shared = TypeVar("Shared")  # An argument that is the same for every call of a function.
@@ -96,6 +97,13 @@ class Executor(Protocol):
     @property
     def scratch(self) -> float:
         """The bytes of working memory that one task may use."""
+
+    @property
+    def hosts(self) -> list[Host]:
+        """The processes that a team could use now."""
+
+    def run_team(self, work: Teamwork, collection: Collection[Any]) -> None:
+        """Have teams do the work on these items, which must not be streamed."""
 
     def hold(self, items: list[Item]) -> Collection[Item]:
         """Put items from this process where the tasks run."""

@@ -31,6 +31,12 @@ class GraphBuilder:
             self._annotate(key, workers=[near], allow_other_workers=True)
         return TaskRef(key)
 
+    def pin(self, name: str, worker: str, function: Callable[..., object], *arguments: object) -> TaskRef:
+        """Add a task that only this worker can run. The caller must notice if the worker goes."""
+        task = self.add(name, function, *arguments)
+        self._annotate(task.key, workers=[worker])
+        return task
+
     def queue(self, name: str, function: Callable[..., object], *arguments: object) -> TaskRef:
         """Add a task that waits for any free worker, wherever its inputs are. Earlier tasks go first.
 

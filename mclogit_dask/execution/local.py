@@ -13,7 +13,9 @@ from dask.typing import Key
 from ..kernels.threads import Threads, slices
 from .executor import Collection, Graph, Inputs, Item, Ledger, Maker, Own, Recipe, Result, Shared, Summer, Total
 from .local_scheduler import compute_locally
+from .peers import Post
 from .streamed import StreamedCollection
+from .team import Host, Seat, Teamwork
 
 # The bytes of working memory that all the threads may use together.
 LOCAL_SCRATCH = 2e9
@@ -39,6 +41,32 @@ class LocalExecutor:
     @property
     def scratch(self) -> float:
         return LOCAL_SCRATCH / self.slots
+
+    @property
+    def hosts(self) -> list[Host]:
+        return [Host(self.threads.count, math.inf)]
+
+    def run_team(self, work: Teamwork, collection: Collection[Any]) -> None:
+        grid = work.choose_grid(self.hosts)
+        assert grid is not None
+        jobs = work.assign(grid, 0).prepare(collection.gather())
+        post = Post()
+        lock = threading.Lock()
+
+        def report(message: object) -> None:
+            with lock:
+                work.receive(message)
+
+        def serve(rank: int) -> None:
+            try:
+                jobs[rank](Seat.of(grid, rank, post, report, is_recalled=lambda: False))
+            except BaseException as failure:  # Ctrl-C too: the others would wait for this member for ever.
+                post.close(failure)
+                raise
+
+        self.threads.map(serve, range(grid.size))
+        self.ledger.tasks += grid.size
+        self.ledger.rounds += post.n_exchanges
 
     def hold(self, items: list[Item]) -> Collection[Item]:
         return LocalCollection(items, self.threads, self.ledger)

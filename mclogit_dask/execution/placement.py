@@ -2,6 +2,11 @@
 
 from dataclasses import dataclass
 
+from .team import Host
+
+# The bytes that a worker is taken to have if it states no limit.
+UNSTATED_LIMIT = 16e9
+
 
 @dataclass(frozen=True)
 class Worker:
@@ -34,6 +39,15 @@ def running_threads(workers: Workers) -> dict[str, int]:
     """The threads of each running worker. While none is running, those of all, since a pause usually ends."""
     running = {address: worker.threads for address, worker in workers.items() if worker.running}
     return running or {address: worker.threads for address, worker in workers.items()}
+
+
+def hosts_of(workers: Workers) -> dict[str, Host]:
+    """The workers that a team may use, the largest first."""
+    hosts = {
+        address: Host(threads, workers[address].memory_limit or UNSTATED_LIMIT)
+        for address, threads in running_threads(workers).items()
+    }
+    return dict(sorted(hosts.items(), key=lambda item: item[1], reverse=True))
 
 
 def place(item_bytes: list[int], item_holders: list[list[str]], workers: Workers, even_out: bool) -> Placement:

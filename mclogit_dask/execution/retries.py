@@ -11,14 +11,16 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 import dask.config
+from dask.typing import Key
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, Scheduler
 
 T = TypeVar("T")
 
 MOST_ATTEMPTS = 6
 # The pause before a new attempt grows by this many seconds each time. It lets the scheduler's news of the loss arrive.
 PAUSE_PER_FAILURE = 0.1
+NEWS_WAIT_SECONDS = 10  # For the scheduler's word that it has restarted a task.
 # How long to wait for a worker when there is none, unless Dask's setting "mclogit.worker-wait" says otherwise.
 DEFAULT_WORKER_WAIT = "5 minutes"
 # What a call to the client raises when a worker goes. A KeyError names a key or a worker that no longer exists.
@@ -77,10 +79,37 @@ def restart_killed_tasks(client: Client, futures: list[Future]) -> None:
     """Start again the tasks that the scheduler gave up because workers died under them."""
     failed = [future for future in futures if future.status == "error"]
     killed = [future for future in failed if isinstance(future.exception(), KilledWorker)]
-    if killed:
-        # After it has restarted them, the client raises KeyError for any failed input that it has no future for.
-        with detecting_losses(client), suppress(KeyError):
-            client.retry(killed)
+    if not killed:
+        return
+    old_failures = [future.exception() for future in killed]
+    with detecting_losses(client):
+        client.run_on_scheduler(_retry_with_inputs, [future.key for future in killed])
+    # The futures change only once the scheduler's news arrives. Until then they would seem to have failed again.
+    deadline = time.monotonic() + NEWS_WAIT_SECONDS
+    for future, old_failure in zip(killed, old_failures, strict=True):
+        while _failure_of(future) is old_failure and time.monotonic() < deadline:
+            time.sleep(PAUSE_PER_FAILURE / 10)
+
+
+def _failure_of(future: Future) -> BaseException | None:
+    with suppress(TimeoutError):  # It was restarted just now.
+        return future.exception(timeout=PAUSE_PER_FAILURE) if future.status == "error" else None
+    return None
+
+
+def _retry_with_inputs(keys: list[Key], dask_scheduler: Scheduler) -> None:
+    """Restart every failed task that these need, however far back.
+
+    `Client.retry` follows only chains of failed tasks. If one death fails two tasks, the scheduler may release what
+    lies between the second and the result instead. The result would then wait for that second task for ever.
+    """
+    unvisited = [dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks]
+    needed = set(unvisited)
+    while unvisited:
+        inputs = {task for task in unvisited.pop().dependencies if task.state != "memory"} - needed
+        needed |= inputs
+        unvisited += inputs
+    dask_scheduler.stimulus_retry([task.key for task in needed if task.state == "erred"])
 
 
 def worker_wait_seconds() -> float:

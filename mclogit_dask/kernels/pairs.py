@@ -187,6 +187,24 @@ def dense_product(X: np.ndarray, pairs: PairValues, coupled: bool, V: np.ndarray
 
 
 @kernel
+def dense_scores(X: np.ndarray, rows: np.ndarray, classes: np.ndarray, V: np.ndarray, scores: np.ndarray) -> None:
+    """The first half of `dense_product`, for a class shard: each pair's row times its class's row of V."""
+    d = X.shape[1]
+    for pair in range(len(rows)):
+        _fetch_ahead(X, rows, pair)
+        scores[pair] = _score(X, np.intp(rows[pair]) * d, V, classes[pair] * V.shape[1])
+
+
+@kernel
+def dense_sums(X: np.ndarray, rows: np.ndarray, classes: np.ndarray, residuals: np.ndarray, out: np.ndarray) -> None:
+    """The second half: add each pair's row, times its residual, to its class's row of `out`."""
+    d = X.shape[1]
+    for pair in range(len(rows)):
+        _fetch_ahead(X, rows, pair)
+        _add_row(out, classes[pair] * out.shape[1], residuals[pair], X, np.intp(rows[pair]) * d)
+
+
+@kernel
 def dense_diagonal(X: np.ndarray, rows: np.ndarray, classes: np.ndarray, own: np.ndarray, out: np.ndarray) -> None:
     """Add each class's diagonal of the Hessian to `out[0]`, and its row for the last feature to `out[1]`.
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import kernel, step
+from .shards import Truth
 from .simd import Lanes, bits, floor, lanes, load, lowest_bit, zeros
 
 MOST_LEVERAGE = 4.0  # up to this, a softmax's row gets pairs in proportion to its leverage
@@ -135,6 +136,50 @@ def _share_of_pairs(misfit: float, sample_weight: float, mean_misfit: float) -> 
     return max(by_misfit, min(mean_misfit / sample_weight, 1.0), LEAST_SHARE)
 
 
+@step
+def _chance(row: int, true: int, misfit: float, rows: RowDraws, plan: SoftmaxPlan) -> tuple[float, float]:
+    """A row's chance of being kept, and the random number that has to be under it."""
+    chance = min(1.0, misfit * rows.leverage[row] / plan.thresholds[true])
+    uniform = np.float64(rows.draws[row]) + plan.phases[true]
+    return chance, uniform - np.floor(uniform)
+
+
+@step
+def _count_others(row: int, misfit: float, rows: RowDraws, plan: SoftmaxPlan) -> float:
+    """How many classes a kept row should be paired with, beside its own."""
+    n_others = plan.pairs_per_row * min(rows.leverage[row], MOST_LEVERAGE)
+    return n_others * _share_of_pairs(misfit, rows.sample_weight[row], plan.mean_misfit)
+
+
+@step
+def _draw_others(residuals: np.ndarray, row: int, lottery: _RowLottery, chance: float, out: Drawn, n: int) -> int:
+    """Write a kept row's pairs with other classes from position `n` on. Returns where they end."""
+    end = _draw_row(residuals, row, lottery, out, n)
+    for pair in range(n, end):
+        out.values[pair] /= chance
+        out.duals[pair] = residuals[row, out.classes[pair]]
+    return end
+
+
+@step
+def _true_pair(misfit: float, sample_weight: float, curvature_floor: float) -> tuple[float, float]:
+    """The value and the dual of a row's pair with its true class."""
+    fit = max(sample_weight - misfit, 0.0)
+    value = max(fit, LEAST_TRUE_SHARE * sample_weight)
+    if value < misfit:
+        # A badly fitted row has a gradient but almost no curvature, and would make the step explode.
+        value = max(value, curvature_floor * misfit / math.log(sample_weight / value))
+    return value, fit
+
+
+@step
+def _put_pair(out: Drawn, n: int, row: int, k: int, value: float, dual: float) -> None:
+    out.rows[n] = row
+    out.classes[n] = k
+    out.values[n] = value
+    out.duals[n] = dual
+
+
 @kernel
 def sample_softmax(
     residuals: np.ndarray, truth: np.ndarray, rows: RowDraws, plan: SoftmaxPlan, masses: np.ndarray, out: Drawn
@@ -150,33 +195,52 @@ def sample_softmax(
         misfit = -np.float64(residuals[row, true]) if true >= 0 else 0.0
         if misfit <= 0:
             continue
-        sample_weight = rows.sample_weight[row]
-        leverage = rows.leverage[row]
-        masses[true] += misfit * leverage
-        chance = min(1.0, misfit * leverage / plan.thresholds[true])
-        uniform = np.float64(rows.draws[row]) + plan.phases[true]
-        uniform -= np.floor(uniform)
+        masses[true] += misfit * rows.leverage[row]
+        chance, uniform = _chance(row, true, misfit, rows, plan)
         if uniform >= chance:
             continue
-
-        n_others = plan.pairs_per_row * min(leverage, MOST_LEVERAGE)
-        n_others *= _share_of_pairs(misfit, sample_weight, plan.mean_misfit)
-        first = n
+        n_others = _count_others(row, misfit, rows, plan)
         # Given that the row was kept, uniform / chance is again uniform in [0, 1).
         lottery = _RowLottery(plan.rarities, misfit / n_others, plan.phases, uniform / chance)
-        n = _draw_row(residuals, row, lottery, out, n)
-        for pair in range(first, n):
-            out.values[pair] /= chance
-            out.duals[pair] = residuals[row, out.classes[pair]]
-
-        fit = max(sample_weight - misfit, 0.0)
-        value = max(fit, LEAST_TRUE_SHARE * sample_weight)
-        if value < misfit:
-            # A badly fitted row has a gradient but almost no curvature, and would make the step explode.
-            value = max(value, plan.curvature_floor * misfit / math.log(sample_weight / value))
-        out.rows[n] = row
-        out.classes[n] = true
-        out.values[n] = value / chance
-        out.duals[n] = fit
+        n = _draw_others(residuals, row, lottery, chance, out, n)
+        value, dual = _true_pair(misfit, rows.sample_weight[row], plan.curvature_floor)
+        _put_pair(out, n, row, true, value / chance, dual)
         n += 1
+    return n
+
+
+class RowTally(NamedTuple):
+    """What sampling finds for the whole softmax, and so alike in each of its class shards."""
+
+    masses: np.ndarray  # per class
+    planned_pairs: np.ndarray  # per row of the tile; zero if it is not kept
+
+
+@kernel
+def sample_shard(
+    residuals: np.ndarray, truth: Truth, rows: RowDraws, plan: SoftmaxPlan, tally: RowTally, out: Drawn
+) -> int:
+    """Those pairs of `sample_softmax` that have a class of this shard. `plan` covers the classes of all."""
+    width = residuals.shape[1]
+    rarities = plan.rarities[truth.first : truth.first + width]
+    phases = plan.phases[truth.first : truth.first + width]
+    n = 0
+    for row in range(len(residuals)):
+        true = truth.classes[row]
+        misfit = truth.misfits[row]
+        tally.planned_pairs[row] = 0
+        if not misfit > 0:
+            continue
+        tally.masses[true] += misfit * rows.leverage[row]
+        chance, uniform = _chance(row, true, misfit, rows, plan)
+        if uniform >= chance:
+            continue
+        n_others = _count_others(row, misfit, rows, plan)
+        tally.planned_pairs[row] = min(n_others + 1, len(plan.phases))
+        lottery = _RowLottery(rarities, misfit / n_others, phases, uniform / chance)
+        n = _draw_others(residuals, row, lottery, chance, out, n)
+        if 0 <= true - truth.first < width:
+            value, dual = _true_pair(misfit, rows.sample_weight[row], plan.curvature_floor)
+            _put_pair(out, n, row, true - truth.first, value / chance, dual)
+            n += 1
     return n

@@ -1,14 +1,16 @@
 """Gathering the Hessian from tiles during a pass: a sample of it, or all."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from ..dataset.row_block import RowBlock
 from ..kernels.arrays import plain
 from ..kernels.hessian import add_binary_hessian, add_softmax_hessian
-from ..kernels.sampling import Drawn, RowDraws, SoftmaxPlan, sample_binary, sample_softmax
-from .messages import PassRequest, PassSums, Sample
+from ..kernels.sampling import Drawn, RowDraws, RowTally, SoftmaxPlan, sample_binary, sample_shard, sample_softmax
+from ..kernels.shards import Truth
+from .messages import PassRequest, PassSums, Sample, ShardSample
 
 MOST_OVERRUN = 3  # times its planned size: a sample that grows beyond this, as when the curvature has jumped ...
 THINNING = 4  # ... goes on this many times thinner
@@ -34,11 +36,16 @@ class PairCollector:
         self.limit = MOST_OVERRUN * self.sampling.expected
         self.out = room_for_pairs(tile_size, sums.gradient.dtype)
         self.pieces: list[Drawn] = []
-        self.count = 0
+        self.count = 0.0
 
     def add_softmax(self, block: RowBlock, rows: slice, residuals: np.ndarray, truth: np.ndarray) -> None:
+        n = sample_softmax(residuals, truth, row_draws(block, rows), self._softmax_plan(), self.sums.masses, self.out)
+        self._keep(rows, n)
+        self._count(n)
+
+    def _softmax_plan(self) -> SoftmaxPlan:
         sampling = self.sampling
-        plan = SoftmaxPlan(
+        return SoftmaxPlan(
             sampling.phases,
             self.thresholds,
             sampling.rarities,
@@ -46,7 +53,6 @@ class PairCollector:
             sampling.mean_misfit,
             self.curvature_floor,
         )
-        self._keep(rows, sample_softmax(residuals, truth, row_draws(block, rows), plan, self.sums.masses, self.out))
 
     def add_binary(self, block: RowBlock, rows: slice, curvatures: np.ndarray, residuals: np.ndarray) -> None:
         draws = row_draws(block, rows)
@@ -54,6 +60,7 @@ class PairCollector:
             curvatures, residuals, draws, self.sampling.phases, self.thresholds, self.sums.masses, self.out
         )
         self._keep(rows, n)
+        self._count(n)
 
     def add_listed(self, block: RowBlock, candidates: Drawn) -> None:
         """Sample from pairs that are listed one by one, with their true curvatures."""
@@ -72,6 +79,9 @@ class PairCollector:
         self.pieces.append(
             Drawn(out.rows[:n] + rows.start, out.classes[:n].copy(), out.values[:n].copy(), out.duals[:n].copy())
         )
+
+    def _count(self, n: float) -> None:
+        """Note so many more pairs, and thin the sample from here on if it has outgrown its plan."""
         self.count += n
         if self.count > self.limit:
             self.thresholds = self.thresholds * THINNING
@@ -83,13 +93,37 @@ class PairCollector:
             return
         pairs = self.pieces[0] if len(self.pieces) == 1 else Drawn(*map(np.concatenate, zip(*self.pieces, strict=True)))
         self.pieces = []
+        sample = self._sample_of(block, pairs)
         if self.sampling.with_rows:
-            starts_row = np.diff(pairs.rows, prepend=-1) > 0
-            used = pairs.rows[starts_row]
-            renumbered = pairs._replace(rows=starts_row.cumsum(dtype=np.int32) - 1)
-            self.sums.samples.append(Sample(block.first_row, renumbered, block.X[used], block.sample_weight[used]))
+            self.sums.samples.append(sample.with_own_rows(block.X, block.sample_weight))
         else:
-            self.sums.samples.append(Sample(block.first_row, pairs._replace(rows=pairs.rows + block.first_row)))
+            self.sums.samples.append(replace(sample, pairs=pairs._replace(rows=pairs.rows + block.first_row)))
+
+    def _sample_of(self, block: RowBlock, pairs: Drawn) -> Sample:
+        return Sample(block.first_row, pairs)
+
+
+class ShardCollector(PairCollector):
+    """Collects the pairs of a class shard. It decides only by what all the shards know, so they keep the same rows."""
+
+    def begin_block(self, truth: Truth) -> None:
+        self.truth = truth
+        self.planned_pairs = np.empty(len(truth.classes), np.float32)
+
+    def add_shard(self, block: RowBlock, rows: slice, residuals: np.ndarray, truth: Truth) -> None:
+        tally = RowTally(self.sums.masses, self.planned_pairs[rows])
+        self._keep(rows, sample_shard(residuals, truth, row_draws(block, rows), self._softmax_plan(), tally, self.out))
+        self._count(float(tally.planned_pairs.sum()))
+
+    def _sample_of(self, block: RowBlock, pairs: Drawn) -> ShardSample:
+        kept_so_far = (self.planned_pairs > 0).cumsum(dtype=np.int32)
+        return ShardSample(
+            block.first_row,
+            pairs,
+            n_slots=int(kept_so_far[-1]),
+            slots=kept_so_far.take(pairs.rows) - 1,
+            is_true=self.truth.classes.take(pairs.rows) == pairs.classes + self.truth.first,
+        )
 
 
 class MatrixCollector:

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from .pairs import PairSample
 
 
@@ -29,10 +31,17 @@ def dense_product_cost(n_pairs: int, n_features: int, rates: ProductRates) -> fl
     return n_pairs * (rates.per_pair + n_features / rates.features_per_nanosecond) + 30_000
 
 
+def of_slowest_shard(costs: Costs, pairs: PairSample) -> Costs:
+    """The shards of a softmax wait for each other, and must all choose the same preconditioner."""
+    product, blocks, saved_share, block_size = pairs.problems.over_shards(np.array(costs), np.maximum).tolist()
+    return Costs(product + pairs.extent.exchange_cost, blocks, saved_share, int(block_size))
+
+
 def joint_cost(pairs: PairSample, n_features: int) -> float:
     """To build and factorise the Hessian of all the classes of a softmax, over this many features."""
-    size = n_features * pairs.problems.n_classes
-    n_rows = max(min(pairs.X.shape[0], len(pairs) / 2), 1)  # that have pairs, at most
-    couplings = len(pairs) ** 2 / n_rows / 2  # of two pairs in one row
+    extent = pairs.extent
+    size = n_features * extent.n_classes
+    n_rows = max(min(extent.n_rows, extent.n_pairs / 2), 1)  # that have pairs, at most
+    couplings = extent.n_pairs**2 / n_rows / 2  # of two pairs in one row
     summing = couplings * (4 + n_features * n_features / 5)
     return summing + size**3 / 100 + 15 * size**2 + 100_000

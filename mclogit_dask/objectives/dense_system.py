@@ -4,10 +4,10 @@ import numpy as np
 
 from ..kernels.arrays import aligned_zeros
 from ..kernels.cholesky import DensePairsByClass, factorise_dense_blocks
-from ..kernels.pairs import dense_diagonal, dense_product
+from ..kernels.pairs import dense_diagonal
 from ..kernels.segments import EntryIndex
 from ..solvers.interfaces import Penalty
-from .costs import COUPLED_RATES, INDEPENDENT_RATES, Costs, dense_product_cost
+from .costs import COUPLED_RATES, INDEPENDENT_RATES, Costs, dense_product_cost, of_slowest_shard
 from .pair_system import PairSystem
 from .pairs import PairSample, with_end
 from .preconditioners import Diagonal, Factors, padded_length
@@ -46,7 +46,7 @@ class DenseSystem(PairSystem):
         self.shifts = shifts.ravel()
         self._narrowed = pairs  # those of the classes in the mask `_narrowed_to`
         self._narrowed_to = np.ones(n_classes, bool)
-        self.costs = _costs(pairs)
+        self.costs = of_slowest_shard(_costs(pairs), pairs)
 
     def gather(self, matrix: np.ndarray) -> np.ndarray:
         vector = aligned_zeros(self.shape, self.dtype)
@@ -63,18 +63,8 @@ class DenseSystem(PairSystem):
         if wanted.sum() < NARROWING * self._narrowed_to.sum():
             self._narrowed = self._narrowed.of_classes(wanted)
             self._narrowed_to = wanted
-        pairs = self._narrowed
-        V = vector.reshape(self.shape)
-
-        def of_some(some: slice) -> np.ndarray:
-            # The first thread adds to `out` itself, and each other to sums of its own.
-            sums = aligned_zeros(self.shape, V.dtype) if some.start else out.reshape(self.shape)
-            dense_product(pairs.X.arrays, pairs.values_of(some), pairs.coupled, V, sums)
-            return sums
-
         np.multiply(self.shifts, vector, out=out)
-        for sums in pairs.over_rows(of_some, pairs.work / 2)[1:]:
-            out += sums.ravel()
+        self._narrowed.add_dense_product(vector.reshape(self.shape), out.reshape(self.shape))
 
     def diagonal(self) -> Diagonal:
         pairs = self.pairs

@@ -212,7 +212,7 @@ class _DualPoint:
             return 0.0
         problems = self.pairs.problems
         slopes = self.weak_gradient + penalty.ridge[:, None] * coef
-        largest = np.maximum.reduceat(abs(slopes), problems.bounds[:-1], axis=1) + np.finfo(float).tiny
+        largest = problems.reduce(abs(slopes), np.maximum) + np.finfo(float).tiny
         return slopes * problems.spread(np.minimum(penalty.lasso[:, None] / largest, 1))
 
     def update_sums(self) -> None:
@@ -250,14 +250,14 @@ class _DualPoint:
         # A lasso's conjugate is finite only within a box, so all residuals are scaled down until V fits.
         # The loss's term is convex in that scale, and at zero it is the loss itself.
         by_class = penalty.scales_into_domain(coef, self.gradient, self.weak_rows)
-        scales = np.minimum.reduceat(by_class, problems.bounds[:-1])
+        scales = problems.reduce(by_class, np.minimum)
         return np.fmin(gaps, (1 - scales) * self.losses + scales * loss_terms + penalty_terms(scales))
 
     def _change(self, changes: np.ndarray, share: float) -> None:
         """Add to the changes, to this share of the way to the edge. Pairs that meet it lose their curvature."""
         self.changes += np.nan_to_num(changes, posinf=0, neginf=0)
         clipped = self.loss.limit(self.pairs, self.changes, share)
-        if clipped.any():
+        if self.pairs.any(clipped):
             self.pairs = replace(self.pairs, values=self.pairs.values * ~clipped)
             self.weak_curvatures = self._weak_curvatures()
 

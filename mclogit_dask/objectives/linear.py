@@ -6,8 +6,9 @@ X is (rows, features) and coef is (features, classes). An intercept is the last 
 """
 
 import copy
+import operator
 import time
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -43,6 +44,12 @@ class PassCounts:
     passes: int = 0
     classes_passed: int = 0  # in all passes together
     seconds: float = 0.0
+
+    def __add__(self, other: "PassCounts") -> "PassCounts":
+        return PassCounts(*map(operator.add, astuple(self), astuple(other)))
+
+    def __sub__(self, other: "PassCounts") -> "PassCounts":
+        return PassCounts(*map(operator.sub, astuple(self), astuple(other)))
 
 
 class LinearObjective:
@@ -119,7 +126,7 @@ class LinearObjective:
             factors = request.earlier.factors
         else:
             masses = self.masses[self.columns]
-            factors = Factors.none(len(masses))
+            factors = Factors.none(coef.shape[1])
         sampling = self.plan.sampling(coef, request.sample_factors, masses, self.counts.passes)
         sums = self._run_pass(coef, sampling, request.curvature_floor)
         masses = np.fmax(np.nan_to_num(sums.masses, posinf=0), sampling.thresholds)
@@ -132,13 +139,16 @@ class LinearObjective:
         intercepts_only = self.cold and not self.counts.passes
         loss = self.subproblem.loss
         request = PassRequest(coef, loss, self.column_of, self.rivals, sampling, float(floor), intercepts_only, stride)
-        bytes_per_thread = coef.nbytes if sampling else 2 * coef.size**2
-        most_threads = 3 + int(GRADIENT_BYTES / bytes_per_thread)
-        sums = self.training_rows.blocks.reduce(run_pass, request, most_threads)
+        sums = self._sum_over_rows(request)
         self.counts.passes += 1
         self.counts.classes_passed += len(self.columns)
         self.counts.seconds += time.perf_counter() - began
         return sums
+
+    def _sum_over_rows(self, request: PassRequest) -> PassSums:
+        bytes_per_thread = request.coef.nbytes if request.sampling else 2 * request.coef.size**2
+        most_threads = 3 + int(GRADIENT_BYTES / bytes_per_thread)
+        return self.training_rows.blocks.reduce(run_pass, request, most_threads)
 
     def _hessian_stride(self, n_coefficients: int) -> int:
         is_early = self.subproblem.method is Method.EXACT_AT_LAST and self.cold and self.counts.passes < ROUGH_PASSES

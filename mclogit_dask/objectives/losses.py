@@ -14,7 +14,6 @@ from typing import ClassVar
 import numpy as np
 
 from ..kernels import losses as kernels
-from ..kernels.pairs import sum_by
 from .pairs import PairSample
 
 
@@ -35,13 +34,11 @@ class Softmax:
         """Cut the changes back to this share of the way to the conjugate's edge. Returns which met it."""
         lowest = -share * pairs.duals
         clipped = changes < lowest
-        if clipped.any():
+        if pairs.any(clipped):
             # A row's probabilities must still sum to one, so its increases shrink as well.
             np.maximum(changes, lowest, out=changes)
             increases = np.maximum(changes, 0)
-            n_rows = pairs.X.shape[0]
-            excess = sum_by(pairs.rows, changes, n_rows) / (sum_by(pairs.rows, increases, n_rows) + 1e-300)
-            changes -= increases * excess.take(pairs.rows).clip(0, 1)
+            changes -= increases * pairs.row_ratios(changes, increases, clipped).clip(0, 1)
         return clipped
 
     def conjugate_gaps(self, pairs: PairSample, changes: np.ndarray) -> np.ndarray:

@@ -1,10 +1,12 @@
 """What a pass over the rows is asked for, and what it sends back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from ..execution.memory import Measured
+from ..execution.peers import Peers
 from ..kernels.rows import Rows
 from ..kernels.sampling import Drawn
 from .losses import Loss
@@ -22,6 +24,15 @@ class Sampling:
 
 
 @dataclass(frozen=True)
+class PassShard:
+    """Where the classes of a pass lie in a softmax, whose other classes are passed over the same rows by `peers`."""
+
+    peers: Peers
+    first: int  # class
+    n_classes: int  # of the whole softmax
+
+
+@dataclass(frozen=True)
 class PassRequest(Measured):
     coef: np.ndarray  # (features, classes); the pass runs in its dtype
     loss: Loss
@@ -31,6 +42,7 @@ class PassRequest(Measured):
     curvature_floor: float = 0.0
     intercepts_only: bool = False  # whether all other coefficients are zero
     hessian_stride: int = 1  # the whole Hessian is of every so many rows
+    shard: PassShard | None = None  # If given, `column_of` and `sampling` cover the whole softmax.
 
 
 @dataclass
@@ -41,6 +53,31 @@ class Sample:
     pairs: Drawn
     X: Rows | None = None
     row_weights: np.ndarray | None = None
+
+    def with_own_rows(self, X: Rows, row_weights: np.ndarray) -> Self:
+        """With a copy of the rows that its pairs name, in order, among these."""
+        starts_row = np.diff(self.pairs.rows, prepend=-1) > 0
+        used = self.pairs.rows[starts_row]
+        renumbered = self.pairs._replace(rows=starts_row.cumsum(dtype=np.int32) - 1)
+        return replace(self, pairs=renumbered, X=X[used], row_weights=row_weights[used])
+
+
+@dataclass(kw_only=True)
+class ShardSample(Sample):
+    """A class shard's part of a block's sample. All shards keep the same rows, and give each the same *slot*."""
+
+    n_slots: int
+    slots: np.ndarray  # per pair
+    is_true: np.ndarray  # per pair: whether it has its row's true class
+
+    def of_classes(self, classes: slice) -> "ShardSample":
+        """Of a sample that has its own rows. The classes are numbered from zero again."""
+        assert self.X is not None and self.row_weights is not None
+        kept = np.flatnonzero((self.pairs.classes >= classes.start) & (self.pairs.classes < classes.stop))
+        pairs = Drawn(*(array.take(kept) for array in self.pairs))
+        pairs = pairs._replace(classes=pairs.classes - np.int32(classes.start))
+        some = replace(self, pairs=pairs, slots=self.slots.take(kept), is_true=self.is_true.take(kept))
+        return some.with_own_rows(self.X, self.row_weights)
 
 
 @dataclass

@@ -8,7 +8,6 @@ from abc import abstractmethod
 import numpy as np
 
 from ..kernels.coordinate import ClassPairs, Entries, descend_sample
-from ..kernels.pairs import sum_by
 from ..solvers.interfaces import NewtonSystem, Penalty
 from .pairs import PairSample, with_end
 from .preconditioners import Factors, Ladder, Preconditionable
@@ -49,7 +48,7 @@ class PairSystem(NewtonSystem, Preconditionable):
             values=values,
         )
         order, starts = pairs.by_class()
-        row_totals = sum_by(pairs.rows, pairs.values, pairs.X.shape[0]) if pairs.coupled else np.empty(0)
+        row_totals = pairs.row_totals() if pairs.coupled else np.empty(0)
 
         def descend(classes: slice) -> None:
             sample = ClassPairs(starts[with_end(classes)], order, pairs.rows, pairs.values, pairs.own, row_totals)

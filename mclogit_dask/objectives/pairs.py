@@ -4,14 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from ..kernels.arrays import aligned_empty
+from ..kernels.arrays import aligned_empty, aligned_zeros, plain
 from ..kernels.pairs import (
     PairValues,
+    add_pairs_hessian,
     copy_pairs,
+    dense_product,
     gather,
     order_by_class,
     scores_to_residuals,
@@ -22,13 +24,32 @@ from ..kernels.rows import Rows, join_rows
 from ..kernels.sampling import Drawn
 from ..kernels.threads import Threads, slices
 from ..solvers.problems import Problems
+from .exact_hessian import Cholesky, lower_triangle
 
 T = TypeVar("T")
 
 
+class Extent(NamedTuple):
+    """The size of a sample. For a class shard it is that of the whole softmax's, so that all shards decide alike."""
+
+    n_pairs: int
+    n_rows: int
+    n_classes: int
+    n_shards: int = 1
+    share_in_process: float = 1.0  # of the classes: those whose shards share this process's memory
+    exchange_cost: float = 0.0  # nanoseconds that the shards spend on talking, in one step of conjugate gradients
+
+
+class Factorisation(Protocol):
+    def solve(self, vector: np.ndarray) -> np.ndarray: ...
+
+
 @dataclass
 class PairSample:
-    """In a softmax, a row's pairs are consecutive and end on its true class."""
+    """In a softmax, a row's pairs are consecutive and end on its true class.
+
+    All that joins the pairs of one row is done by methods, which the sample of a class shard replaces.
+    """
 
     X: Rows
     row_weights: np.ndarray  # the sample weight of each row of X
@@ -60,6 +81,24 @@ class PairSample:
     def work(self) -> float:
         """The values of X that a product reads."""
         return len(self) * self.X.stored / max(self.X.shape[0], 1)
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(len(self), self.X.shape[0], self.problems.n_classes)
+
+    def any(self, mask: np.ndarray) -> bool:
+        """Whether the mask (pairs,) holds a pair, in any shard."""
+        return bool(self.problems.over_shards(np.array([mask.any()]), np.logical_or)[0])
+
+    def row_totals(self) -> np.ndarray:
+        """The sum of the values of each row of X, in a softmax."""
+        return sum_by(self.rows, self.values, self.X.shape[0])
+
+    def row_ratios(self, numerators: np.ndarray, denominators: np.ndarray, marked: np.ndarray) -> np.ndarray:
+        """For each pair, the ratio of these two sums over its row. It may be zero if the row has no marked pair."""
+        n_rows = self.X.shape[0]
+        ratios = sum_by(self.rows, numerators, n_rows) / (sum_by(self.rows, denominators, n_rows) + 1e-300)
+        return ratios.take(self.rows)
 
     def values_of(self, some: slice) -> PairValues:
         return PairValues(self.rows[some], self.classes[some], self.values[some])
@@ -118,12 +157,41 @@ class PairSample:
         """How a step (features, classes) changes each pair's residual, to first order. In float64."""
         changes = np.empty(len(self))
 
-        def of_some(some: slice) -> None:
+        def fill_scores(some: slice) -> None:
             changes[some] = self.X.multiply_pairs(self.rows[some], self.classes[some], step)
-            scores_to_residuals(self.rows[some], self.values[some], self.coupled, changes[some])
 
-        self.over_rows(of_some, self.work)
+        self.fill_residuals(fill_scores, changes, self.work)
         return changes
+
+    def fill_residuals(self, fill_scores: Callable[[slice], None], out: np.ndarray, work: float) -> None:
+        """Multiply each row's scores by its Hessian. `fill_scores` puts those of a range of pairs in `out`."""
+
+        def of_some(some: slice) -> None:
+            fill_scores(some)
+            scores_to_residuals(self.rows[some], self.values[some], self.coupled, out[some])
+
+        self.over_rows(of_some, work)
+
+    def add_dense_product(self, V: np.ndarray, out: np.ndarray) -> None:
+        """out += Hessian @ V, for dense rows. Both are (classes, features padded to whole cache lines)."""
+
+        def of_some(some: slice) -> np.ndarray:
+            # The first thread adds to `out` itself, and each other to sums of its own.
+            sums = aligned_zeros(V.shape, V.dtype) if some.start else out
+            dense_product(self.X.arrays, self.values_of(some), self.coupled, V, sums)
+            return sums
+
+        for sums in self.over_rows(of_some, self.work / 2)[1:]:
+            out += sums
+
+    def factorise(self, features: np.ndarray, shifts: np.ndarray, kept: np.ndarray) -> Factorisation:
+        """A softmax's Hessian over these features, plus `shifts`, for the entries in the mask `kept`.
+
+        Both are (classes, features) flattened.
+        """
+        X = self.X.of_features(features).dense_tile(slice(0, self.X.shape[0]))
+        lower = hessian_of_pairs(plain(X), self.values_of(slice(None)), self.problems.n_classes)
+        return Cholesky(lower, shifts, kept, self.X.dtype)
 
     def over_rows(self, function: Callable[[slice], T], work: float) -> list[T]:
         """Apply `function` to ranges of pairs, one per thread, never cutting between the pairs of one row."""
@@ -141,6 +209,14 @@ class PairSample:
             return [function(slice(0, n_classes))]
         cuts = [0, *starts.searchsorted(np.arange(1, count) * starts[-1] // count), n_classes]
         return self.threads.map(function, [slice(first, last) for first, last in pairwise(cuts) if first < last])
+
+
+def hessian_of_pairs(X: np.ndarray, pairs: PairValues, n_classes: int) -> np.ndarray:
+    """The lower triangle for one softmax, over dense rows."""
+    n_features = X.shape[1]
+    packed = np.zeros((n_classes * (n_classes - 1) // 2, n_features * (n_features + 1) // 2))
+    add_pairs_hessian(X, *pairs, packed)
+    return lower_triangle(packed, n_features, n_classes)
 
 
 def with_end(classes: slice) -> slice:

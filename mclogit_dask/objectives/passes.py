@@ -1,19 +1,21 @@
 """One pass over row blocks: the same function on a thread, on a worker and inside a task."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ..dataset.row_block import RowBlock
-from ..kernels.arrays import aligned_zeros, plain
+from ..kernels.arrays import aligned_empty, aligned_zeros, plain
 from ..kernels.losses import TilePositives, find_labels, flip_positives
 from ..kernels.matmul import PANEL_DEPTH
 from ..kernels.one_column import ColumnResults, pass_one_column
 from ..kernels.rows import DenseRows, Rows
 from ..kernels.sampling import Drawn
+from ..kernels.shards import Normalisers, Terms, Truth, softmax_residuals, softmax_terms
 from ..kernels.threads import stop_if_cancelled, tiles
-from .collectors import MatrixCollector, PairCollector
+from .collectors import MatrixCollector, PairCollector, ShardCollector
 from .losses import BinaryLoss, Softmax
 from .messages import PassRequest, PassSums
 
@@ -21,6 +23,9 @@ from .messages import PassRequest, PassSums
 TILE_VALUES = 250_000
 ROWS_PER_SUM = 65_536  # float32 gradient sums move to float64 after about this many rows
 WIDENED_VALUES = 2_000_000  # of float32 rows, copied to float64 at a time for a pass that needs the digits
+# The bytes of scores that a class shard keeps between two exchanges. Threads meet cheaply, so theirs stay in cache.
+THREAD_WAVE_BYTES = 4e6
+WORKER_WAVE_BYTES = 24e6
 
 
 def run_pass(blocks: list[RowBlock], request: PassRequest) -> PassSums:
@@ -28,7 +33,8 @@ def run_pass(blocks: list[RowBlock], request: PassRequest) -> PassSums:
     request = replace(request, coef=plain(request.coef))
     W = request.coef
     n_features, n_classes = W.shape
-    sums = PassSums(np.zeros(n_classes), aligned_zeros(W.shape, W.dtype), np.zeros(n_classes), np.zeros(0))
+    masses = np.zeros(request.shard.n_classes if request.shard else n_classes)
+    sums = PassSums(np.zeros(n_classes), aligned_zeros(W.shape, W.dtype), masses, np.zeros(0))
     work = _tiles_for(blocks, request, sums)
 
     rows_per_sum = max(ROWS_PER_SUM, 16 * n_features)
@@ -61,6 +67,8 @@ def _in_dtype(blocks: list[RowBlock], dtype: np.dtype) -> Iterator[RowBlock]:
 
 
 def _tiles_for(blocks: list[RowBlock], request: PassRequest, sums: PassSums) -> "_Tiles":
+    if request.shard:
+        return _ShardWaves(blocks, request, sums)
     if isinstance(request.loss, Softmax):
         return _SoftmaxTiles(blocks, request, sums, request.coef.shape[1])
     if blocks[0].listed_only:
@@ -76,9 +84,13 @@ class _Tiles:
         self.sums = sums
         longest_block = max(map(len, blocks))
         self.tile_rows = max(1, min(_tile_rows(blocks[0].X, scores_per_row, request), longest_block))
-        tile_size = self.tile_rows * scores_per_row
-        self.collector = PairCollector(request, sums, tile_size) if request.sampling else MatrixCollector(request, sums)
+        self.collector = self._make_collector(self.tile_rows * scores_per_row)
         self._buffers: dict[str, np.ndarray] = {}
+
+    def _make_collector(self, tile_size: int) -> PairCollector | MatrixCollector:
+        if self.request.sampling:
+            return PairCollector(self.request, self.sums, tile_size)
+        return MatrixCollector(self.request, self.sums)
 
     def begin(self, block: RowBlock) -> None:
         raise NotImplementedError
@@ -94,7 +106,9 @@ class _Tiles:
         return self._buffers[name][: rows.stop - rows.start]
 
     def scores(self, block: RowBlock, rows: slice) -> np.ndarray:
-        tile = self.buffer("scores", rows)
+        return self.fill_scores(block, rows, self.buffer("scores", rows))
+
+    def fill_scores(self, block: RowBlock, rows: slice, tile: np.ndarray) -> np.ndarray:
         if self.request.intercepts_only:
             tile[:] = self.request.coef[-1]
         else:
@@ -114,6 +128,69 @@ class _SoftmaxTiles(_Tiles):
         loss.value_and_gradient(tile, truth, block.sample_weight[rows], self.request.rivals, self.sums.losses)
         self.collector.add_softmax(block, rows, tile, truth)
         block.X.accumulate(rows, tile, self.sums.gradient)
+
+
+class _ShardWaves(_Tiles):
+    """A class shard of a softmax. A row's residuals need its normaliser over all the shards.
+
+    So `add` takes a *wave* of tiles. It keeps their exponentials, exchanges the normalisers, and goes over them again.
+    """
+
+    collector: ShardCollector
+
+    def __init__(self, blocks: list[RowBlock], request: PassRequest, sums: PassSums) -> None:
+        assert request.shard
+        self.peers = request.shard.peers
+        self.first = request.shard.first
+        W = request.coef
+        # The shards' widths differ a little, but their tiles and waves must not.
+        mean_width = math.ceil(request.shard.n_classes / self.peers.size)
+        super().__init__(blocks, request, sums, mean_width)
+        self.residuals = aligned_empty((self.tile_rows, W.shape[1]), W.dtype)
+        wave_bytes = WORKER_WAVE_BYTES if self.peers.is_remote else THREAD_WAVE_BYTES * (self.peers.size > 1)
+        self.tile_rows *= max(1, round(wave_bytes / (self.tile_rows * mean_width * W.itemsize)))
+        self.terms = aligned_empty((min(self.tile_rows, max(map(len, blocks))), W.shape[1]), W.dtype)
+
+    def _make_collector(self, tile_size: int) -> ShardCollector:
+        return ShardCollector(self.request, self.sums, self.tile_rows * self.request.coef.shape[1])
+
+    def begin(self, block: RowBlock) -> None:
+        self.truth = Truth(self.request.column_of.take(block.labels), self.first, np.empty(len(block)))
+        self.collector.begin_block(self.truth)
+
+    def add(self, block: RowBlock, rows: slice) -> None:
+        places = tiles(rows.stop - rows.start, len(self.residuals))  # of the tiles, within the wave
+        own = np.empty((len(Normalisers._fields), rows.stop - rows.start), self.terms.dtype)
+        for place in places:
+            tile_rows = _shifted(place, rows.start)
+            tile = self.fill_scores(block, tile_rows, self.terms[place])
+            softmax_terms(tile, self._truth_of(tile_rows), Normalisers(*own[:, place]))
+        whole = self.peers.reduce(own, _join_normalisers)
+        for place in places:
+            tile_rows = _shifted(place, rows.start)
+            truth = self._truth_of(tile_rows)
+            terms = Terms(self.terms[place], Normalisers(*own[:, place]).tops)
+            tile = self.residuals[: len(terms.tops)]
+            sample_weight = block.sample_weight[tile_rows]
+            softmax_residuals(terms, Normalisers(*whole[:, place]), truth, sample_weight, self.sums.losses, tile)
+            self.collector.add_shard(block, tile_rows, tile, truth)
+            block.X.accumulate(tile_rows, tile, self.sums.gradient)
+
+    def _truth_of(self, rows: slice) -> Truth:
+        return Truth(self.truth.classes[rows], self.first, self.truth.misfits[rows])
+
+
+def _shifted(rows: slice, offset: int) -> slice:
+    return slice(rows.start + offset, rows.stop + offset)
+
+
+def _join_normalisers(some: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """Those over the classes of both. All are `Normalisers` as the rows of one array."""
+    a = Normalisers(*some)
+    b = Normalisers(*more)
+    tops = np.maximum(a.tops, b.tops)
+    others = a.others * np.exp(a.tops - tops) + b.others * np.exp(b.tops - tops)
+    return np.stack(Normalisers(tops, others, np.maximum(a.true_scores, b.true_scores)))
 
 
 class Positives:

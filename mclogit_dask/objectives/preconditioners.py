@@ -16,13 +16,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..kernels.arrays import aligned_empty, aligned_zeros, plain
+from ..kernels.arrays import aligned_empty, aligned_zeros
 from ..kernels.cholesky import solve_blocks
-from ..kernels.pairs import add_pairs_hessian
 from ..kernels.segments import eliminate_pivots, solve_with_pivots
 from ..solvers.interfaces import Penalty
 from .costs import EXACT_SOLVE_RATES, Costs, dense_product_cost, joint_cost
-from .exact_hessian import Cholesky, lower_triangle
 from .pairs import PairSample, with_end
 
 BLOCK_BYTES = 250e6  # for the blocks of a softmax; one-vs-rest gives half of it to each task
@@ -71,8 +69,10 @@ class Factors:
     def for_exact_solves(pairs: PairSample, n_features: int) -> "Factors":
         """For a solve to all digits, which starts on the top rung if that costs less than its products would."""
         factors = Factors.none(pairs.problems.n_classes)
-        product = dense_product_cost(len(pairs), n_features, EXACT_SOLVE_RATES)
-        affordable = pairs.coupled and n_features * pairs.problems.n_classes <= LARGEST_JOINT
+        extent = pairs.extent
+        product = dense_product_cost(extent.n_pairs // extent.n_shards, n_features, EXACT_SOLVE_RATES)
+        product += extent.exchange_cost
+        affordable = pairs.coupled and n_features * extent.n_classes <= LARGEST_JOINT
         if affordable and joint_cost(pairs, n_features) < PRODUCTS_FOR_ALL_DIGITS * product:
             factors.joint_size = n_features
             factors.keeps_joint = True  # its later solves lack only a few pairs
@@ -143,7 +143,8 @@ class Ladder:
         """Whether they fit in memory, and add something to the other rungs."""
         pairs = self.pairs
         block_size = self.system.costs.block_size
-        block_bytes = pairs.problems.n_classes * block_size**2 * pairs.X.dtype.itemsize
+        extent = pairs.extent
+        block_bytes = extent.share_in_process * extent.n_classes * block_size**2 * pairs.X.dtype.itemsize
         affordable = block_bytes <= BLOCK_BYTES / (1 if pairs.coupled else 2)
         # The diagonal already is the block of one feature.
         return affordable and block_size > 1 and self.factors.joint_size < pairs.X.shape[1]
@@ -219,7 +220,7 @@ class Ladder:
     def _next_joint_size(self) -> int:
         """At least one step up, and as many as the products so far would have paid for."""
         pairs = self.pairs
-        most = min(pairs.X.shape[1], LARGEST_JOINT // pairs.problems.n_classes) if pairs.coupled else 0
+        most = min(pairs.X.shape[1], LARGEST_JOINT // pairs.extent.n_classes) if pairs.coupled else 0
         size = max(JOINT_GROWTH * self.factors.joint_size, 1)
         spent = self.factors.products * self.system.costs.product
         while size < most and joint_cost(pairs, min(JOINT_GROWTH * size, most)) < spent:
@@ -302,13 +303,9 @@ class _Joint:
         features = np.sort(len(strengths) - 1 - features)
         self.covers_all = m == len(strengths)
 
-        X = plain(pairs.X.of_features(features).dense_tile(slice(0, pairs.X.shape[0])))
-        packed = np.zeros((n_classes * (n_classes - 1) // 2, m * (m + 1) // 2))
-        add_pairs_hessian(X, pairs.rows, pairs.classes, pairs.values, packed)
         entries = _free_entries(system, np.tile(features, (n_classes, 1)), free).ravel()
         self.entries = entries[entries >= 0]
-        hessian = lower_triangle(packed, m, n_classes)
-        self.cholesky = Cholesky(hessian, system.shifts[entries], entries >= 0, pairs.X.dtype)
+        self.cholesky = pairs.factorise(features, system.shifts[entries], entries >= 0)
 
     def add_solution(self, vector: np.ndarray, out: np.ndarray) -> None:
         out[self.entries] += self.cholesky.solve(vector[self.entries])

@@ -74,13 +74,17 @@ class SamplePlan:
         self._kind = _CSR if self.training_rows.sparse else _DENSE
 
     def sampling(self, coef: np.ndarray, factors: np.ndarray, masses: np.ndarray, turn: int) -> Sampling:
-        """`factors` enlarge each problem's sample, and `masses` are the curvatures that the classes last had."""
+        """`factors` enlarge each problem's sample, and `masses` are the curvatures that the classes last had.
+
+        `coef` may be a class shard. Everything else covers all the classes.
+        """
         rows = self.training_rows
         kind = self._kind
         n_features = len(coef)
         # Unless all rows are at hand, the sample carries a copy of its own.
         row_bytes = 0 if rows.whole else rows.stored / rows.n_rows * coef.itemsize * kind.words_per_value
-        room = max(SAMPLE_BYTES, coef.nbytes, kind.least_rows_per_feature * n_features * row_bytes)
+        coef_bytes = n_features * len(self.classes) * coef.itemsize
+        room = max(SAMPLE_BYTES, coef_bytes, kind.least_rows_per_feature * n_features * row_bytes)
         room *= min(factors.max(), MOST_EXTRA_ROOM)
 
         usual = pairs_wanted(rows.sparse, n_features, rows.n_rows, self.counts, self.problems.coupled)

@@ -12,7 +12,7 @@ import numpy as np
 from ..kernels import segments
 from ..kernels.arrays import aligned_empty, aligned_zeros
 from ..kernels.cholesky import factorise_sparse_blocks
-from ..kernels.pairs import gather, scores_to_residuals
+from ..kernels.pairs import gather
 from ..kernels.penalties import diagonal_step
 from ..kernels.segments import EntryIndex
 from ..kernels.sparse_pairs import (
@@ -25,7 +25,7 @@ from ..kernels.sparse_pairs import (
     touched_entries,
 )
 from ..solvers.interfaces import Penalty
-from .costs import Costs
+from .costs import Costs, of_slowest_shard
 from .pair_system import PairSystem
 from .pairs import PairSample, joined, with_end
 from .preconditioners import Diagonal, Factors
@@ -59,7 +59,7 @@ class SparseSystem(PairSystem):
         self.shifts = aligned_empty(self.features.shape, self.dtype)
         self._over_classes(self._fill_shifts)
         self._scores, self._residuals = aligned_zeros((2, len(pairs)), self.dtype)
-        self.costs = self._estimate_costs()
+        self.costs = of_slowest_shard(self._estimate_costs(), pairs)
 
     def _fill_shifts(self, classes: slice) -> None:
         """Set these classes' shifts, and add them to the diagonal."""
@@ -168,12 +168,11 @@ class SparseSystem(PairSystem):
         def to_sums(classes: slice) -> None:
             sparse_sums(self._pairs_of(classes), entries_of(classes), self._residuals, self.shifts, vector, out)
 
-        def to_residuals(some: slice) -> None:
+        def in_order_of_rows(some: slice) -> None:
             gather(self._scores, self._places[some], self._residuals[some])
-            scores_to_residuals(pairs.rows[some], pairs.values[some], pairs.coupled, self._residuals[some])
 
         self._over_classes(to_scores)
-        pairs.over_rows(to_residuals, 4 * len(pairs))
+        pairs.fill_residuals(in_order_of_rows, self._residuals, 4 * len(pairs))
         self._over_classes(to_sums)
 
     def diagonal(self) -> Diagonal:

@@ -199,7 +199,7 @@ class _Newton:
     def _report(self) -> None:
         evidence = self.evidence
         iteration = int(evidence.iterations[0])
-        if logger.isEnabledFor(logging.DEBUG):
+        if self.all_problems.speaks and logger.isEnabledFor(logging.DEBUG):
             logger.debug(
                 f"iteration {iteration}, {len(evidence.gaps)} problems: objective {self.point.values.sum():.10g}, "
                 f"estimated gap {evidence.estimates.max():.1e}, last duality gap {evidence.gaps.max():.1e}, "

@@ -2,19 +2,27 @@
 
 Coefficients are a (features, classes) matrix, whose classes form consecutive problems. One problem of many classes
 is a softmax, and many problems of one class each are one-vs-rest.
+
+A softmax may be cut into class shards. Each then runs the whole solver on its own classes. The solver decides only by
+values per problem, which are totals over all the shards, so they all take the same steps.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from ..kernels.arrays import aligned_empty, plain
 from ..kernels.segments import put_columns, take_columns
 
+Combine = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
 
 class Problems:
     """Problem i has the next `widths[i]` classes."""
+
+    speaks = True  # whether this solver logs its progress, as only one of a softmax's shards does
 
     def __init__(self, widths: np.ndarray) -> None:
         self.widths = widths
@@ -31,7 +39,19 @@ class Problems:
 
     def sum(self, per_class: np.ndarray) -> np.ndarray:
         """From values per class, along the last axis, to values per problem."""
-        return np.add.reduceat(per_class, self.bounds[:-1], axis=-1)
+        return self.reduce(per_class, np.add)
+
+    def reduce(self, per_class: np.ndarray, combine: np.ufunc) -> np.ndarray:
+        """As `sum`, with another operation."""
+        return self.over_shards(combine.reduceat(per_class, self.bounds[:-1], axis=-1), combine)
+
+    def over_shards(self, values: np.ndarray, combine: Combine = np.add) -> np.ndarray:
+        """From values for the classes at hand to values for whole problems."""
+        return values
+
+    def of_all_shards(self, values: np.ndarray) -> np.ndarray:
+        """Each shard's values, end to end along the last axis."""
+        return values
 
     def spread(self, per_problem: np.ndarray) -> np.ndarray:
         """From values per problem, along the last axis, to values per class."""
@@ -43,6 +63,33 @@ class Problems:
 
     def subset(self, kept: np.ndarray) -> "Problems":
         return Problems(self.widths[kept])
+
+
+class Shards(Protocol):
+    """The solvers of one softmax. They all make the same calls in the same order, and each call waits for them all."""
+
+    rank: int  # this one's place among them
+
+    def reduce(self, values: np.ndarray, combine: Combine) -> np.ndarray: ...
+
+    def gather(self, value: np.ndarray) -> list[np.ndarray]: ...
+
+
+class SoftmaxShard(Problems):
+    """Some classes of one softmax. `widths` counts all its classes, and everything else only those at hand."""
+
+    def __init__(self, width: int, n_classes: int, shards: Shards) -> None:
+        super().__init__(np.array([n_classes]))
+        self.widths = np.array([width])
+        self.coupled = True
+        self.speaks = shards.rank == 0
+        self.shards = shards
+
+    def over_shards(self, values: np.ndarray, combine: Combine = np.add) -> np.ndarray:
+        return self.shards.reduce(values, combine)
+
+    def of_all_shards(self, values: np.ndarray) -> np.ndarray:
+        return np.concatenate(self.shards.gather(values), axis=-1)
 
 
 @dataclass

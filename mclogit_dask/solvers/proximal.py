@@ -62,7 +62,7 @@ class _Model:
         return per_problem.repeat(np.diff(self._starts))
 
     def by_problem(self, per_entry: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(per_entry, self._starts[:-1])
+        return self.system.problems.over_shards(np.add.reduceat(per_entry, self._starts[:-1]))
 
     def image(self, move: np.ndarray) -> np.ndarray:
         """The Hessian times a move."""
@@ -79,17 +79,14 @@ class _Model:
         # The slope at the start. It rises with the curvature, and jumps wherever an entry crosses zero.
         signs = np.where(self.position != 0, np.sign(self.position), np.sign(move))
         slope = self.by_problem((self.lasso * signs - self.pull) * move)
-        crossing = np.flatnonzero((self.position + move) * self.position < 0)
-        owners = self._starts.searchsorted(crossing, "right") - 1  # the problem of each
-        kinks = -self.position[crossing] / move[crossing]
-        jumps = 2 * self.lasso[crossing] * abs(move[crossing])
+        owners, kinks, jumps = self._crossings(move)
 
         def gain_at(sizes: np.ndarray) -> np.ndarray:
             past_kinks = np.bincount(owners, jumps * np.maximum(sizes[owners] - kinks, 0), len(sizes))
             return -(sizes * slope + sizes**2 * curvature / 2 + past_kinks)
 
         sizes = np.clip(np.nan_to_num(-slope / curvature), 0, 1)
-        if len(crossing):  # the kinks can only shorten the step: bisect for where the slope turns upward
+        if len(kinks):  # the kinks can only shorten the step: bisect for where the slope turns upward
             low = np.zeros(len(sizes))
             for _ in range(BISECTIONS):
                 middle = (low + sizes) / 2
@@ -105,6 +102,15 @@ class _Model:
         self.step += move
         self.pull -= np.where(downhill, self.of_problems(sizes) * image, 0)
         return np.where(gains > 0, gains, 0)
+
+    def _crossings(self, move: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each entry that the move takes across zero: its problem, the step size there, and the slope's jump."""
+        crossing = np.flatnonzero((self.position + move) * self.position < 0)
+        owners = self._starts.searchsorted(crossing, "right") - 1
+        kinks = -self.position[crossing] / move[crossing]
+        jumps = 2 * self.lasso[crossing] * abs(move[crossing])
+        owners, kinks, jumps = self.system.problems.of_all_shards(np.stack([owners, kinks, jumps]))
+        return owners.astype(int), kinks, jumps
 
 
 def _minimise_on_faces(model: _Model, going: np.ndarray, tolerance: Tolerance) -> np.ndarray:

@@ -1,12 +1,16 @@
 """Estimates of what a fit will cost, by which `plan` chooses. They were measured on one core."""
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
 from ..dataset.dataset import Dataset
 from ..dataset.statistics import InputStatistics
-from ..objectives.sample_size import PAIRS_PER_ROW, pairs_wanted
+from ..dataset.training_rows import TrainingRows
+from ..execution.peers import THREAD_EXCHANGE_COST, WORKER_BYTE_COST, WORKER_EXCHANGE_COST
+from ..execution.team import Grid
+from ..objectives.sample_size import PAIRS_PER_ROW, SAMPLE_BYTES, pairs_wanted
 from ..trees.class_order import ClassOrder
 from ..trees.decisions import Decisions
 
@@ -84,3 +88,110 @@ def whitening_is_cheaper(statistics: InputStatistics) -> bool:
     product = 0.25 * p * min(n * min(n_classes, 10), 10 * p * n_classes)
     unnoticed = 2e7
     return whitening < 10 * one_pass + 150 * product + unnoticed
+
+
+# A softmax by map-reduce or in class shards. Times are nanoseconds, and include all that is said for one iteration.
+
+ITERATIONS = 12  # Of a usual fit, over which its start is spread.
+PRODUCTS = 5  # Of the Hessian with a vector, in a usual iteration.
+SMALL_EXCHANGES = 20 + 3 * PRODUCTS  # In an iteration.
+ROUND_COST = 2e7  # Of map-reduce on a cluster, to which each worker adds the next.
+ROUND_COST_PER_WORKER = 5e6
+TEAM_COST = 2e8  # To form a team on a cluster and hear its result, to which each worker adds the next.
+TEAM_COST_PER_WORKER = 2e7
+SHARD_ROW_COST = 60  # What every shard does for each row of a pass, however few its classes.
+NORMALISER_VALUES = 3  # That shards exchange for each row of a pass.
+PAIR_BYTES = 16  # As a pair travels.
+# Of a shard's coefficients: what its solver holds at most, with its sample; and what a pass adds for a whole column.
+SHARD_COPIES = 7.5
+COLUMN_COPIES = 4
+
+
+@dataclass(frozen=True)
+class SoftmaxShape:
+    """All that the cost of a softmax depends on."""
+
+    n_rows: int
+    stored: int  # Values of X.
+    sparse: bool
+    n_features: int
+    n_classes: int
+    dtype: np.dtype
+    n_blocks: int
+    remote: bool
+
+    @staticmethod
+    def of(rows: TrainingRows, n_features: int, n_classes: int, dtype: np.dtype) -> "SoftmaxShape":
+        remote = rows.executor is not None and rows.executor.remote
+        return SoftmaxShape(
+            rows.n_rows, rows.stored, rows.sparse, n_features, n_classes, dtype, len(rows.blocks), remote
+        )
+
+    @property
+    def model_bytes(self) -> int:
+        return self.n_features * self.n_classes * self.dtype.itemsize
+
+    @property
+    def row_bytes(self) -> int:
+        """Of all the row blocks."""
+        return self.stored * (self.dtype.itemsize + 4 * self.sparse) + self.n_rows * (12 + 3 * self.dtype.itemsize)
+
+    @property
+    def sampled_rows(self) -> float:
+        counts = np.full(self.n_classes, self.n_rows / self.n_classes)
+        wanted = pairs_wanted(self.sparse, self.n_features, self.n_rows, counts, True).sum()
+        pairs = min(wanted, max(SAMPLE_BYTES, self.model_bytes) / (56 if self.sparse else 28))
+        return min(pairs / pairs_per_row(self.n_classes), self.n_rows)
+
+    @property
+    def sample_bytes(self) -> float:
+        """With a copy of its rows."""
+        return self.sampled_rows * (self.row_bytes / self.n_rows + PAIR_BYTES * pairs_per_row(self.n_classes))
+
+    @property
+    def pass_cost(self) -> float:
+        per_value = 0.15 if self.sparse else 0.02
+        return self.n_classes * (per_value * self.stored + 0.5 * self.n_rows) * self.dtype.itemsize / 4
+
+    @property
+    def solve_cost(self) -> float:
+        per_pair = self.stored / self.n_rows * (15 if self.sparse else 1.2) + 30
+        return self.sampled_rows * pairs_per_row(self.n_classes) * per_pair + 0.6 * self.model_bytes
+
+
+def map_reduce_cost(shape: SoftmaxShape, n_workers: int, slots: int, driver_threads: int) -> float:
+    """Of an iteration on a cluster. The driver sends and receives the model, and the workers add theirs in a tree."""
+    n_bytes = shape.model_bytes * (2 + min(n_workers - 1, 3 * math.log2(n_workers))) + shape.sample_bytes
+    talking = ROUND_COST + ROUND_COST_PER_WORKER * n_workers + WORKER_BYTE_COST * n_bytes
+    return shape.pass_cost / slots + shape.solve_cost / math.sqrt(driver_threads) + talking
+
+
+def shards_cost(shape: SoftmaxShape, grid: Grid) -> float:
+    """Of an iteration."""
+    rows_per_group = shape.n_rows / grid.row_groups
+    computing = (shape.pass_cost + shape.solve_cost) / grid.size + SHARD_ROW_COST * rows_per_group
+    if grid.processes == 1:
+        starting = (TEAM_COST + WORKER_BYTE_COST * shape.model_bytes) * shape.remote
+        return computing + SMALL_EXCHANGES * THREAD_EXCHANGE_COST * math.log2(grid.size) + starting / ITERATIONS
+    # A member sends and receives each array, and as a host as much again.
+    n_values = (2 + PRODUCTS) * shape.sampled_rows + NORMALISER_VALUES * rows_per_group * (grid.size > grid.row_groups)
+    n_bytes = 4 * (1 - 1 / grid.processes) * n_values * shape.dtype.itemsize
+    if grid.row_groups > 1:
+        elsewhere = 1 - 1 / grid.row_groups
+        n_bytes += (
+            2 * elsewhere * (2 * shape.model_bytes / grid.processes_per_group + grid.threads * shape.sample_bytes)
+        )
+    exchanging = SMALL_EXCHANGES * WORKER_EXCHANGE_COST * (1 + grid.processes / 16)
+    fetched_bytes = shape.row_bytes / grid.row_groups - shape.row_bytes / grid.processes
+    starting = (
+        TEAM_COST + TEAM_COST_PER_WORKER * grid.processes + WORKER_BYTE_COST * (fetched_bytes + shape.model_bytes)
+    )
+    return computing + exchanging + WORKER_BYTE_COST * n_bytes + starting / ITERATIONS
+
+
+def shards_memory(shape: SoftmaxShape, grid: Grid) -> float:
+    """The most bytes that one process needs."""
+    needed = SHARD_COPIES * shape.model_bytes / grid.processes + shape.row_bytes / grid.row_groups
+    if grid.row_groups > 1:
+        needed += COLUMN_COPIES * shape.model_bytes / grid.processes_per_group
+    return needed

@@ -3,14 +3,13 @@
 from ..dataset.statistics import InputStatistics
 from ..execution.executor import Executor
 from ..execution.memory import gigabytes, require_memory
-from .costs import n_coef_rows
+from .costs import SoftmaxShape, n_coef_rows
+from .plan import DRIVER_COPIES, WORKER_COPIES, plan_grid
 from .settings import Settings
 
 FLOAT64_BYTES = 8
 HESSIAN_COPIES = 3
 # Of the coefficients, which are held at once.
-SOFTMAX_DRIVER_COPIES = 7
-SOFTMAX_WORKER_COPIES = 3
 OVR_COPIES = 2.1
 TREE_COPIES = 2.5
 VECTORS_PER_FEATURE = 20  # Of float64, for statistics, the basis and the penalty.
@@ -30,8 +29,25 @@ def require_room_for_softmax(statistics: InputStatistics, settings: Settings, ex
     size = n_rows * statistics.n_features * statistics.dtype.itemsize
     what = f"A softmax of {shape} has {gigabytes(size)} of weights"
     cure = "Use fewer features, OvRClassifier(prune=...) or HierarchicalClassifier."
-    require_memory(SOFTMAX_DRIVER_COPIES * size, what, cure)
-    require_memory(SOFTMAX_WORKER_COPIES * size, what, cure, worker_limit)
+    if executor.remote and settings.solver != "newton" and _fits_in_shards(statistics, settings, executor):
+        require_memory(0 if settings.prune else size, what, "Use fewer features, or prune= to keep the large weights.")
+        return
+    require_memory(DRIVER_COPIES * size, what, f"{cure} A cluster's workers can share the weights out.")
+    require_memory(WORKER_COPIES * size, what, f"{cure} More workers could share the weights out.", worker_limit)
+
+
+def _fits_in_shards(statistics: InputStatistics, settings: Settings, executor: Executor) -> bool:
+    shape = SoftmaxShape(
+        n_rows=statistics.n_rows,
+        stored=statistics.block_values(settings.fit_intercept),
+        sparse=statistics.stays_sparse,
+        n_features=statistics.n_features,
+        n_classes=statistics.n_classes,
+        dtype=statistics.dtype,
+        n_blocks=executor.slots,
+        remote=True,
+    )
+    return plan_grid(shape, executor) is not None
 
 
 def require_room_for_ovr(statistics: InputStatistics, settings: Settings) -> None:

@@ -5,6 +5,7 @@ since class weights and folds change which classes have rows.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,12 +14,15 @@ from ..dataset.dataset import Dataset, Layout
 from ..dataset.statistics import InputStatistics
 from ..dataset.training_rows import threads_for_a_pass
 from ..dataset.validated_input import ValidatedInput
+from ..execution.executor import Executor
 from ..execution.memory import available_memory
+from ..execution.team import Grid, Host
 from ..kernels.threads import tiles
 from ..objectives.losses import Hinge, Logistic, SquaredHinge
 from ..objectives.subproblem import Method
 from ..trees.class_order import ClassOrder
 from . import costs
+from .costs import SoftmaxShape
 from .settings import Settings
 
 
@@ -37,9 +41,12 @@ class Plan:
     waves: list[slice] = field(default_factory=list)  # Trees: runs of tasks whose rows are held at the same time.
     copies_rows: bool = False  # Trees: whether each task gets its own copy of its rows.
     names_solver: bool = False  # Whether the user has a choice of solver, which the route then names.
+    grid: Grid | None = None  # Softmax: the team that first solves it in class shards, unless the driver does.
 
     @property
     def route(self) -> str:
+        if self.grid:
+            return "class shards, newton-cg"
         if self.names_solver:
             return "map-reduce, newton-cg" if self.method is Method.SUBSAMPLED else "map-reduce, newton"
         if self.map_reduces:
@@ -58,6 +65,8 @@ class Plan:
             "tasks": len(self.tasks),
             "most_problems_together": max(map(len, self.map_reduces + self.tasks), default=0),
             "threads_per_task": self.threads_per_task,
+            "class_shards": self.grid.size if self.grid else 1,
+            "row_groups": self.grid.row_groups if self.grid else 1,
         }
 
 
@@ -176,16 +185,105 @@ def plan_softmax(dataset: Dataset, settings: Settings, classes: np.ndarray) -> P
             method = Method.EXACT if settings.needs_hessian else Method.EXACT_AT_LAST
         case _:
             method = Method.SUBSAMPLED
+    shape = SoftmaxShape.of(dataset.for_map_reduce(), dataset.basis.size, len(classes), dataset.dtype)
+    may_shard = method is Method.SUBSAMPLED and not settings.needs_hessian and not dataset.blocks.streamed
+    grid = plan_grid(shape, dataset.executor) if may_shard else None
     sampled_rows = costs.expected_pairs(dataset, classes, settings.precise) / costs.pairs_per_row(len(classes))
     samples_many_rows = method is Method.SUBSAMPLED and sampled_rows > FETCHED_SAMPLE_SHARE * dataset.n_rows
+    fits_driver = dataset.nbytes <= WHOLE_BYTES and not dataset.blocks.streamed
     return Plan(
         layout=dataset.layout,
         coef_dtype=_coef_dtype(dataset, settings),
         method=method,
         map_reduces=[np.zeros(1, int)],
-        gathers_rows=samples_many_rows and dataset.nbytes <= WHOLE_BYTES and not dataset.blocks.streamed,
+        gathers_rows=samples_many_rows and fits_driver and not grid,
         names_solver=True,
+        grid=grid,
     )
+
+
+# Class shards
+
+FEWEST_SHARD_CLASSES = 16  # One vector.
+# On threads, shards spare each thread its own gradient. That pays for sparse rows, once the model leaves the cache.
+THREAD_SHARD_CLASSES = 64
+THREAD_SHARD_MODEL_BYTES = 4e6
+SHARD_MEMORY_SHARE = 0.65  # Of a worker's limit. Dask pauses it at 0.8, and Python itself takes some.
+SHARD_ROWS_SHARE = 0.3  # Of that limit, for the rows alone. Dask must hold them all at once, and spills from 0.6.
+# Of the coefficients, which map-reduce holds at once.
+DRIVER_COPIES = 7
+WORKER_COPIES = 3
+DEALT_TOGETHER = 16  # Classes that share a cache line of the model.
+SAVE_BYTES_PER_SECOND = 1e8
+SAVE_SECONDS_PER_WORKER = 0.01
+SAVE_SHARE = 0.05  # Of the time.
+
+
+def plan_grid(shape: SoftmaxShape, executor: Executor) -> Grid | None:
+    """The team for a softmax with a subsampled Hessian, or None if the driver does better to solve it."""
+    if shape.n_classes < FEWEST_SHARD_CLASSES:
+        return None
+    hosts = executor.hosts
+    grid = best_grid(shape, hosts)
+    if grid is None:
+        return None
+    if not executor.remote:
+        return grid if _suits_threads(shape, grid, executor.slots) else None
+    slots = sum(host.threads for host in hosts)
+    by_map_reduce = costs.map_reduce_cost(shape, len(hosts), slots, executor.threads.count)
+    is_cheaper = costs.shards_cost(shape, grid) < by_map_reduce
+    return grid if is_cheaper or not _fits_map_reduce(shape, executor) else None
+
+
+def _suits_threads(shape: SoftmaxShape, grid: Grid, n_threads: int) -> bool:
+    is_wide = shape.n_classes >= THREAD_SHARD_CLASSES * grid.size
+    is_large = shape.model_bytes >= THREAD_SHARD_MODEL_BYTES * grid.size
+    return shape.sparse and is_wide and is_large and grid.size > max(1, n_threads / 2)
+
+
+def _fits_map_reduce(shape: SoftmaxShape, executor: Executor) -> bool:
+    fits_workers = WORKER_COPIES * shape.model_bytes <= 2 * executor.scratch
+    return fits_workers and DRIVER_COPIES * shape.model_bytes <= available_memory()
+
+
+def best_grid(shape: SoftmaxShape, hosts: Sequence[Host]) -> Grid | None:
+    """The cheapest on the first so many hosts, among those for which they have the memory."""
+    most_shards = max(1, shape.n_classes // FEWEST_SHARD_CLASSES)
+    grids = []
+    for n_processes in range(1, min(len(hosts), most_shards) + 1):
+        threads = min(most_shards // n_processes, *(host.threads for host in hosts[:n_processes]))
+        memory = min(host.memory for host in hosts[:n_processes])
+        for row_groups in range(1, min(n_processes, shape.n_blocks) + 1):
+            grid = Grid(n_processes, threads, row_groups)
+            if n_processes % row_groups == 0 and _has_room(shape, grid, memory):
+                grids.append(grid)
+    return min(grids, key=lambda grid: costs.shards_cost(shape, grid), default=None)
+
+
+def _has_room(shape: SoftmaxShape, grid: Grid, memory: float) -> bool:
+    holds_rows = shape.row_bytes / grid.row_groups <= SHARD_ROWS_SHARE * memory
+    return holds_rows and costs.shards_memory(shape, grid) <= SHARD_MEMORY_SHARE * memory
+
+
+def joins_rows(shape: SoftmaxShape, grid: Grid, memory: float) -> bool:
+    """Whether each process copies all the rows into one block. Otherwise every sample copies some of them."""
+    if not shape.remote:
+        return shape.row_bytes <= max(WHOLE_BYTES, available_memory() / 4)
+    return grid.row_groups == 1 and shape.row_bytes <= SHARD_ROWS_SHARE * memory / 2
+
+
+def deal_classes(n_classes: int, n_shards: int) -> list[np.ndarray]:
+    """Each shard's classes. They are dealt out in turn, since neighbours are often alike in frequency and cost."""
+    run = DEALT_TOGETHER if n_classes >= 8 * DEALT_TOGETHER * n_shards else 1
+    shard_of = np.arange(n_classes) // run % n_shards
+    return [np.flatnonzero(shard_of == shard) for shard in range(n_shards)]
+
+
+def seconds_between_saves(shape: SoftmaxShape, grid: Grid, has_checkpoint: bool) -> float:
+    """How often a team sends its state to the driver, which is where the next would start after a loss."""
+    if not (shape.remote or has_checkpoint):
+        return math.inf
+    return (shape.model_bytes / SAVE_BYTES_PER_SECOND + SAVE_SECONDS_PER_WORKER * grid.processes) / SAVE_SHARE
 
 
 # One-vs-rest

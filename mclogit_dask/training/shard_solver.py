@@ -16,10 +16,13 @@ from ..kernels.threads import Threads
 from ..objectives.losses import Hinge, SquaredHinge
 from ..objectives.subproblem import Subproblem
 from .class_shard import ClassShard, Coef, Coefficients, pruned
+from .costs import SoftmaxShape
 from .hinge import solve_hinge
 from .minimiser import Minimiser
-from .plan import Plan
+from .plan import Plan, plan_grid
+from .saved_state import SavedState
 from .settings import Settings
+from .sharded_softmax import Observer, ShardedSoftmax
 from .starting_points import cold_start, warm_start
 
 
@@ -42,6 +45,8 @@ class ShardSolver(Measured):
 
     def solve(self, rows: TrainingRows, subproblem: Subproblem, initial: Coefficients | None) -> ClassShard:
         """The shard's classes are numbered as in `subproblem`, and its problems from zero."""
+        if sharded := self._in_class_shards(rows, subproblem):
+            return sharded.run(initial and SavedState(initial), Observer())
         penalty = self.settings.penalty(self.basis, self.dtype)
         minimiser = Minimiser(rows, penalty, self.settings.stop)
         if initial is None:
@@ -65,6 +70,16 @@ class ShardSolver(Measured):
             statuses=solution.statuses,
             passes=minimiser.classes_passed / len(subproblem.classes),
         )
+
+    def _in_class_shards(self, rows: TrainingRows, subproblem: Subproblem) -> ShardedSoftmax | None:
+        """For one softmax over all the classes of its statistics, if the driver would otherwise solve it alone."""
+        is_one_softmax = subproblem.coupled and len(subproblem.widths) == 1
+        if not is_one_softmax or rows.executor is None or rows.blocks.streamed:
+            return None
+        shape = SoftmaxShape.of(rows, self.basis.size, len(subproblem.classes), self.dtype)
+        if plan_grid(shape, rows.executor) is None:
+            return None
+        return ShardedSoftmax(rows, subproblem, shape, self.settings, self.basis, self.coef_dtype)
 
     def solve_in_task(self, blocks: list[RowBlock], subproblem: Subproblem, initial: Coefficients | None) -> ClassShard:
         with Threads(self.threads_per_task) as threads:

@@ -1,4 +1,4 @@
-"""Softmax over all classes at once, as rounds of map-reduce over row blocks."""
+"""Softmax over all classes at once: solved by the driver, with map-reduce over row blocks, or in class shards."""
 
 import math
 import time
@@ -8,16 +8,18 @@ import numpy as np
 
 from ..dataset.dataset import Dataset
 from ..dataset.matrices import to_dense
-from ..execution.checkpoints import Arrays
 from ..objectives.losses import Logistic, Softmax
 from ..objectives.subproblem import Method, Subproblem
 from ..solvers.newton import Solution, Start
 from ..solvers.stopping import Stop
 from .class_shard import ABSENT, ClassShard, Coefficients, pruned
+from .costs import SoftmaxShape
 from .minimiser import Minimiser
 from .monitor import Monitor
 from .plan import plan_softmax
+from .saved_state import SavedState
 from .settings import Settings
+from .sharded_softmax import Observer, ShardedSoftmax
 from .starting_points import cold_start, warm_start
 
 ROUGH_GAP = 1e-6  # At which subsampled steps hand over to exact ones, if the Hessian is wanted at the end.
@@ -44,12 +46,35 @@ class SoftmaxFit:
         self.hessian: np.ndarray | None = None  # At the end, in the solver's coordinates, if the settings need it.
 
     def run(self, initial: Coefficients | None) -> ClassShard:
-        start = self._start(initial)
+        arrays = next(self.monitor.checkpoint.load("softmax"), None)
+        saved = SavedState.from_arrays(arrays) if arrays else initial and SavedState(initial)
+        return self._run_in_shards(saved) if self.plan.grid else self._run_on_driver(saved)
+
+    def _run_in_shards(self, saved: SavedState | None) -> ClassShard:
+        dataset = self.dataset
+        checkpoint = self.monitor.checkpoint
+        shape = SoftmaxShape.of(self.minimiser.rows, dataset.basis.size, len(self.present), dataset.dtype)
+        sharded = ShardedSoftmax(
+            self.minimiser.rows, self.subproblem, shape, self.settings, dataset.basis, self.plan.coef_dtype
+        )
+
+        def save(state: SavedState) -> None:
+            checkpoint.update("softmax", state.to_arrays)
+
+        began = time.perf_counter()
+        model = sharded.run(saved, Observer(self._show, save if checkpoint.enabled else None))
+        self._record_phases(time.perf_counter() - began, sharded.counts.seconds)
+        return model
+
+    def _record_phases(self, seconds: float, pass_seconds: float) -> None:
+        self.monitor.ledger.spend("pass" if self.plan.method is Method.SUBSAMPLED else "hessian", pass_seconds)
+        self.monitor.ledger.spend("solve", seconds - pass_seconds)
+
+    def _run_on_driver(self, saved: SavedState | None) -> ClassShard:
+        start = self._start(saved)
         began = time.perf_counter()
         solution = self._solve(start)
-        pass_seconds = self.minimiser.pass_seconds
-        self.monitor.ledger.spend("pass" if self.plan.method is Method.SUBSAMPLED else "hessian", pass_seconds)
-        self.monitor.ledger.spend("solve", time.perf_counter() - began - pass_seconds)
+        self._record_phases(time.perf_counter() - began, self.minimiser.pass_seconds)
 
         passes = self.minimiser.classes_passed // len(self.subproblem.classes)
         if self.settings.needs_hessian:
@@ -77,31 +102,30 @@ class SoftmaxFit:
             subproblem = replace(subproblem, method=Method.EXACT)
         return self.minimiser.solve(subproblem, start, self._watch)
 
-    def _start(self, initial: Coefficients | None) -> Start:
-        basis = self.dataset.basis
-        dtype = self.dataset.dtype
-        saved = next(self.monitor.checkpoint.load("softmax"), None)
-        if saved:
-            coef = basis.express(saved["coef"], saved["intercept"], dtype)
-            return Start(coef, saved["damping"], int(saved["iteration"]))
-        if initial is not None:
-            return warm_start(self.subproblem, basis.express(*self._without_absent_classes(initial), dtype))
-        return cold_start(self.subproblem, self.minimiser.penalty)
+    def _start(self, saved: SavedState | None) -> Start:
+        if saved is None:
+            return cold_start(self.subproblem, self.minimiser.penalty)
+        coef = self.dataset.basis.express(*self._without_absent_classes(saved.model), self.dataset.dtype)
+        if saved.damping is None:
+            return warm_start(self.subproblem, coef)
+        return Start(coef, saved.damping, saved.iteration)
 
     def _watch(self, point: Start, objective: float, gap: float) -> None:
         """Show an iteration, and save it if a checkpoint is due."""
+        self._show(objective, gap)
+        if point.iteration:
+            self.monitor.checkpoint.update("softmax", lambda: self._state_to_save(point).to_arrays())
+
+    def _show(self, objective: float, gap: float) -> None:
         digits_gained = math.log(gap + 1e-300) / math.log(min(self.settings.stop.aim, 0.5))
         share_done = min(1, max(0, digits_gained))
         self.monitor.record(objective, gap, share_done, f"objective {objective:,.6g}, estimated gap {gap:.0e}")
-        if point.iteration:
-            self.monitor.checkpoint.update("softmax", lambda: self._state_to_save(point))
 
-    def _state_to_save(self, point: Start) -> Arrays:
-        """In the user's coordinates, since the basis of the next run may differ by rounding."""
+    def _state_to_save(self, point: Start) -> SavedState:
         basis = self.dataset.basis
         dtype = np.dtype(np.float64) if basis.fragile else self.dataset.dtype
-        coef, intercept = basis.restore(point.coef.copy(), dtype)
-        return {"coef": coef, "intercept": intercept, "damping": point.damping, "iteration": np.array(point.iteration)}
+        coef, intercept = self._with_absent_classes(*basis.restore(point.coef.copy(), dtype))
+        return SavedState(Coefficients(coef.T, intercept), point.damping, point.iteration)
 
     def _with_absent_classes(self, coef: np.ndarray, intercept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From `coef` (features, solved classes) to all of the model's."""

@@ -15,13 +15,13 @@ EXACT_COLD_DAMPING = 0.05
 WARM_DAMPING = 1e-3
 
 
-def cold_start(subproblem: Subproblem, penalty: ElasticNet) -> Start:
-    """Zero coefficients and the best intercepts."""
-    coef = aligned_zeros((len(penalty.ridge), len(subproblem.classes)), penalty.ridge.dtype)
+def cold_start(subproblem: Subproblem, penalty: ElasticNet, columns: slice = slice(None)) -> Start:
+    """Zero coefficients and the best intercepts, for these columns."""
+    coef = aligned_zeros((len(penalty.ridge), len(subproblem.classes[columns])), penalty.ridge.dtype)
     if penalty.intercept:
-        coef[-1] = _best_intercepts(subproblem)
+        coef[-1] = _best_intercepts(subproblem)[columns]
     damping = COLD_DAMPING if subproblem.method is Method.SUBSAMPLED else EXACT_COLD_DAMPING
-    return Start(coef, damping * subproblem.class_weights, cold=True)
+    return Start(coef, damping * subproblem.class_weights[columns], cold=True)
 
 
 def warm_start(subproblem: Subproblem, coef: np.ndarray, iteration: int = 0) -> Start:

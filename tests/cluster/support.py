@@ -11,12 +11,14 @@ from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from threading import Event
+from unittest.mock import patch
 
 import dask
 import numpy as np
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import mclogit_dask
+from mclogit_dask.training import costs, plan
 
 ROOT = Path(__file__).parents[2]
 PRIVATE = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"
@@ -43,6 +45,21 @@ def assert_undisturbed(model, strategy):
     np.testing.assert_allclose(model.objective_, expected.objective_, rtol=model.tol)
     # Two fits within `tol` of the minimum differ by up to about its square root.
     assert abs(model.predict_proba(X) - expected.predict_proba(X)).sum(axis=1).mean() < 2 * model.tol**0.5
+
+
+@contextmanager
+def in_shards(row_groups=1):
+    """Every softmax is cut into as many class shards as there are threads, as if it were large."""
+
+    def cost(shape, grid):
+        return -grid.size + abs(grid.row_groups - row_groups) / 10
+
+    with (
+        patch.object(costs, "shards_cost", cost),
+        patch.object(plan, "FEWEST_SHARD_CLASSES", 10),
+        patch.object(plan, "_suits_threads", lambda shape, grid, n_threads: grid.size > 1),
+    ):
+        yield
 
 
 @contextmanager
@@ -92,8 +109,10 @@ class Tripwire(WorkerPlugin):
         self.folder, self.stage, self.at = folder, stage, at
 
     def transition(self, key, start, finish, **_):
-        if finish != "executing" or self.stage not in str(key):
-            return
+        if finish == "executing" and self.stage in str(key):
+            self.trip()
+
+    def trip(self):
         for number in itertools.count(1):
             with suppress(FileExistsError):
                 (self.folder / f"task-{number}").symlink_to(str(os.getpid()))
@@ -126,8 +145,8 @@ class Tripwire(WorkerPlugin):
 
 
 @contextmanager
-def tripping(client, folder, stage, at, action):
-    tripwire = Tripwire(folder, stage, at)
+def tripping(client, folder, stage, at, action, kind=Tripwire):
+    tripwire = kind(folder, stage, at)
     client.register_plugin(tripwire)
     try:
         with tripwire.calling(action):

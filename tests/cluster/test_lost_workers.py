@@ -7,9 +7,11 @@ import dask
 import dask.array as da
 import numpy as np
 import pytest
+from dask.task_spec import Task, TaskRef
 from distributed import Status
 
-from tests.cluster.support import STRATEGIES, assert_undisturbed, own_cluster, rows, tripping, undisturbed
+from mclogit_dask.execution.retries import restart_killed_tasks
+from tests.cluster.support import STRATEGIES, assert_undisturbed, own_cluster, rows, tripping, undisturbed, wait_until
 
 slow = pytest.mark.slow
 
@@ -95,6 +97,28 @@ def test_tasks_that_the_scheduler_gave_up_are_tried_again(impatient, tmp_path, s
     with tripping(impatient, tmp_path, stage, [2], kill):
         model = STRATEGIES[strategy]().fit(*rows(2000))
     assert_undisturbed(model, strategy)
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_a_task_is_restarted_when_one_death_fails_two_of_its_inputs(tmp_path, names):
+    """In one order of the two, the scheduler releases the task in between rather than failing it."""
+    may_end = tmp_path / "may-end"
+    near, far = names
+    graph = {name: Task(name, wait_until, may_end.exists) for name in names}
+    graph["between"] = Task("between", abs, TaskRef(far))
+    graph["result"] = Task("result", max, TaskRef(near), TaskRef("between"))
+    with own_cluster(1, processes=False, protocol="tcp://") as client:
+        scheduler = client.cluster.scheduler
+        scheduler.allowed_failures = 0
+        (doomed,) = scheduler.workers
+        (result,) = client.get(graph, ["result"], sync=False)
+        wait_until(lambda: len(scheduler.workers[doomed].processing) == 2)
+        client.sync(scheduler.remove_worker, doomed, stimulus_id="death")
+        wait_until(lambda: result.status == "error")
+        may_end.touch()
+        client.cluster.scale(2)
+        restart_killed_tasks(client, [result])
+        assert result.result(timeout=60) == 1
 
 
 @slow
