@@ -4,7 +4,8 @@
 python -m benchmarks.cost_model                    every step
 python -m benchmarks.cost_model calibrate softmax  some of them
 
-The scheduler, two workers and the driver are hosts of cluster/namespaces.py, so this needs root on Linux.
+`shards` checks the model of a softmax in class shards, and `project` prints the plan's estimates for large clusters.
+The scheduler, the workers and the driver are hosts of cluster/namespaces.py, so this needs root on Linux.
 """
 
 import json
@@ -18,10 +19,13 @@ import click
 import numpy as np
 from scipy.optimize import nnls
 
+from benchmarks.critical_path import Job, lazy_rows
 from benchmarks.large_data import RESULTS, STRATEGIES, record
 from cluster.namespaces import Network
 from cluster.smoke import connect
 from mclogit_dask import make_classes
+from mclogit_dask.execution.team import Host
+from mclogit_dask.training import costs, plan
 
 WORKERS = 2
 # Rows, features and classes.
@@ -31,6 +35,14 @@ CALIBRATION_LINKS = [(0, 1e9), (0.008, 1e9), (0, 20e6)]  # seconds one way, byte
 CHECKED_LINK = (0.025, 60e6)
 PROJECTED_LINK = (0.00025, 125e6)
 CONSTANTS = ["seconds per fit", "seconds per round", "trips per fit", "trips per round", "times each byte is sent"]
+
+SHARD_WORKERS = 3  # With two, an exchange would wait for one trip instead of two.
+SHARD_JOB = Job(100_000, 12_000, 1200, is_sparse=True)
+SHARD_LINK = (0.025, 20e6)
+SHARD_TRIPS = 120  # To read the input, form the team and fetch its reports.
+PROJECTED_ROWS = 100_000_000
+PROJECTED_JOBS = {"dense": (129, 129, 10_000), "sparse": (21, 200_001, 10_000)}  # Values a row, features and classes.
+PROJECTED_WORKER = Host(threads=4, memory=32e9)
 
 
 def computing(job, workers):
@@ -47,35 +59,38 @@ def predict(constants, job, workers, link):
 
 
 def fit(strategy, shape, **options):
-    rows, _, n_classes = shape
+    job = Job(*shape)
+    rows, _, n_classes, _ = job
     if strategy == "hierarchical":
         options["hierarchy"] = {label: f"group {label % 16}" for label in range(n_classes)}
-    model = STRATEGIES[strategy](n_jobs=1, **options).fit(*make_classes(*shape, chunks=rows // 8))
+    data = lazy_rows(job) if job.is_sparse else make_classes(*shape, chunks=rows // 8)
+    model = STRATEGIES[strategy](C=job.C, n_jobs=1, **options).fit(*data)
     report = model.fit_report_
     return {
         "seconds": round(report.seconds, 2),
         "objective": model.objective_,
+        "route": report.route,
         "rounds": report.rounds,
         "bytes": report.bytes_moved,
         "solve": round(report.phases.get("solve", 0), 2),
     }
 
 
-def drive(address, tls):
+def drive(address, tls, n_workers):
     """On the driver's host: answer each line of the input with the figures of a fit."""
     with connect(address, Path(tls)) as client:
-        client.wait_for_workers(WORKERS, timeout=120)
+        client.wait_for_workers(n_workers, timeout=120)
         for line in sys.stdin:
             print(json.dumps(fit(*json.loads(line))), flush=True)
 
 
 @contextmanager
-def hosts():
-    workers = [f"worker{number}" for number in range(WORKERS)]
+def hosts(n_workers):
+    workers = [f"worker{number}" for number in range(n_workers)]
     with tempfile.TemporaryDirectory() as folder, Network("scheduler", "driver", *workers) as network:
         tls = Path(folder, "tls")
         address = network.start_dask(tls, "scheduler", workers)
-        call = f"from benchmarks.cost_model import drive; drive({address!r}, {str(tls)!r})"
+        call = f"from benchmarks.cost_model import drive; drive({address!r}, {str(tls)!r}, {n_workers})"
         driver = network.start("driver", "python", "-c", call, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
         def fit_there(strategy, shape, link):
@@ -119,18 +134,69 @@ def bytes_with(run, workers):
     return run["bytes"] * (1 - 1 / workers) / (1 - 1 / WORKERS)  # All fetch the rows that they lack, at once.
 
 
+def link_seconds(run, n_workers, link):
+    """What slow links add to a fit in class shards. Its model goes to the driver through the scheduler."""
+    delay, bandwidth = link
+    model_bytes = 4 * SHARD_JOB.features * SHARD_JOB.classes
+    between_workers = run["bytes"] - model_bytes
+    return (SHARD_TRIPS + 2 * run["rounds"]) * delay + 2 * (between_workers / n_workers + model_bytes) / bandwidth
+
+
+def check_shards():
+    """No constant is fitted here. The time over free links stands for the computing."""
+    with hosts(SHARD_WORKERS) as fit_there:
+        fit_there("softmax", SHARD_JOB._replace(rows=5000), CALIBRATION_LINKS[0])  # This loads the kernels.
+        free = fit_there("softmax", SHARD_JOB, CALIBRATION_LINKS[0])
+        slow = fit_there("softmax", SHARD_JOB, SHARD_LINK)
+    predicted = free["seconds"] + link_seconds(free, SHARD_WORKERS, SHARD_LINK)
+    return {"job": SHARD_JOB, "link": SHARD_LINK, "free": free, "slow": slow, "predicted": round(predicted, 2)}
+
+
+def project():
+    """By the estimates from which a fit chooses its route. Nothing is run."""
+    figures = {}
+    for name, (per_row, n_features, n_classes) in PROJECTED_JOBS.items():
+        sizes = PROJECTED_ROWS, PROJECTED_ROWS * per_row, name == "sparse", n_features, n_classes
+        shape = costs.SoftmaxShape(*sizes, dtype=np.dtype(np.float32), n_blocks=2000, remote=True)
+        for n_workers in (16, 64, 256):
+            grid = plan.best_grid(shape, [PROJECTED_WORKER] * n_workers)
+            slots = n_workers * PROJECTED_WORKER.threads
+            per_iteration = {
+                "in shards": costs.shards_cost(shape, grid),
+                "by map-reduce": costs.map_reduce_cost(shape, n_workers, slots, PROJECTED_WORKER.threads),
+                "computing alone": (shape.pass_cost + shape.solve_cost) / slots,
+            }
+            seconds = {route: round(costs.ITERATIONS * cost / 1e9) for route, cost in per_iteration.items()}
+            figures[f"{name}/{n_workers}"] = seconds | {"shards": grid.size, "row groups": grid.row_groups}
+    return figures
+
+
+SEPARATE_STEPS = {"shards": check_shards, "project": project}
+STEPS = ["calibrate", *STRATEGIES, *SEPARATE_STEPS]
+
+
 @click.command(help=__doc__)
-@click.argument("steps", nargs=-1, type=click.Choice(["calibrate", *STRATEGIES]))
+@click.argument("steps", nargs=-1, type=click.Choice(STEPS))
 @click.option("--results", type=click.Path(path_type=Path), default=RESULTS / "cost_model.json")
 def main(steps, results):
-    with hosts() as fit_there:
-        for step in steps or ["calibrate", *STRATEGIES]:
-            if step == "calibrate":
-                figures = calibrate(fit_there)
-            else:
-                figures = check(fit_there, step, json.loads(results.read_text())["runs"]["calibrate"]["constants"])
-            record(results, step, figures)
-            click.echo(f"{step}: {json.dumps(figures)}")
+    def keep(step, figures):
+        record(results, step, figures)
+        click.echo(f"{step}: {json.dumps(figures)}")
+
+    steps = steps or STEPS
+    on_two_workers = [step for step in steps if step not in SEPARATE_STEPS]
+    if on_two_workers:
+        with hosts(WORKERS) as fit_there:
+            for step in on_two_workers:
+                if step == "calibrate":
+                    keep(step, calibrate(fit_there))
+                else:
+                    keep(
+                        step, check(fit_there, step, json.loads(results.read_text())["runs"]["calibrate"]["constants"])
+                    )
+    for step in steps:
+        if step in SEPARATE_STEPS:
+            keep(step, SEPARATE_STEPS[step]())
 
 
 if __name__ == "__main__":

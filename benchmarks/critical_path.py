@@ -5,7 +5,8 @@ python -m benchmarks.critical_path dense --workers 1 --workers 8 --strategy soft
 python -m benchmarks.critical_path sparse --scheduler tls://head:8786
 
 The critical path of a fit is the processor time of the driver and the scheduler, plus that of the busiest worker. It
-leaves out the network, so rounds and bytes stand beside it. With --scheduler, the wall time is what counts.
+leaves out the network, so rounds and bytes stand beside it. It includes the upkeep of an idle cluster, which grows
+with the wall time and so with the crowding of the machine. With --scheduler, the wall time is what counts.
 """
 
 import json
@@ -30,6 +31,7 @@ from mclogit_dask.training import costs
 N_CHUNKS = 16
 OWN_TERMS = 30
 SAMPLE_SECONDS = 0.2  # Of memory. More often would add to the processor time.
+IDLE_SECONDS = 3
 FILE = "critical_path.json"
 
 
@@ -93,13 +95,24 @@ def warm_up(estimator, job):
     """Have every worker load its kernels: a small fit, and for a softmax another that is cut into class shards."""
     small = Job(4000, 1000, 256, is_sparse=True) if job.is_sparse else Job(4000, 16, 256)
     estimator(C=job.C, tol=0.01).fit(*lazy_rows(small))
-    with patch.object(costs, "shards_cost", lambda shape, grid: grid.row_groups / 10 - grid.size):
+    with patch.object(costs, "shards_cost", lambda shape, grid: 1e9 * (grid.row_groups / 10 - grid.size)):
         estimator(C=job.C, tol=0.01).fit(*lazy_rows(small))
+
+
+def upkeep(client):
+    """The processor time that the driver and a worker use for each second, while they have nothing to do."""
+    time.sleep(1)
+    before = time.process_time(), sum(client.run(time.process_time).values())
+    time.sleep(IDLE_SECONDS)
+    driver = time.process_time() - before[0]
+    workers = sum(client.run(time.process_time).values()) - before[1]
+    return (driver + workers / len(client.nthreads())) / IDLE_SECONDS
 
 
 def measure(client, estimator, job):
     X, y = client.persist(lazy_rows(job))
     wait([X, y])
+    upkeep_per_second = upkeep(client)
     client.run(start_on_worker, sample_seconds=SAMPLE_SECONDS)
     meter = Meter(SAMPLE_SECONDS)
     model = estimator(C=job.C).fit(X, y)
@@ -110,6 +123,7 @@ def measure(client, estimator, job):
     return {
         "critical_path": round(driver["processor_seconds"] + busiest, 2),
         "driver": round(driver["processor_seconds"], 2),
+        "upkeep": round(upkeep_per_second * report.seconds, 2),
         "wall": round(report.seconds, 2),
         "rounds": report.rounds,
         "bytes": report.bytes_moved,
@@ -138,6 +152,7 @@ def table(results):
             figure.replace("_", " "): duration(run[figure]),
             "gain": number(alone[figure] / run[figure], "{:.1f}x") if alone else MISSING,
             "driver and scheduler": duration(run["driver"]),
+            "upkeep": duration(run["upkeep"]),
             "passes": number(run["passes"]),
             "rounds": number(run["rounds"]),
             "bytes": megabytes(run["bytes"]),

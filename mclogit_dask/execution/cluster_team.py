@@ -31,16 +31,17 @@ def run_teams(work: Teamwork, collection: ClusterCollection[Any]) -> None:
 
     def advance() -> None:
         nonlocal team
+        team = team or _Team(work, collection)
+        goes_on = False
         try:
-            team = team or _Team(work, collection)
-            team.follow()
+            goes_on = team.follow() and not work.is_done
         finally:
-            if team and not team.is_working:
+            if not goes_on:
                 team.disband()
                 team = None
 
     # Each advance has its own count of attempts, so a long fit outlives any number of separate losses.
-    while team or not work.is_done:
+    while not work.is_done:
         collection.link.with_retries(advance, collection.repair)
 
 
@@ -53,23 +54,21 @@ class _Team:
         self.link = collection.link
         self.link.wait(collection.futures)
         self.roster = self._choose_roster()
-        self.is_working = False
         self._openings: list[Future] = []
         self._awaited: dict[str, Future] = {}  # The task that waits for each worker's news.
         self._latest = {address: News() for address in self.roster.addresses}
         self._checked_at = time.monotonic()
         self._is_recalled = False
 
-    def follow(self) -> None:
-        """Hand reports to the work, until it has saved some progress or the team has ended."""
-        self.is_working = False  # As it stays if anything is raised.
+    def follow(self) -> bool:
+        """Hand reports to the work, until it has saved some progress. Returns False if the team ends before that."""
         if not self._openings:
             self._start()
         has_progressed = False
         while not has_progressed:
             busy = [address for address, news in self._latest.items() if not news.has_ended]
             if not busy:
-                return
+                return False
             self._ask_for_news([address for address in busy if address not in self._awaited])
             self._wait_for_any(list(self._awaited.values()))
             for address, future in list(self._awaited.items()):
@@ -78,7 +77,7 @@ class _Team:
                     has_progressed |= self._hear(address, self._fetch(self._awaited.pop(address)))
             for address in self._check_workers():
                 has_progressed |= self._hear(address, self._call(latest_news, [address])[address])
-        self.is_working = True
+        return True
 
     def disband(self) -> None:
         for future in [*self._openings, *self._awaited.values()]:
@@ -94,6 +93,7 @@ class _Team:
         while True:
             hosts = hosts_of(self.link.workers(need_running=True))
             if grid := self.work.choose_grid(list(hosts.values())):
+                self.work.begin(grid, list(hosts.values())[: grid.processes])
                 return Roster(uuid4().hex, grid, list(hosts)[: grid.processes])
             if time.monotonic() > deadline:
                 raise RuntimeError(
@@ -114,17 +114,19 @@ class _Team:
         for process, address in enumerate(self.roster.addresses):
             positions = groups[process // grid.processes_per_group]
             items = List(*(futures[position] for position in positions))
-            assignment = link.scatter(self.work.assign(grid, process), address)
+            assignment = link.scatter(self.work.assign(process), address)
             roster = DataNode(None, self.roster)
             tasks.append(builder.pin("open", address, open_part, roster, process, assignment, items))
             link.ledger.bytes_moved += sum(
                 sizes[position] for position in positions if address not in holders[position]
             )
         self._openings = self._submit(builder, tasks)
+        opening_on = dict(zip(self.roster.addresses, self._openings, strict=True))
         while waiting := [future for future in self._openings if not future.done()]:
             self._wait_for_any(waiting)
-            if set(self._check_workers()) & {self.roster.addresses[self._openings.index(late)] for late in waiting}:
-                raise WorkerLost("A worker paused before its team had started.")
+            for address in self._check_workers():
+                if not opening_on[address].done():
+                    raise WorkerLost(f"The worker {address} paused before its team had started.")
         for future in self._openings:
             raise_if_failed(future)
         self._call(start_part, self.roster.addresses)

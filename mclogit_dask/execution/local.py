@@ -49,7 +49,8 @@ class LocalExecutor:
     def run_team(self, work: Teamwork, collection: Collection[Any]) -> None:
         grid = work.choose_grid(self.hosts)
         assert grid is not None
-        jobs = work.assign(grid, 0).prepare(collection.gather())
+        work.begin(grid, self.hosts)
+        jobs = work.assign(0).prepare(collection.gather())
         post = Post()
         lock = threading.Lock()
 

@@ -23,7 +23,7 @@ Combine = Callable[[np.ndarray, np.ndarray], np.ndarray]
 PIECE_BYTES = 500_000
 # Nanoseconds, for plans: an exchange however small, and each byte that a member sends or receives.
 THREAD_EXCHANGE_COST = 1e5
-WORKER_EXCHANGE_COST = 1e6
+WORKER_EXCHANGE_COST = 1.5e6
 WORKER_BYTE_COST = 4
 
 

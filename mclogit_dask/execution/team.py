@@ -93,7 +93,13 @@ class Teamwork(Protocol):
     def choose_grid(self, hosts: Sequence[Host]) -> Grid | None:
         """One for the first so many of the hosts, or None if they are too few or too small."""
 
-    def assign(self, grid: Grid, process: int) -> Assignment: ...
+    def begin(self, grid: Grid, hosts: Sequence[Host]) -> None:
+        """A team is being formed on these hosts. No earlier one will report any more."""
+
+    def assign(self, process: int) -> Assignment: ...
 
     def receive(self, report: Any) -> bool:
-        """Take a member's report, one at a time. Returns whether the next team could now start from further on."""
+        """Take a report. They come one at a time, but not always in order.
+
+        Returns whether the next team could now start from further on.
+        """

@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 EXTENSION = "mclogit-teams"
 HANDLER = "mclogit_offer"
+NEWS_BYTES = 1e8  # Further reports wait for the next news, so that the driver never holds many at once.
 WATCH_SECONDS = 0.2  # Between two looks at whether the task that opened a part is still known.
 
 
@@ -173,7 +174,8 @@ class _Part(Post):
             # The others wait until the driver disbands the team, so that it hears of the cause and not of its effects.
             if not isinstance(failure, WorkerLost):
                 logger.exception("A member of a team failed.")
-            self._events.put(News(failure=failure))
+            # Its traceback would keep the member's arrays until the next collection of garbage.
+            self._events.put(News(failure=failure.with_traceback(None)))
         else:
             self._events.put(News(has_ended=True))
 
@@ -189,6 +191,8 @@ class _Part(Post):
                 news.reports += event.reports
                 news.failure = news.failure or event.failure
                 self._n_ended += event.has_ended
+                if measure(news.reports) >= NEWS_BYTES:
+                    break
                 event = self._events.get_nowait()
         news.has_ended = self._n_ended == self.roster.grid.threads
         news.bytes_moved = self._bytes_moved

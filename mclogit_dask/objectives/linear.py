@@ -9,6 +9,7 @@ import copy
 import operator
 import time
 from dataclasses import astuple, dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -79,7 +80,7 @@ class LinearObjective:
         counts = self.subproblem.class_statistics.class_counts[classes]
         self.plan = SamplePlan(self.training_rows, problems, classes, counts)
 
-    def subset(self, kept: np.ndarray) -> "LinearObjective":
+    def subset(self, kept: np.ndarray) -> Self:
         if kept.all():
             return self
         classes = self.problems.spread(kept)
@@ -88,7 +89,7 @@ class LinearObjective:
         some._narrow_to(self.problems.subset(kept), self.columns[classes])
         return some
 
-    def in_float64(self) -> "LinearObjective":
+    def in_float64(self) -> Self:
         wider = copy.copy(self)
         wider.penalty = self.penalty.of_features(slice(None), np.dtype(np.float64))
         wider.training_rows = replace(self.training_rows, whole=None)  # so that samples bring their own, wider rows

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -136,7 +137,7 @@ class SoftmaxShape:
         """Of all the row blocks."""
         return self.stored * (self.dtype.itemsize + 4 * self.sparse) + self.n_rows * (12 + 3 * self.dtype.itemsize)
 
-    @property
+    @cached_property
     def sampled_rows(self) -> float:
         counts = np.full(self.n_classes, self.n_rows / self.n_classes)
         wanted = pairs_wanted(self.sparse, self.n_features, self.n_rows, counts, True).sum()
@@ -146,7 +147,11 @@ class SoftmaxShape:
     @property
     def sample_bytes(self) -> float:
         """With a copy of its rows."""
-        return self.sampled_rows * (self.row_bytes / self.n_rows + PAIR_BYTES * pairs_per_row(self.n_classes))
+        return self.pair_bytes + self.sampled_rows * self.row_bytes / self.n_rows
+
+    @property
+    def pair_bytes(self) -> float:
+        return self.sampled_rows * pairs_per_row(self.n_classes) * PAIR_BYTES
 
     @property
     def pass_cost(self) -> float:
@@ -161,7 +166,8 @@ class SoftmaxShape:
 
 def map_reduce_cost(shape: SoftmaxShape, n_workers: int, slots: int, driver_threads: int) -> float:
     """Of an iteration on a cluster. The driver sends and receives the model, and the workers add theirs in a tree."""
-    n_bytes = shape.model_bytes * (2 + min(n_workers - 1, 3 * math.log2(n_workers))) + shape.sample_bytes
+    n_bytes = shape.model_bytes * (2 + min(n_workers - 1, 3 * math.log2(n_workers)))
+    n_bytes += min(shape.sample_bytes, shape.pair_bytes + shape.row_bytes / ITERATIONS)  # It may fetch the rows.
     talking = ROUND_COST + ROUND_COST_PER_WORKER * n_workers + WORKER_BYTE_COST * n_bytes
     return shape.pass_cost / slots + shape.solve_cost / math.sqrt(driver_threads) + talking
 
@@ -177,10 +183,8 @@ def shards_cost(shape: SoftmaxShape, grid: Grid) -> float:
     n_values = (2 + PRODUCTS) * shape.sampled_rows + NORMALISER_VALUES * rows_per_group * (grid.size > grid.row_groups)
     n_bytes = 4 * (1 - 1 / grid.processes) * n_values * shape.dtype.itemsize
     if grid.row_groups > 1:
-        elsewhere = 1 - 1 / grid.row_groups
-        n_bytes += (
-            2 * elsewhere * (2 * shape.model_bytes / grid.processes_per_group + grid.threads * shape.sample_bytes)
-        )
+        lent_bytes = 2 * shape.model_bytes / grid.processes_per_group  # Coefficients, and gradients.
+        n_bytes += 2 * (1 - 1 / grid.row_groups) * (lent_bytes + _sample_bytes_per_process(shape, grid))
     exchanging = SMALL_EXCHANGES * WORKER_EXCHANGE_COST * (1 + grid.processes / 16)
     fetched_bytes = shape.row_bytes / grid.row_groups - shape.row_bytes / grid.processes
     starting = (
@@ -189,9 +193,16 @@ def shards_cost(shape: SoftmaxShape, grid: Grid) -> float:
     return computing + exchanging + WORKER_BYTE_COST * n_bytes + starting / ITERATIONS
 
 
+def _sample_bytes_per_process(shape: SoftmaxShape, grid: Grid) -> float:
+    """Each shard has a copy of the sampled rows that are paired with one of its classes."""
+    copies = min(pairs_per_row(shape.n_classes), grid.size)
+    return (shape.pair_bytes + copies * (shape.sample_bytes - shape.pair_bytes)) / grid.processes
+
+
 def shards_memory(shape: SoftmaxShape, grid: Grid) -> float:
     """The most bytes that one process needs."""
     needed = SHARD_COPIES * shape.model_bytes / grid.processes + shape.row_bytes / grid.row_groups
     if grid.row_groups > 1:
         needed += COLUMN_COPIES * shape.model_bytes / grid.processes_per_group
+        needed += _sample_bytes_per_process(shape, grid)
     return needed

@@ -205,6 +205,7 @@ def plan_softmax(dataset: Dataset, settings: Settings, classes: np.ndarray) -> P
 # Class shards
 
 FEWEST_SHARD_CLASSES = 16  # One vector.
+LEAST_SHARD_SAVING = 4e7  # Nanoseconds of an iteration on a cluster. Less is within the error of the estimates.
 # On threads, shards spare each thread its own gradient. That pays for sparse rows, once the model leaves the cache.
 THREAD_SHARD_CLASSES = 64
 THREAD_SHARD_MODEL_BYTES = 4e6
@@ -231,7 +232,7 @@ def plan_grid(shape: SoftmaxShape, executor: Executor) -> Grid | None:
         return grid if _suits_threads(shape, grid, executor.slots) else None
     slots = sum(host.threads for host in hosts)
     by_map_reduce = costs.map_reduce_cost(shape, len(hosts), slots, executor.threads.count)
-    is_cheaper = costs.shards_cost(shape, grid) < by_map_reduce
+    is_cheaper = costs.shards_cost(shape, grid) + LEAST_SHARD_SAVING < by_map_reduce
     return grid if is_cheaper or not _fits_map_reduce(shape, executor) else None
 
 
@@ -254,9 +255,8 @@ def best_grid(shape: SoftmaxShape, hosts: Sequence[Host]) -> Grid | None:
         threads = min(most_shards // n_processes, *(host.threads for host in hosts[:n_processes]))
         memory = min(host.memory for host in hosts[:n_processes])
         for row_groups in range(1, min(n_processes, shape.n_blocks) + 1):
-            grid = Grid(n_processes, threads, row_groups)
-            if n_processes % row_groups == 0 and _has_room(shape, grid, memory):
-                grids.append(grid)
+            if n_processes % row_groups == 0 and _has_room(shape, Grid(n_processes, threads, row_groups), memory):
+                grids.append(Grid(n_processes, threads, row_groups))
     return min(grids, key=lambda grid: costs.shards_cost(shape, grid), default=None)
 
 

@@ -14,7 +14,8 @@ from ..dataset.training_rows import TrainingRows
 from ..execution.local import LocalCollection
 from ..execution.memory import Measured
 from ..execution.team import Seat
-from ..kernels.threads import Threads
+from ..kernels.arrays import aligned_empty
+from ..kernels.threads import Threads, tiles
 from ..objectives.linear import PassCounts
 from ..objectives.sharded.objective import ShardObjective
 from ..objectives.subproblem import Subproblem
@@ -24,6 +25,8 @@ from .costs import SoftmaxShape
 from .saved_state import SavedState
 from .settings import Settings
 from .starting_points import cold_start, warm_start
+
+REPORT_BYTES = 6e7
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class IterationReport(NamedTuple):
 
 @dataclass
 class ShardReport(Measured):
-    """From every member, at the same iteration."""
+    """Some classes of a member's shard. All the members report all theirs at the same iteration."""
 
     columns: slice
     state: SavedState  # Of those columns only.
@@ -120,13 +123,21 @@ class _Member:
         is_due = point.iteration > 0 and time.thread_time() - self.saved_at >= self.setup.seconds_between_saves
         is_due, is_recalled = seat.everyone.reduce(np.array([is_due, seat.is_recalled()]), np.logical_or)
         if is_due or is_recalled:
-            self._report_state(replace(point, coef=point.coef.copy()), None)
+            self._report_state(point, None)
             self.saved_at = time.thread_time()
         if is_recalled:
             raise _Recalled
 
     def _report_state(self, point: Start, solution: Solution | None) -> None:
-        prune = self.setup.settings.prune
-        coef, intercept = self.setup.basis.restore(point.coef, self.setup.coef_dtype)
-        model = Coefficients(pruned(coef.T, prune) if prune else coef.T, intercept)
-        self.seat.report(ShardReport(self.objective.own, SavedState(model, point.damping, point.iteration), solution))
+        """In runs of classes, which bounds the memory that restoring, pruning and receiving them takes."""
+        setup = self.setup
+        prune = setup.settings.prune
+        first = self.objective.own.start
+        class_bytes = setup.basis.n_features * setup.coef_dtype.itemsize
+        for run in tiles(point.coef.shape[1], int(REPORT_BYTES / class_bytes) + 1):
+            some = aligned_empty((len(point.coef), run.stop - run.start), point.coef.dtype)
+            some[:] = point.coef[:, run]
+            coef, intercept = setup.basis.restore(some, setup.coef_dtype)
+            model = Coefficients(pruned(coef.T, prune) if prune else coef.T, intercept)
+            state = SavedState(model, point.damping[run], point.iteration)
+            self.seat.report(ShardReport(slice(first + run.start, first + run.stop), state, solution))

@@ -35,6 +35,11 @@ class Observer(NamedTuple):
     save: Callable[[SavedState], None] | None = None  # It may keep the state, whose values may then become later ones.
 
 
+class _Moment(NamedTuple):
+    iteration: int
+    is_end: bool
+
+
 @dataclass
 class ShardedSoftmax:
     """A `team.Teamwork`. Models have a row for each class of the subproblem's statistics, solved for or not."""
@@ -77,39 +82,14 @@ class ShardedSoftmax:
         return self._solution is not None
 
     def choose_grid(self, hosts: Sequence[Host]) -> Grid | None:
-        grid = plan.best_grid(self.shape, hosts)
-        self._host_memory = min(host.memory for host in hosts[: grid.processes if grid else None])
-        return grid
+        return plan.best_grid(self.shape, hosts)
 
-    def assign(self, grid: Grid, process: int) -> ShardAssignment:
-        if process == 0:
-            self._deal(grid)
-        bounds = self._setup.bounds
-        starts = [self._start_of(self._order[bounds[rank] : bounds[rank + 1]]) for rank in grid.ranks_in(process)]
-        return ShardAssignment(self._setup, starts)
-
-    def receive(self, report: IterationReport | ShardReport) -> bool:
-        if isinstance(report, IterationReport):
-            self.counts += report.counts
-            if self._observer.show:
-                self._observer.show(report.objective, report.gap)
-            return False
-        moment = report.state.iteration, report.solution is not None
-        arrived = self._arrived[moment]
-        arrived.append(self._without_dense_coef(report))
-        if len(arrived) < len(self._setup.bounds) - 1:
-            return False
-        self._saved = self._joined(self._arrived.pop(moment))
-        self._solution = report.solution
-        if self._observer.save and not self.is_done:
-            self._observer.save(self._saved)
-        return True
-
-    def _deal(self, grid: Grid) -> None:
-        """Begin a new team."""
+    def begin(self, grid: Grid, hosts: Sequence[Host]) -> None:
         shards = plan.deal_classes(self.shape.n_classes, grid.size)
+        self._grid = grid
         self._order = np.concatenate(shards)  # The subproblem's column for each of the team's.
-        self._arrived: defaultdict[tuple[int, bool], list[ShardReport]] = defaultdict(list)
+        self._arrived: defaultdict[_Moment, list[ShardReport]] = defaultdict(list)
+        self._latest: dict[int, _Moment] = {}  # By the first column of a report.
         self._setup = ShardSetup(
             settings=self.settings,
             basis=self.basis,
@@ -117,9 +97,33 @@ class ShardedSoftmax:
             coef_dtype=self.coef_dtype,
             subproblem=replace(self.subproblem, classes=self.subproblem.classes[self._order]),
             bounds=np.cumsum([0, *map(len, shards)]),
-            joins_rows=plan.joins_rows(self.shape, grid, self._host_memory),
+            joins_rows=plan.joins_rows(self.shape, grid, min(host.memory for host in hosts)),
             seconds_between_saves=plan.seconds_between_saves(self.shape, grid, self._observer.save is not None),
         )
+
+    def assign(self, process: int) -> ShardAssignment:
+        shards = np.split(self._order, self._setup.bounds[1:-1])
+        return ShardAssignment(self._setup, [self._start_of(shards[rank]) for rank in self._grid.ranks_in(process)])
+
+    def receive(self, report: IterationReport | ShardReport) -> bool:
+        if isinstance(report, IterationReport):
+            self.counts += report.counts
+            if self._observer.show:
+                self._observer.show(report.objective, report.gap)
+            return False
+        moment = _Moment(report.state.iteration, is_end=report.solution is not None)
+        if moment < self._latest.get(report.columns.start, moment):
+            return False
+        self._latest[report.columns.start] = moment
+        arrived = self._arrived[moment]
+        arrived.append(self._without_dense_coef(report))
+        if sum(len(some.state.model.intercept) for some in arrived) < self.shape.n_classes:
+            return False
+        self._saved = self._joined(self._arrived.pop(moment))
+        self._solution = report.solution
+        if self._observer.save and not self.is_done:
+            self._observer.save(self._saved)
+        return True
 
     def _start_of(self, columns: np.ndarray) -> SavedState | None:
         saved = self._saved

@@ -52,7 +52,7 @@ def in_shards(row_groups=1):
     """Every softmax is cut into as many class shards as there are threads, as if it were large."""
 
     def cost(shape, grid):
-        return -grid.size + abs(grid.row_groups - row_groups) / 10
+        return 1e9 * (abs(grid.row_groups - row_groups) / 10 - grid.size)
 
     with (
         patch.object(costs, "shards_cost", cost),
