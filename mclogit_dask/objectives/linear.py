@@ -148,8 +148,7 @@ class LinearObjective:
 
     def _sum_over_rows(self, request: PassRequest) -> PassSums:
         bytes_per_thread = request.coef.nbytes if request.sampling else 2 * request.coef.size**2
-        most_threads = 3 + int(GRADIENT_BYTES / bytes_per_thread)
-        return self.training_rows.blocks.reduce(run_pass, request, most_threads)
+        return self.training_rows.blocks.reduce(run_pass, request, most_threads_in_a_pass(bytes_per_thread))
 
     def _hessian_stride(self, n_coefficients: int) -> int:
         is_early = self.subproblem.method is Method.EXACT_AT_LAST and self.cold and self.counts.passes < ROUGH_PASSES
@@ -179,6 +178,11 @@ class LinearObjective:
             problems=self.problems,
             threads=self.training_rows.threads,
         )
+
+
+def most_threads_in_a_pass(bytes_per_thread: int) -> int:
+    """In one process, if each needs sums of this size."""
+    return 3 + int(GRADIENT_BYTES / bytes_per_thread)
 
 
 def _masses_at_zero(subproblem: Subproblem) -> np.ndarray:

@@ -35,7 +35,6 @@ class Extent(NamedTuple):
     n_pairs: int
     n_rows: int
     n_classes: int
-    n_shards: int = 1
     share_in_process: float = 1.0  # of the classes: those whose shards share this process's memory
     exchange_cost: float = 0.0  # nanoseconds that the shards spend on talking, in one step of conjugate gradients
 

@@ -24,7 +24,7 @@ TILE_VALUES = 250_000
 ROWS_PER_SUM = 65_536  # float32 gradient sums move to float64 after about this many rows
 WIDENED_VALUES = 2_000_000  # of float32 rows, copied to float64 at a time for a pass that needs the digits
 # The bytes of scores that a class shard keeps between two exchanges. Threads meet cheaply, so theirs stay in cache.
-THREAD_WAVE_BYTES = 4e6
+THREAD_WAVE_BYTES = 8e6
 WORKER_WAVE_BYTES = 24e6
 
 

@@ -70,8 +70,8 @@ class Factors:
         """For a solve to all digits, which starts on the top rung if that costs less than its products would."""
         factors = Factors.none(pairs.problems.n_classes)
         extent = pairs.extent
-        product = dense_product_cost(extent.n_pairs // extent.n_shards, n_features, EXACT_SOLVE_RATES)
-        product += extent.exchange_cost
+        # Class shards divide a product's arithmetic, but each then also does something for every row.
+        product = dense_product_cost(extent.n_pairs, n_features, EXACT_SOLVE_RATES) + extent.exchange_cost
         affordable = pairs.coupled and n_features * extent.n_classes <= LARGEST_JOINT
         if affordable and joint_cost(pairs, n_features) < PRODUCTS_FOR_ALL_DIGITS * product:
             factors.joint_size = n_features

@@ -18,6 +18,7 @@ from ..execution.executor import Executor
 from ..execution.memory import available_memory
 from ..execution.team import Grid, Host
 from ..kernels.threads import tiles
+from ..objectives.linear import most_threads_in_a_pass
 from ..objectives.losses import Hinge, Logistic, SquaredHinge
 from ..objectives.subproblem import Method
 from ..trees.class_order import ClassOrder
@@ -206,9 +207,7 @@ def plan_softmax(dataset: Dataset, settings: Settings, classes: np.ndarray) -> P
 
 FEWEST_SHARD_CLASSES = 16  # One vector.
 LEAST_SHARD_SAVING = 4e7  # Nanoseconds of an iteration on a cluster. Less is within the error of the estimates.
-# On threads, shards spare each thread its own gradient. That pays for sparse rows, once the model leaves the cache.
-THREAD_SHARD_CLASSES = 64
-THREAD_SHARD_MODEL_BYTES = 4e6
+THREAD_SHARD_CLASSES = 64  # With fewer in a shard, what each does for every row costs as much as its classes.
 SHARD_MEMORY_SHARE = 0.65  # Of a worker's limit. Dask pauses it at 0.8, and Python itself takes some.
 SHARD_ROWS_SHARE = 0.3  # Of that limit, for the rows alone. Dask must hold them all at once, and spills from 0.6.
 # Of the coefficients, which map-reduce holds at once.
@@ -229,17 +228,17 @@ def plan_grid(shape: SoftmaxShape, executor: Executor) -> Grid | None:
     if grid is None:
         return None
     if not executor.remote:
-        return grid if _suits_threads(shape, grid, executor.slots) else None
+        return grid if _suits_threads(shape, grid) else None
     slots = sum(host.threads for host in hosts)
     by_map_reduce = costs.map_reduce_cost(shape, len(hosts), slots, executor.threads.count)
     is_cheaper = costs.shards_cost(shape, grid) + LEAST_SHARD_SAVING < by_map_reduce
     return grid if is_cheaper or not _fits_map_reduce(shape, executor) else None
 
 
-def _suits_threads(shape: SoftmaxShape, grid: Grid, n_threads: int) -> bool:
+def _suits_threads(shape: SoftmaxShape, grid: Grid) -> bool:
+    """Shards spare each thread its own gradient. Where those are affordable, shards measured no faster."""
     is_wide = shape.n_classes >= THREAD_SHARD_CLASSES * grid.size
-    is_large = shape.model_bytes >= THREAD_SHARD_MODEL_BYTES * grid.size
-    return shape.sparse and is_wide and is_large and grid.size > max(1, n_threads / 2)
+    return grid.size > most_threads_in_a_pass(shape.model_bytes) * (1 if is_wide else 2)
 
 
 def _fits_map_reduce(shape: SoftmaxShape, executor: Executor) -> bool:

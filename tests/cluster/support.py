@@ -57,7 +57,7 @@ def in_shards(row_groups=1):
     with (
         patch.object(costs, "shards_cost", cost),
         patch.object(plan, "FEWEST_SHARD_CLASSES", 10),
-        patch.object(plan, "_suits_threads", lambda shape, grid, n_threads: grid.size > 1),
+        patch.object(plan, "_suits_threads", lambda shape, grid: grid.size > 1),
     ):
         yield
 

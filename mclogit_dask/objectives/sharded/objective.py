@@ -80,7 +80,6 @@ class ShardObjective(LinearObjective):
             n_pairs=int(peers.reduce(np.array([len(pairs)]))[0]),
             n_rows=n_slots,
             n_classes=len(self.columns),
-            n_shards=peers.size,
             share_in_process=peers.share_in_process,
             exchange_cost=peers.cost(EXCHANGES_PER_PRODUCT, n_slots * pairs.values.itemsize),
         )
