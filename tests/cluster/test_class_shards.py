@@ -233,7 +233,7 @@ def test_the_search_for_c_and_evaluate_outlive_killed_workers(tmp_path):
     for folder in folders:
         folder.mkdir()
     with own_cluster() as client:
-        with in_shards(), tripping_members(client, folders[0], "solve", [10, 60], kill):
+        with in_shards(), tripping_members(client, folders[0], "solve", [10, 30], kill):
             found = search()
         with tripping(client, folders[1], "mclogit-map", [1], kill):
             scores = evaluate(expected, *rows(2000))
