@@ -204,7 +204,7 @@ def test_a_fit_in_shards_ends_at_the_minimum(form, options):
     assert model.objective_ == pytest.approx(objective_of(model, X, y), rel=1e-6)
     assert model.objective_ == pytest.approx(expected.objective_, rel=model.tol)
     assert model.objective_ / (1 + model.gap_) <= expected.objective_ * (1 + 1e-6)
-    if form is not with_sentinels:  # where rounding alone changes the count by more
+    if form is not with_sentinels:  # there, three shards have taken 120 passes against 71
         assert model.fit_report_.passes <= 1.5 * expected.fit_report_.passes + 3
     assert (model.coef_ == 0).mean() == pytest.approx((expected.coef_ == 0).mean(), abs=0.03)
 
