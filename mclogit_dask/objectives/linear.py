@@ -6,8 +6,10 @@ X is (rows, features) and coef is (features, classes). An intercept is the last 
 """
 
 import copy
+import operator
 import time
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -44,6 +46,12 @@ class PassCounts:
     classes_passed: int = 0  # in all passes together
     seconds: float = 0.0
 
+    def __add__(self, other: "PassCounts") -> "PassCounts":
+        return PassCounts(*map(operator.add, astuple(self), astuple(other)))
+
+    def __sub__(self, other: "PassCounts") -> "PassCounts":
+        return PassCounts(*map(operator.sub, astuple(self), astuple(other)))
+
 
 class LinearObjective:
     """`cold` promises that the first coefficients are zero but for the intercepts."""
@@ -72,7 +80,7 @@ class LinearObjective:
         counts = self.subproblem.class_statistics.class_counts[classes]
         self.plan = SamplePlan(self.training_rows, problems, classes, counts)
 
-    def subset(self, kept: np.ndarray) -> "LinearObjective":
+    def subset(self, kept: np.ndarray) -> Self:
         if kept.all():
             return self
         classes = self.problems.spread(kept)
@@ -81,7 +89,7 @@ class LinearObjective:
         some._narrow_to(self.problems.subset(kept), self.columns[classes])
         return some
 
-    def in_float64(self) -> "LinearObjective":
+    def in_float64(self) -> Self:
         wider = copy.copy(self)
         wider.penalty = self.penalty.of_features(slice(None), np.dtype(np.float64))
         wider.training_rows = replace(self.training_rows, whole=None)  # so that samples bring their own, wider rows
@@ -119,7 +127,7 @@ class LinearObjective:
             factors = request.earlier.factors
         else:
             masses = self.masses[self.columns]
-            factors = Factors.none(len(masses))
+            factors = Factors.none(coef.shape[1])
         sampling = self.plan.sampling(coef, request.sample_factors, masses, self.counts.passes)
         sums = self._run_pass(coef, sampling, request.curvature_floor)
         masses = np.fmax(np.nan_to_num(sums.masses, posinf=0), sampling.thresholds)
@@ -132,13 +140,15 @@ class LinearObjective:
         intercepts_only = self.cold and not self.counts.passes
         loss = self.subproblem.loss
         request = PassRequest(coef, loss, self.column_of, self.rivals, sampling, float(floor), intercepts_only, stride)
-        bytes_per_thread = coef.nbytes if sampling else 2 * coef.size**2
-        most_threads = 3 + int(GRADIENT_BYTES / bytes_per_thread)
-        sums = self.training_rows.blocks.reduce(run_pass, request, most_threads)
+        sums = self._sum_over_rows(request)
         self.counts.passes += 1
         self.counts.classes_passed += len(self.columns)
         self.counts.seconds += time.perf_counter() - began
         return sums
+
+    def _sum_over_rows(self, request: PassRequest) -> PassSums:
+        bytes_per_thread = request.coef.nbytes if request.sampling else 2 * request.coef.size**2
+        return self.training_rows.blocks.reduce(run_pass, request, most_threads_in_a_pass(bytes_per_thread))
 
     def _hessian_stride(self, n_coefficients: int) -> int:
         is_early = self.subproblem.method is Method.EXACT_AT_LAST and self.cold and self.counts.passes < ROUGH_PASSES
@@ -168,6 +178,11 @@ class LinearObjective:
             problems=self.problems,
             threads=self.training_rows.threads,
         )
+
+
+def most_threads_in_a_pass(bytes_per_thread: int) -> int:
+    """In one process, if each needs sums of this size."""
+    return 3 + int(GRADIENT_BYTES / bytes_per_thread)
 
 
 def _masses_at_zero(subproblem: Subproblem) -> np.ndarray:
