@@ -31,13 +31,15 @@ class FitReport:
     Attributes
     ----------
     route : str
-        Whether it was solved by map-reduce, in independent tasks, or both.
+        Whether it was solved by map-reduce, in independent tasks, in both ways, or in class shards.
     plan : dict
-        The route again, with the method, the precision, and the numbers of row blocks and tasks that were chosen.
+        The route again, with the method, the precision, and the numbers of row blocks, tasks, class shards and
+        row groups that were chosen.
     passes : int
         Evaluations over all rows and classes. For independent problems, the mean.
     rounds, tasks, bytes_moved : int
         How often the driver waited for all its tasks, how many there were, and the bytes sent between processes.
+        In class shards, the rounds are the exchanges between them.
     seconds : float
     phases : dict
         The seconds of some of its parts.
