@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from ..dataset.statistics import InputStatistics
 from ..execution.memory import ALWAYS_FITS, available_memory
-from ..training.memory_checks import OVR_COPIES, SOFTMAX_DRIVER_COPIES
+from ..training.memory_checks import OVR_COPIES
+from ..training.plan import DRIVER_COPIES
 
 # Optional text features are used only while the whole choice is expected to stay within this many bytes.
 MOST_BYTES = 3e9
@@ -67,7 +68,7 @@ class Size:
                 return 5e-7 * self.n_values + 2e-9 * n_products + 5e-8 * n_coefficients
 
     def has_room_for(self, strategy: str) -> bool:
-        copies = {"softmax": SOFTMAX_DRIVER_COPIES, "ovr": OVR_COPIES}.get(strategy, 0)
+        copies = {"softmax": DRIVER_COPIES, "ovr": OVR_COPIES}.get(strategy, 0)
         return _has_room(copies * 4 * self.n_features * self.n_classes)
 
     @property
