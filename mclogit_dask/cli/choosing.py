@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from ..dataset.reading import LabelledRows
-from ..model_selection.auto_search import Choice, Constraints, Table, choose
+from ..model_selection.auto_search import Choice, Constraints, RawTable, choose
 from . import terminal
 from .examples import ENCODER_OPTIONS, Examples
 from .options import given
@@ -17,7 +17,7 @@ def choose_model(strategies: list[str], options: SimpleNamespace, examples: Exam
         settings |= classifier_settings(strategy, options, examples)
     constraints = Constraints(strategies, settings, list(given(options, ENCODER_OPTIONS)), options.cv)
     encoder = examples.model.encoder
-    table = Table(examples.table, encoder) if encoder else None
+    table = RawTable(examples.table, encoder) if encoder else None
     with terminal.stage("Choosing") as choosing:
         rows = LabelledRows(examples.X, examples.y, examples.sample_weight)
         choice = choose(rows, table, constraints, lambda words: choosing.update(f"Choosing: {words}"))
