@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from ..dataset.chunk import Chunk
 from ..dataset.dask_input import is_lazy
 from ..dataset.labels import as_labels
 from ..dataset.matrices import Matrix
@@ -29,7 +28,7 @@ from .known_features import KnownFeatures
 from .label_threshold import best_label_threshold, count_by_probability
 from .promises import Promises, PromiseWarning, coverage_threshold, percent, precision_threshold
 from .temperature import fit_scaling
-from .trial import Trial
+from .trial import Trial, count_rows
 
 
 def _has_tree(calibrated: "CalibratedClassifier") -> bool:
@@ -253,7 +252,7 @@ class CalibratedClassifier(Predictor):
         scorer = self.model.row_scorer(rows.X)
         lazy = is_lazy(rows.X)
         with execution(self.n_jobs, lazy, local=not lazy) as executor:
-            chunks, _ = read_and_sum(executor, rows, _count_rows, None)
+            chunks, _ = read_and_sum(executor, rows, count_rows, None)
             trials = [Trial(scorer, self.model.coef_, chunks)]
             return self.fit_trials(trials, fit_scaling(scorer, trials), blank, exact=True)
 
@@ -313,10 +312,6 @@ class CalibratedClassifier(Predictor):
 
     def _make_scorer(self, traits: ModelTraits) -> RowScorer:
         return self._scaled(self.model.row_scorer())
-
-
-def _count_rows(chunks: list[Chunk], _: None) -> int:
-    return sum(map(len, chunks))
 
 
 def _confident_labels(scorer: RowScorer, min_confidence: float, tile: Rows) -> np.ndarray:

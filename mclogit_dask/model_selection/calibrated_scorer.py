@@ -22,6 +22,11 @@ class Scaling(NamedTuple):
     offset: float = 0.0
     floor: float = 0.0
 
+    def apply(self, logits: np.ndarray, is_scored: np.ndarray) -> None:
+        """In place. Logits that do not count keep their extreme values."""
+        np.multiply(logits, 1 / self.temperature, out=logits, where=is_scored)
+        logits += self.offset
+
 
 @dataclass
 class CalibratedScorer(RowScorer):
@@ -30,7 +35,9 @@ class CalibratedScorer(RowScorer):
     label_threshold: float | None = None  # The probability above which a multi-label model predicts a label.
 
     def to_log_proba(self, scores: Scores) -> None:
-        is_scored = self.to_scaled_logits(scores)
+        self.inner.to_logits(scores)
+        is_scored = scores.is_scored(self.traits.class_prior)
+        self.scaling.apply(scores.values, is_scored)
         floor = self.scaling.floor
         if self.traits.multilabel:
             log_sigmoid(scores.values)
@@ -38,14 +45,6 @@ class CalibratedScorer(RowScorer):
         else:
             log_softmax_of_scored(scores.values, is_scored)
             scores.raise_to_floor(floor, own_share=1 - floor * len(self.traits.classes))
-
-    def to_scaled_logits(self, scores: Scores) -> np.ndarray:
-        """Overwrite the scores, and return which of them count. The others keep their extreme values."""
-        self.inner.to_logits(scores)
-        is_scored = scores.is_scored(self.traits.class_prior)
-        np.multiply(scores.values, 1 / self.scaling.temperature, out=scores.values, where=is_scored)
-        scores.values += self.scaling.offset
-        return is_scored
 
     def marks(self, scores: Scores) -> sp.csr_array:
         if self.label_threshold is None:

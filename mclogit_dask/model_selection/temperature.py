@@ -5,8 +5,9 @@ networks", 2017). With several it is Platt's slope and offset, which all the lab
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from scipy.special import expit
 
 from ..dataset.chunk import Chunk
 from ..estimators.row_scorer import RowScorer
-from .calibrated_scorer import CalibratedScorer, Scaling, log_softmax_of_scored
-from .trial import Trial
+from ..execution.executor import Recipe
+from .calibrated_scorer import Scaling, log_softmax_of_scored
+from .trial import Trial, count_rows
 
 LIMIT = 1e6  # Of the temperature and of its inverse.
 PRECISION = 1e-3  # Of the last Newton step, which leaves an error of about its square.
@@ -26,6 +28,7 @@ LEAST_LOSS = math.log(2)
 LEAST_FACTOR = 0.2
 MOST_FACTOR = 10
 MOST_PASSES = 50
+MOST_KEPT_SCORES = 5e7  # Of five to nine bytes each. With more, every pass scores the rows again.
 
 
 @dataclass
@@ -56,11 +59,12 @@ def fit_scaling(scorer: RowScorer, trials: list[Trial], fewest_rows: int | None 
     With fewer rows to learn from than `fewest_rows`, scores keep their scale. Without that option, to have none is an
     error.
     """
+    passes = [_pass_over(trial, MOST_KEPT_SCORES / len(trials)) for trial in trials]
 
     def run_pass(scaling: Scaling) -> LossSums:
         sums = LossSums.zero()
-        for trial in trials:
-            sums += trial.chunks.reduce(_sum_losses, CalibratedScorer(trial.scorer.traits, trial.scorer, scaling))
+        for pass_over_trial in passes:
+            sums += pass_over_trial(scaling)
         return sums
 
     scaling = Scaling(1.0)
@@ -125,34 +129,56 @@ def _search_slope_and_offset(run_pass: Pass, sums: LossSums) -> Scaling:
 
 
 class _ScoredTile(NamedTuple):
-    logits: np.ndarray  # (rows, columns), scaled.
+    logits: np.ndarray  # (rows, columns)
     is_scored: np.ndarray
     true_rows: np.ndarray  # With the next, where the logits of the true labels are.
     true_columns: np.ndarray
     n_missed: int
+    multilabel: bool
 
 
-def _sum_losses(chunks: list[Chunk], scorer: CalibratedScorer) -> LossSums:
+def _pass_over(trial: Trial, most_kept_scores: float) -> Pass:
+    """Scoring costs more than all the rest of a pass, so it is done once if the scores can be kept."""
+    chunks = trial.chunks
+    if chunks.reduce(count_rows, None) * trial.scorer.scores_per_row > most_kept_scores:
+        return lambda scaling: chunks.reduce(_score_and_sum, (trial.scorer, scaling))
+    kept = chunks.derive(_score, trial.scorer, [Recipe([number]) for number in range(len(chunks))])
+    return lambda scaling: kept.reduce(_sum_losses, scaling)
+
+
+def _score(chunks: list[Chunk], scorer: RowScorer, _: None) -> list[_ScoredTile]:
+    (chunk,) = chunks
+    return list(_scored_tiles(chunk, scorer))
+
+
+def _score_and_sum(chunks: list[Chunk], shared: tuple[RowScorer, Scaling]) -> LossSums:
+    scorer, scaling = shared
+    return _sum_losses((_scored_tiles(chunk, scorer) for chunk in chunks), scaling)
+
+
+def _sum_losses(tiles_by_chunk: Iterable[Iterable[_ScoredTile]], scaling: Scaling) -> LossSums:
     sums = LossSums.zero()
-    for chunk in chunks:
-        for tile in _scored_tiles(chunk, scorer):
-            sums += _binary_sums(tile) if chunk.multilabel else _softmax_sums(tile)
+    for tile in chain.from_iterable(tiles_by_chunk):
+        scaled = tile._replace(logits=tile.logits.copy())
+        scaling.apply(scaled.logits, scaled.is_scored)
+        sums += _binary_sums(scaled) if tile.multilabel else _softmax_sums(scaled)
     return sums
 
 
-def _scored_tiles(chunk: Chunk, scorer: CalibratedScorer) -> Iterator[_ScoredTile]:
+def _scored_tiles(chunk: Chunk, scorer: RowScorer) -> Iterator[_ScoredTile]:
     traits = scorer.traits
     if len(chunk):
         chunk.require_like_model(traits.multilabel)
     truth = chunk.indicators(traits.classes)
     for rows, tile in scorer.tiles(chunk.X):
         scores = scorer.scores(tile)
-        is_scored = scorer.to_scaled_logits(scores)
+        scorer.to_logits(scores)
+        is_scored = scores.is_scored(traits.class_prior)
         true_rows, true_classes = truth[rows].nonzero()
         columns = scores.columns_of(true_rows, true_classes)
         is_found = (columns >= 0) & is_scored[true_rows, columns]
-        n_missed = np.count_nonzero(~is_found & (traits.class_prior[true_classes] > 0))
-        yield _ScoredTile(scores.values, is_scored, true_rows[is_found], columns[is_found], int(n_missed))
+        n_missed = int(np.count_nonzero(~is_found & (traits.class_prior[true_classes] > 0)))
+        yield _ScoredTile(scores.values, is_scored, true_rows[is_found], columns[is_found], n_missed, traits.multilabel)
 
 
 def _softmax_sums(tile: _ScoredTile) -> LossSums:

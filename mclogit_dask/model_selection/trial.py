@@ -14,3 +14,7 @@ class Trial(NamedTuple):
     scorer: RowScorer
     coef: Coef
     chunks: Collection[Chunk]
+
+
+def count_rows(chunks: list[Chunk], _: None) -> int:
+    return sum(map(len, chunks))

@@ -13,12 +13,14 @@ from sklearn.preprocessing import StandardScaler
 
 from mclogit_dask import (
     HierarchicalClassifier,
+    LabelTreeClassifier,
     OvRClassifier,
     RegularizationPathCV,
     SoftmaxClassifier,
     calibrate,
     make_classes,
 )
+from mclogit_dask.model_selection import temperature
 from tests.forms import FORMS, computed, dask_array
 
 X, y = make_classes(900, 4, 6)
@@ -68,6 +70,14 @@ def test_the_form_of_the_input_does_not_matter(form):
     expected = calibrate(OvRClassifier().fit(*TRAIN), *HELD).predict_proba(X)
     calibrated = calibrate(OvRClassifier().fit(form(TRAIN[0]), TRAIN[1]), form(HELD[0]), HELD[1])
     np.testing.assert_allclose(computed(calibrated.predict_proba(form(X))), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", [SoftmaxClassifier(), LabelTreeClassifier(branching=2, leaf_size=2)], ids=repr)
+def test_scores_too_many_to_keep_give_the_same_temperature(model, monkeypatch):
+    model.fit(X[:600], y[:600])
+    from_kept_scores = calibrate(model, X[600:], y[600:])
+    monkeypatch.setattr(temperature, "MOST_KEPT_SCORES", 0)
+    assert calibrate(model, X[600:], y[600:]).temperature_ == pytest.approx(from_kept_scores.temperature_)
 
 
 def test_on_a_cluster(client):
