@@ -103,6 +103,7 @@ def make_models():
         "path": fitted(mc.RegularizationPathCV(mc.OvRClassifier(), Cs=[0.1, 10])),
         "spellings": fitted(mc.SoftmaxClassifier(), LABELS, SPELLINGS, categorical=["city", "tags"], char_ngrams=2),
         "notations": fitted(mc.SoftmaxClassifier(), LABELS, NOTATIONS),
+        "auto": mc.AutoClassifier(fixed_params={"text": "title"}).fit(*many_rows),
         "command": fitted_by_the_command(),
     }
 
