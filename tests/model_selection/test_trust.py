@@ -50,7 +50,8 @@ def covered(sets, labels):
 @pytest.mark.parametrize("model", MODELS, ids=repr)
 def test_both_promises_follow_from_the_probabilities_and_are_saved(model, tmp_path):
     model = clone(model).fit(*TRAIN)
-    calibrate(model, *HELD, precision=0.9, coverage=0.93).save(tmp_path / "a.model")
+    # At the default confidence, one draw of held-out rows in ten may miss the precision.
+    calibrate(model, *HELD, precision=0.9, coverage=0.93, confidence=0.99).save(tmp_path / "a.model")
     calibrated = load(tmp_path / "a.model")
     rows, labels = TEST
     proba = calibrated.predict_proba(rows)
