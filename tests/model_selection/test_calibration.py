@@ -72,9 +72,8 @@ def test_the_form_of_the_input_does_not_matter(form):
     np.testing.assert_allclose(computed(calibrated.predict_proba(form(X))), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("model", [SoftmaxClassifier(), LabelTreeClassifier(branching=2, leaf_size=2)], ids=repr)
-def test_scores_too_many_to_keep_give_the_same_temperature(model, monkeypatch):
-    model.fit(X[:600], y[:600])
+def test_shortlists_too_many_to_keep_give_the_same_temperature(monkeypatch):
+    model = LabelTreeClassifier(branching=2, leaf_size=2).fit(X[:600], y[:600])
     from_kept_scores = calibrate(model, X[600:], y[600:])
     monkeypatch.setattr(temperature, "MOST_KEPT_SCORES", 0)
     assert calibrate(model, X[600:], y[600:]).temperature_ == pytest.approx(from_kept_scores.temperature_)
