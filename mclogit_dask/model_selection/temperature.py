@@ -140,10 +140,10 @@ class _ScoredTile(NamedTuple):
 def _pass_over(trial: Trial, most_kept_scores: float) -> Pass:
     """A search costs more than all the rest of a pass, so its shortlists are kept. Rows × classes never are."""
     chunks = trial.chunks
-    n_scores = chunks.reduce(count_rows, None) * trial.scorer.scores_per_row
-    if trial.scorer.scores_all_classes or n_scores > most_kept_scores:
-        return lambda scaling: chunks.reduce(_score_and_sum, (trial.scorer, scaling))
-    kept = chunks.derive(_score, trial.scorer, [Recipe([number]) for number in range(len(chunks))])
+    scorer = trial.scorer
+    if scorer.scores_all_classes or chunks.reduce(count_rows, None) * scorer.scores_per_row > most_kept_scores:
+        return lambda scaling: chunks.reduce(_score_and_sum, (scorer, scaling))
+    kept = chunks.derive(_score, scorer, [Recipe([number]) for number in range(len(chunks))])
     return lambda scaling: kept.reduce(_sum_losses, scaling)
 
 
