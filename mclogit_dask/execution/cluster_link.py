@@ -17,7 +17,14 @@ from .executor import Ledger
 from .graph_builder import GraphBuilder, identity
 from .memory import measure
 from .placement import Worker, Workers
-from .retries import detecting_losses, no_workers_error, raise_if_failed, retry_after_losses, worker_wait_seconds
+from .retries import (
+    detecting_losses,
+    no_workers_error,
+    raise_if_failed,
+    restart_if_stranded,
+    retry_after_losses,
+    worker_wait_seconds,
+)
 
 T = TypeVar("T")
 
@@ -146,6 +153,7 @@ class Link:
             futures[0].exception(timeout=CHECK_WORKERS_SECONDS)
         except TimeoutError:
             self.workers()  # Raises if the cluster stays without workers.
+            restart_if_stranded(self.client, futures[0])
         return [future for future in futures if future.done()]
 
     def wait(self, futures: list[Future]) -> None:

@@ -83,7 +83,7 @@ def restart_killed_tasks(client: Client, futures: list[Future]) -> None:
         return
     old_failures = [future.exception() for future in killed]
     with detecting_losses(client):
-        client.run_on_scheduler(_retry_with_inputs, [future.key for future in killed])
+        client.run_on_scheduler(_restart_with_inputs, [future.key for future in killed])
     # The futures change only once the scheduler's news arrives. Until then they would seem to have failed again.
     deadline = time.monotonic() + NEWS_WAIT_SECONDS
     for future, old_failure in zip(killed, old_failures, strict=True):
@@ -97,19 +97,38 @@ def _failure_of(future: Future) -> BaseException | None:
     return None
 
 
-def _retry_with_inputs(keys: list[Key], dask_scheduler: Scheduler) -> None:
-    """Restart every failed task that these need, however far back.
+def restart_if_stranded(client: Client, future: Future) -> None:
+    """Start again whatever this pending task needs, if the scheduler would never run that.
+
+    After a death Dask can leave a task waiting for an input that has failed or been released. One way is a restart of
+    another task, which wakes all that shared a failed input with it, whatever else they lack.
+    """
+    with detecting_losses(client):
+        client.run_on_scheduler(_restart_unless_failed, future.key)
+
+
+def _restart_unless_failed(key: Key, dask_scheduler: Scheduler) -> None:
+    """A failure is on its way to the client, which counts the attempts."""
+    if key in dask_scheduler.tasks and dask_scheduler.tasks[key].state != "erred":
+        _restart_with_inputs([key], dask_scheduler)
+
+
+def _restart_with_inputs(keys: list[Key], dask_scheduler: Scheduler) -> None:
+    """Restart every failed or released task that these need, however far back.
 
     `Client.retry` follows only chains of failed tasks. If one death fails two tasks, the scheduler may release what
     lies between the second and the result instead. The result would then wait for that second task for ever.
     """
-    unvisited = [dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks]
+    known = [dask_scheduler.tasks[key] for key in keys if key in dask_scheduler.tasks]
+    unvisited = [task for task in known if task.state != "memory" and task.who_wants]
     needed = set(unvisited)
     while unvisited:
         inputs = {task for task in unvisited.pop().dependencies if task.state != "memory"} - needed
         needed |= inputs
         unvisited += inputs
-    dask_scheduler.stimulus_retry([task.key for task in needed if task.state == "erred"])
+    stopped = [task.key for task in needed if task.state in ("erred", "released") and task.run_spec is not None]
+    if stopped:
+        dask_scheduler.transitions(dict.fromkeys(stopped, "waiting"), stimulus_id=f"mclogit-restart-{time.time()}")
 
 
 def worker_wait_seconds() -> float:

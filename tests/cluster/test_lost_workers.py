@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import contextmanager
 
 import dask
 import dask.array as da
@@ -10,6 +11,7 @@ import pytest
 from dask.task_spec import Task, TaskRef
 from distributed import Status
 
+from mclogit_dask.execution.cluster_link import Link
 from mclogit_dask.execution.retries import restart_killed_tasks
 from tests.cluster.support import STRATEGIES, assert_undisturbed, own_cluster, rows, tripping, undisturbed, wait_until
 
@@ -99,26 +101,48 @@ def test_tasks_that_the_scheduler_gave_up_are_tried_again(impatient, tmp_path, s
     assert_undisturbed(model, strategy)
 
 
-@pytest.mark.parametrize("names", ["ab", "ba"])
-def test_a_task_is_restarted_when_one_death_fails_two_of_its_inputs(tmp_path, names):
-    """In one order of the two, the scheduler releases the task in between rather than failing it."""
+@contextmanager
+def after_a_death(tmp_path, running, graph, wanted):
+    """The client and the `wanted` futures, once the only worker has died under the `running` tasks and been replaced."""
     may_end = tmp_path / "may-end"
-    near, far = names
-    graph = {name: Task(name, wait_until, may_end.exists) for name in names}
-    graph["between"] = Task("between", abs, TaskRef(far))
-    graph["result"] = Task("result", max, TaskRef(near), TaskRef("between"))
+    graph = graph | {name: Task(name, wait_until, may_end.exists) for name in running}
     with own_cluster(1, processes=False, protocol="tcp://") as client:
         scheduler = client.cluster.scheduler
         scheduler.allowed_failures = 0
         (doomed,) = scheduler.workers
-        (result,) = client.get(graph, ["result"], sync=False)
+        futures = client.get(graph, wanted, sync=False)
         wait_until(lambda: len(scheduler.workers[doomed].processing) == 2)
         client.sync(scheduler.remove_worker, doomed, stimulus_id="death")
-        wait_until(lambda: result.status == "error")
+        wait_until(lambda: all(future.status == "error" for future in futures))
         may_end.touch()
         client.cluster.scale(2)
+        yield client, futures
+
+
+@pytest.mark.parametrize("names", ["ab", "ba"])
+def test_a_task_is_restarted_when_one_death_fails_two_of_its_inputs(tmp_path, names):
+    """In one order of the two, the scheduler releases the task in between rather than failing it."""
+    near, far = names
+    graph = {
+        "between": Task("between", abs, TaskRef(far)),
+        "result": Task("result", max, TaskRef(near), TaskRef("between")),
+    }
+    with after_a_death(tmp_path, names, graph, ["result"]) as (client, [result]):
         restart_killed_tasks(client, [result])
         assert result.result(timeout=60) == 1
+
+
+@pytest.mark.timeout(60)
+def test_a_task_that_is_woken_with_another_does_not_wait_for_ever(tmp_path):
+    graph = {
+        "first": Task("first", abs, TaskRef("shared")),
+        "second": Task("second", max, TaskRef("shared"), TaskRef("own")),
+    }
+    with after_a_death(tmp_path, ["shared", "own"], graph, ["first", "second"]) as (client, [first, second]):
+        restart_killed_tasks(client, [first])  # as if the news of the second's failure were still on its way
+        assert first.result(timeout=60) == 1
+        assert second.status == "pending"
+        assert Link(client).gather([second]) == [1]
 
 
 @slow
