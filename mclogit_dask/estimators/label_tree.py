@@ -173,7 +173,8 @@ class LabelTreeClassifier(LinearClassifier):
 
     def learns_a_metric(self, statistics: InputStatistics) -> bool:
         is_learned = self.hierarchy is None and self.separator is None
-        return is_learned and not statistics.sparse and statistics.n_classes > self.leaf_size
+        is_whitened = not statistics.stays_sparse and costs.whitening_is_cheaper(statistics)  # Whatever C is.
+        return is_learned and is_whitened and statistics.n_classes > self.leaf_size
 
     def settings_for(self, statistics: InputStatistics) -> Settings:
         settings = super().settings_for(statistics)
@@ -211,7 +212,7 @@ class LabelTreeClassifier(LinearClassifier):
         if len(classes) <= max(self.leaf_size, 2):
             return Forest.of(learn_trees(dataset, classes, shape, [seed])), None
         seeds = np.random.SeedSequence(seed).generate_state(self.n_trees).tolist()
-        if not has_discriminants(dataset):
+        if not (self.learns_a_metric(dataset.input_statistics) and has_discriminants(dataset)):
             return Forest.of(learn_trees(dataset, classes, shape, seeds)), None
         turned = in_discriminant_basis(dataset)
         return replace(Forest.of(learn_trees(turned, classes, shape, seeds)), inner_weight=DENSE_INNER_WEIGHT), turned
