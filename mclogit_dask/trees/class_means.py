@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,8 @@ from ..execution.memory import Measured
 from ..kernels.class_sums import directions, sum_rows
 from ..kernels.csr import Csr
 from ..kernels.pairs import order_by_class
-from ..kernels.rows import SparseRows
+from ..kernels.rows import SparseRows, as_sparse_rows
 from ..kernels.threads import slices
-
-T = TypeVar("T")
 
 MOST_SPARSE_ENTRIES = 200  # Of a direction. Long texts have thousands, but the small ones only slow the clustering.
 VALUES_AT_A_TIME = 1e7  # Of the sums, for each thread. They come to this process before they are made smaller.
@@ -33,12 +31,15 @@ def class_directions(dataset: Dataset) -> SparseRows:
     most_entries = MOST_SPARSE_ENTRIES if dataset.sparse else n_features
 
     def directions_of(classes: slice, sums: SparseRows) -> SparseRows:
-        return SparseRows.of(directions(sums.arrays, most_entries), n_features)
+        found = SparseRows.of(directions(sums.arrays, most_entries), n_features).to_scipy()
+        # The order of a sum's entries depends on which worker had which rows, and would change how k-means rounds.
+        found.sort_indices()
+        return as_sparse_rows(found)
 
     return SparseRows.join(list(map_class_sums(dataset, directions_of)))
 
 
-def map_class_sums(dataset: Dataset, function: Callable[[slice, SparseRows], T]) -> Iterator[T]:
+def map_class_sums[T](dataset: Dataset, function: Callable[[slice, SparseRows], T]) -> Iterator[T]:
     """`function(classes, their weighted sums of rows)` for ranges of classes in turn."""
     statistics = dataset.class_statistics
     n_features = dataset.basis.size_without_intercept
@@ -64,7 +65,7 @@ class _ClassSums(Measured):
 
     rows: SparseRows
 
-    def __add__(self, other: "_ClassSums") -> "_ClassSums":
+    def __add__(self, other: _ClassSums) -> _ClassSums:
         return _add_up([self, other])
 
 

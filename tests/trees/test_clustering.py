@@ -41,6 +41,13 @@ def test_directions_are_the_normalised_sums_in_any_number_of_blocks(n_blocks):
     assert_allclose(dense(found.to_scipy()), sums / np.linalg.norm(sums, axis=1, keepdims=True), atol=1e-6)
 
 
+def test_directions_list_their_features_alike_in_any_order_of_the_rows():
+    X, y = documents(400, 150, 30)
+    forwards = with_dataset(class_directions, X, y)
+    backwards = with_dataset(class_directions, X[::-1], y[::-1])
+    assert_array_equal(forwards.indices, backwards.indices)
+
+
 @given(st.integers(2, 300), st.integers(2, 40), st.integers(1, 30), st.booleans())
 def test_a_learned_tree_has_each_class_once_within_its_limits(n_classes, branching, leaf_size, identical_rows):
     X, y = documents(600, 200, n_classes)
