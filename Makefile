@@ -1,4 +1,4 @@
-# Every target makes .venv and installs what it needs. It takes Python 3.11 or later, and make.
+# Every target makes .venv and installs what it needs. It takes Python 3.14 or later, and make.
 PYTHON ?= python3
 BIN := .venv/bin
 # For `make benchmark`: cases to run (all by default), the folder of real data sets, and where results go.
@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/python -m benchmarks demo
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 test-slow: .venv/installed-dev
 	$(BIN)/python -m pytest -m slow -rs

@@ -61,7 +61,7 @@ class Network:
         self._links: dict[str, int] = {}
         self._closing = threading.Event()
 
-    def __enter__(self) -> "Network":
+    def __enter__(self) -> Network:
         with contextlib.ExitStack() as undo:
             for host in self.address:
                 self._links[host] = undo.enter_context(self._host(host))

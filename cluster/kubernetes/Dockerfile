@@ -3,7 +3,7 @@
 #     docker build -f cluster/kubernetes/Dockerfile -t REGISTRY/mclogit-dask .
 #
 # Dask needs the same minor version of Python here as on the client.
-ARG PYTHON=3.11
+ARG PYTHON=3.15
 FROM python:${PYTHON}-slim
 
 COPY pyproject.toml README.md LICENSE /source/

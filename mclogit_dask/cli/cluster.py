@@ -1,5 +1,7 @@
 """The cluster that the options ask for, if any."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def connect(options: SimpleNamespace) -> Iterator["Client | None"]:
+def connect(options: SimpleNamespace) -> Iterator[Client | None]:
     """The ambient `Client` for the block, or `None` to run in this process."""
     if options.workers and options.scheduler:
         raise click.UsageError("Give --workers to start a cluster or --scheduler to join one, not both.")

@@ -62,7 +62,7 @@ class Examples:
     n_rows: int
     n_classes: int
     labels: OneLabel | ManyLabels
-    sample_weight: "ConvertedTable | None" = None
+    sample_weight: ConvertedTable | None = None
     tree: taxonomy.Tree | None = None
     test: MeasuredRows | None = None
 

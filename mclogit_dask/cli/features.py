@@ -38,7 +38,7 @@ class FrameConverter:
     @classmethod
     def to_learn(
         cls, table: Table, rows: StoredTable, names: list[str], without_kind: list[str], given: Notation
-    ) -> "FrameConverter":
+    ) -> FrameConverter:
         """Columns for a new encoder, among them those that the user left `without_kind`.
 
         Strings of a format with types are left to the encoder, exactly as those of a frame are.
@@ -58,7 +58,7 @@ class FrameConverter:
         kinds: Mapping[Hashable, str],
         given: Notation,
         fitted: Mapping[Hashable, Notation],
-    ) -> "FrameConverter":
+    ) -> FrameConverter:
         """Columns whose kinds are known. This file may write them otherwise than the one that was `fitted` on."""
         names = {name: table.find(str(name)) for name in kinds}
         types = table.head.rows.schema
@@ -124,14 +124,14 @@ class MatrixConverter:
     first_index: int = 0
 
     @classmethod
-    def to_learn(cls, table: Table, rows: StoredTable) -> "MatrixConverter":
+    def to_learn(cls, table: Table, rows: StoredTable) -> MatrixConverter:
         """Index j is feature j, so files that count from 0 and from 1 need not be told apart."""
         declared = table.declared_counts.n_features if table.declared_counts else 0
         needed_by_chunks = rows.map([svmlight.INDICES], _count_features)
         return cls(n_features=max(declared, *needed_by_chunks))
 
     @classmethod
-    def for_python_model(cls, table: Table, rows: StoredTable, n_features: int) -> "MatrixConverter":
+    def for_python_model(cls, table: Table, rows: StoredTable, n_features: int) -> MatrixConverter:
         """scikit-learn's reader shifts a file that counts from 1, and a model does not know whether it did."""
         ranges = [indices for indices in rows.map([svmlight.INDICES], _index_range) if indices is not None]
         if table.declared_counts or not ranges or any(indices.smallest == 0 for indices in ranges):

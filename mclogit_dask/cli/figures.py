@@ -1,5 +1,7 @@
 """`--plot FILE`"""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -75,7 +77,7 @@ def draw_comparison(table: pd.DataFrame, url: str) -> None:
 
 
 @contextmanager
-def _panels(count: int, url: str, width: float = 6, height: float = 4.5) -> Iterator[list["Axes"]]:
+def _panels(count: int, url: str, width: float = 6, height: float = 4.5) -> Iterator[list[Axes]]:
     """A row of `count` panels, each of this size in inches, which is saved to `url` after the block."""
     from matplotlib.figure import Figure
 

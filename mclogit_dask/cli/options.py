@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 from click import Choice, FloatRange, IntRange
@@ -12,7 +12,7 @@ from click import Choice, FloatRange, IntRange
 from ..io.formats.registry import FORMATS
 
 # What `click.option` returns: a decorator for a command's function.
-Decorator: TypeAlias = Callable[[Callable[..., None]], Callable[..., None]]
+type Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 
 class Option(click.Option):
@@ -20,7 +20,7 @@ class Option(click.Option):
 
     section = "Options"
 
-    def get_help_extra(self, context: click.Context) -> "click.types.OptionHelpExtra":
+    def get_help_extra(self, context: click.Context) -> click.types.OptionHelpExtra:
         """Ranges such as [x>=1] clutter the help, and the error for a value outside them states them."""
         extra = super().get_help_extra(context)
         extra.pop("range", None)

@@ -37,7 +37,7 @@ class SavedModel:
     reading: dict[str, Any] = field(default_factory=dict)  # The options that shaped the rows, for --like.
 
     @classmethod
-    def load(cls, url: str) -> "SavedModel":
+    def load(cls, url: str) -> SavedModel:
         saved = load(url)
         # What `AutoClassifier` has chosen holds its encoder.
         best = saved.best_estimator_ if hasattr(saved, "best_strategy_") else saved

@@ -75,7 +75,7 @@ class Basis(ABC):
         """Which coordinates, without the intercept, are a column of the user's as it was given."""
         return np.zeros(self.size_without_intercept, bool)
 
-    def narrowed(self, coordinates: np.ndarray) -> tuple["Basis", np.ndarray | None]:
+    def narrowed(self, coordinates: np.ndarray) -> tuple[Basis, np.ndarray | None]:
         """The basis of some coordinates only, and which of the user's features it covers, unless all."""
         return self, None
 

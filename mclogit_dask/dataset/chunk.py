@@ -70,13 +70,13 @@ class Chunk(Measured):
             )
         return sp.csr_array((np.ones(len(self.labels), bool), self.labels, self.starts), shape)
 
-    def view(self, rows: slice, number: int = 0) -> "Chunk":
+    def view(self, rows: slice, number: int = 0) -> Chunk:
         """Consecutive rows, without a copy."""
         labels, starts = slice_labels(self.labels, self.starts, rows)
         sample_weight = None if self.sample_weight is None else self.sample_weight[rows]
         return Chunk(number, view_of_rows(self.X, rows), self.classes, labels, starts, sample_weight)
 
-    def take(self, rows: np.ndarray) -> "Chunk":
+    def take(self, rows: np.ndarray) -> Chunk:
         """A copy of the rows with these numbers."""
         if self.starts is None:
             labels = self.labels[rows]

@@ -18,9 +18,7 @@ class ClassStatistics:
     class_weights: np.ndarray
 
     @staticmethod
-    def of(
-        labels: np.ndarray, starts: np.ndarray | None, sample_weight: np.ndarray, n_classes: int
-    ) -> "ClassStatistics":
+    def of(labels: np.ndarray, starts: np.ndarray | None, sample_weight: np.ndarray, n_classes: int) -> ClassStatistics:
         label_weights = repeat_per_label(sample_weight, starts)
         return ClassStatistics(
             count=int(np.count_nonzero(sample_weight)),
@@ -38,7 +36,7 @@ class ClassStatistics:
         """The numbers of the classes that have weight."""
         return np.flatnonzero(self.class_weights > 0)
 
-    def __add__(self, other: "ClassStatistics") -> "ClassStatistics":
+    def __add__(self, other: ClassStatistics) -> ClassStatistics:
         return ClassStatistics(
             count=self.count + other.count,
             weight=self.weight + other.weight,
@@ -46,7 +44,7 @@ class ClassStatistics:
             class_weights=self.class_weights + other.class_weights,
         )
 
-    def renumbered(self, numbers: np.ndarray, n_classes: int) -> "ClassStatistics":
+    def renumbered(self, numbers: np.ndarray, n_classes: int) -> ClassStatistics:
         """Class k becomes class `numbers[k]` of `n_classes`."""
         class_counts = np.bincount(numbers, self.class_counts, n_classes)
         class_weights = np.bincount(numbers, self.class_weights, n_classes)

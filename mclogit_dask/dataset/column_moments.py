@@ -20,7 +20,7 @@ class ColumnMoments:
     filled: np.ndarray  # How many values are not zero, if the columns are sparse.
 
     @staticmethod
-    def of(X: Matrix, has_weight: np.ndarray) -> "ColumnMoments":
+    def of(X: Matrix, has_weight: np.ndarray) -> ColumnMoments:
         count = int(np.count_nonzero(has_weight))
         if not X.shape[0]:
             return ColumnMoments(0, *np.zeros((3, X.shape[1])))
@@ -42,7 +42,7 @@ class ColumnMoments:
     def mean_squares(self) -> np.ndarray:
         return self.variances + self.mean**2
 
-    def __add__(self, other: "ColumnMoments") -> "ColumnMoments":
+    def __add__(self, other: ColumnMoments) -> ColumnMoments:
         """By the update of Chan, Golub and LeVeque."""
         count = self.count + other.count
         share = other.count / max(count, 1)

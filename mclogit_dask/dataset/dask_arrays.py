@@ -1,8 +1,10 @@
 """Cutting and joining the chunks of a Dask array."""
 
+from __future__ import annotations
+
 from functools import partial
 from math import isnan
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import scipy.sparse as sp
 
@@ -12,8 +14,8 @@ from .sparse_input import checked_csr
 if TYPE_CHECKING:
     import dask.array as da
 
-LazyArray: TypeAlias = "da.Array"
-Lengths: TypeAlias = tuple[int, ...]  # The number of rows in each chunk.
+type LazyArray = da.Array
+type Lengths = tuple[int, ...]  # The number of rows in each chunk.
 
 # Every chunk costs the scheduler a few milliseconds, so smaller ones are merged as soon as they are made.
 SMALLEST_CHUNK_BYTES = 8e6

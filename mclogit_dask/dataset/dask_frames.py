@@ -1,12 +1,14 @@
 """Reading only the columns that a fit uses from a Dask frame's files."""
 
+from __future__ import annotations
+
 from collections import Counter
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import dask.dataframe as dd
 
-Frame: TypeAlias = "dd.DataFrame | dd.Series"
+type Frame = dd.DataFrame | dd.Series
 
 
 def with_columns_pruned(frames: list[Frame]) -> list[Frame]:

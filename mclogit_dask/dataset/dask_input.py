@@ -1,9 +1,11 @@
 """Dask collections as graphs of chunks, with the rows of X, y and the sample weights lined up."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import Any, TypeIs, cast
 from uuid import uuid4
 
 import dask
@@ -30,19 +32,16 @@ from .dask_graphs import FEWEST_CHUNKS, streamlined
 from .sparse_input import checked_csr
 from .validation import LengthError, read_chunk
 
-if TYPE_CHECKING:
-    from typing_extensions import TypeIs
-
-Lazy: TypeAlias = "LazyArray | Frame"
+type Lazy = LazyArray | Frame
 # X, y or the sample weights as the user gave them: lazy, any container in memory, a single number or None.
-Input: TypeAlias = Any
+type Input = Any
 
 
 def is_lazy(data: object) -> bool:
     return dask.is_dask_collection(data)
 
 
-def is_frame(data: object) -> "TypeIs[Frame]":
+def is_frame(data: object) -> TypeIs[Frame]:
     """Whether a Dask collection is a frame or a series. Asking so avoids the slow import of `dask.dataframe`."""
     return hasattr(data, "divisions")
 

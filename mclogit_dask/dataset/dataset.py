@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from ..execution.executor import Collection, Executor, Maker, Recipe, Result, Shared
+from ..execution.executor import Collection, Executor, Maker, Recipe
 from ..execution.local import LocalCollection
 from .basis import Basis
 from .class_statistics import ClassStatistics, count_classes
@@ -14,12 +14,10 @@ from .row_block import RowBlock, join_blocks
 from .statistics import InputStatistics
 from .training_rows import TrainingRows
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
 class Layout:
-    """How a fit wants its rows. Fits whose layouts differ only in the last two fields can share their blocks."""
+    """How a fit wants its rows. Fits whose layouts differ only in how the rows are cut can share their blocks."""
 
     dtype: np.dtype
     intercept: bool
@@ -27,6 +25,7 @@ class Layout:
     tamed: bool  # Whether the penalty keeps the fit from using differences that float32 would lose.
     n_blocks: int = field(default=1, compare=False)  # That a pass over all rows is shared out in.
     contiguous: bool = field(default=True, compare=False)  # Whether those are views of one block in this process.
+    gathers_full_columns: bool = True  # Whether an embedding inside sparse rows is treated as dense.
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Dataset:
     @staticmethod
     def of(
         executor: Executor, blocks: Collection[RowBlock], layout: Layout, basis: Basis, statistics: InputStatistics
-    ) -> "Dataset":
+    ) -> Dataset:
         return Dataset(
             executor=executor,
             blocks=blocks,
@@ -71,22 +70,24 @@ class Dataset:
         """Whether this process holds all the blocks."""
         return isinstance(self.blocks, LocalCollection)
 
-    def map_blocks(self, function: Maker[RowBlock, Shared, None, Result], shared: Shared) -> Collection[Result]:
+    def map_blocks[Shared, Result](
+        self, function: Maker[RowBlock, Shared, None, Result], shared: Shared
+    ) -> Collection[Result]:
         """`function([block], shared, None)` for each block, made where the block lives."""
         return self.blocks.derive(function, shared, [Recipe([number]) for number in range(len(self.blocks))])
 
-    def with_blocks(self, blocks: Collection[RowBlock], share: float) -> "Dataset":
+    def with_blocks(self, blocks: Collection[RowBlock], share: float) -> Dataset:
         """Other blocks in the same basis, which hold about this `share` of as many rows."""
         n_rows, stored, nbytes = (max(1, round(share * size)) for size in (self.n_rows, self.stored, self.nbytes))
         return replace(self, blocks=blocks, n_rows=n_rows, stored=stored, nbytes=nbytes)
 
-    def reweighted(self, function: Maker[RowBlock, Shared, None, RowBlock], shared: Shared) -> "Dataset":
+    def reweighted[Shared](self, function: Maker[RowBlock, Shared, None, RowBlock], shared: Shared) -> Dataset:
         """The same rows with the sample weights that `function([block], shared, None)` gives them."""
         blocks = self.map_blocks(function, shared)
         class_statistics = blocks.reduce(count_classes, self.class_statistics.n_classes)
         return replace(self, blocks=blocks, class_statistics=class_statistics)
 
-    def weighted_by_class(self, factors: np.ndarray) -> "Dataset":
+    def weighted_by_class(self, factors: np.ndarray) -> Dataset:
         if (factors == 1).all():
             return self
         return self.reweighted(_weigh_classes, factors.astype(self.dtype))
@@ -115,7 +116,7 @@ class Dataset:
             return self.once("joined", lambda: blocks.derive(_join, None, [Recipe(range(len(blocks)))]))
         return blocks
 
-    def once(self, name: Hashable, make: Callable[[], T]) -> T:
+    def once[T](self, name: Hashable, make: Callable[[], T]) -> T:
         """The result of `make`, which is kept for later fits on these rows, as on a path over C."""
         if name not in self._kept:
             self._kept[name] = make()

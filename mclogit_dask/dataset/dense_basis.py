@@ -23,7 +23,7 @@ class DenseBasis(Basis):
     unrotation: np.ndarray | None = None  # Its inverse.
 
     @staticmethod
-    def standardising(means: np.ndarray, variances: np.ndarray, sample: np.ndarray, intercept: bool) -> "DenseBasis":
+    def standardising(means: np.ndarray, variances: np.ndarray, sample: np.ndarray, intercept: bool) -> DenseBasis:
         """`sample` holds a few rows. Only an intercept can make up for centring."""
         is_centred = intercept & (_is_ordinary(means, sample) | (variances == 0))
         mean = means * is_centred

@@ -1,7 +1,6 @@
 """The user's validated X, which is a float array in any layout or a CSR matrix, with the same operations on both."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,7 +8,7 @@ import scipy.sparse as sp
 from ..kernels.arrays import plain
 from ..kernels.threads import tiles
 
-Matrix: TypeAlias = np.ndarray | sp.csr_array | sp.csr_matrix
+type Matrix = np.ndarray | sp.csr_array | sp.csr_matrix
 
 TILE_VALUES = 2**16  # This many values stay in the processor's cache.
 FEWEST_TILE_ROWS = 1024  # With fewer, a matrix product on the tile would be slow.

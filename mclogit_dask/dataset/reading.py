@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ..execution.context import execution
-from ..execution.executor import Collection, Executor, Shared, Summer, Total
+from ..execution.executor import Collection, Executor, Summer
 from ..execution.local import LocalCollection
 from ..kernels.threads import slices
 from .chunk import Chunk
@@ -19,7 +19,7 @@ class LabelledRows(NamedTuple):
     sample_weight: Any = None
 
 
-def read_and_sum(
+def read_and_sum[Shared, Total](
     executor: Executor, rows: LabelledRows, function: Summer[Chunk, Shared, Total], shared: Shared, keep: bool = True
 ) -> tuple[Collection[Chunk], Total]:
     """The chunks, and the sum of `function(some chunks, shared)`, from one pass over the input.
@@ -42,7 +42,7 @@ def read_and_sum(
     raise failure
 
 
-def sum_over_input(
+def sum_over_input[Shared, Total](
     function: Summer[Chunk, Shared, Total], shared: Shared, rows: LabelledRows, n_jobs: int | None
 ) -> Total:
     """The sum of `function(some chunks, shared)`. Only lazy input goes to a cluster."""

@@ -34,7 +34,7 @@ class RowBlock(Measured):
         realign(self)
         realign(self.X)
 
-    def __getitem__(self, rows: slice) -> "RowBlock":
+    def __getitem__(self, rows: slice) -> RowBlock:
         """A view of consecutive rows."""
         labels, starts = slice_labels(self.labels, self.starts, rows)
         return RowBlock(
@@ -48,7 +48,7 @@ class RowBlock(Measured):
             listed_only=self.listed_only,
         )
 
-    def relabelled(self, rows: np.ndarray, labels: np.ndarray, starts: np.ndarray | None = None) -> "RowBlock":
+    def relabelled(self, rows: np.ndarray, labels: np.ndarray, starts: np.ndarray | None = None) -> RowBlock:
         """A copy of the rows with these numbers, under new labels."""
         return RowBlock(
             X=self.X[rows],
@@ -60,14 +60,14 @@ class RowBlock(Measured):
             first_row=self.first_row,
         )
 
-    def stacked(self, rows: np.ndarray, labels: np.ndarray) -> "RowBlock":
+    def stacked(self, rows: np.ndarray, labels: np.ndarray) -> RowBlock:
         """These rows, repeats allowed, each taking part only in the problem that its new label names."""
         block = self.relabelled(rows, labels)
         # With the same draw, the copies of a row would all be sampled together.
         draws = (block.draws + labels * _GOLDEN_ANGLE) % 1
         return replace(block, draws=draws.astype(self.draws.dtype), listed_only=True)
 
-    def astype(self, dtype: np.dtype) -> "RowBlock":
+    def astype(self, dtype: np.dtype) -> RowBlock:
         return replace(
             self,
             X=self.X.astype(dtype),
@@ -84,7 +84,7 @@ class RowBlock(Measured):
         rows = places if self.starts is None else self.starts.searchsorted(places, "right") - 1
         return rows, counts
 
-    def split(self, count: int) -> list["RowBlock"]:
+    def split(self, count: int) -> list[RowBlock]:
         """At most `count` views."""
         return [self[rows] for rows in slices(len(self), count)]
 

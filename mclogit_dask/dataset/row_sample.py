@@ -20,7 +20,7 @@ class RowSample:
     X: Matrix
 
     @staticmethod
-    def of(chunk: Chunk) -> "RowSample":
+    def of(chunk: Chunk) -> RowSample:
         n_sampled = min(len(chunk), SAMPLED_ROWS)
         phase = (chunk.number * 2**0.5 + 0.5) % 1  # Chunks of the same length then give different rows.
         places = (_SPREAD_OUT[:n_sampled] + phase) % 1
@@ -28,7 +28,7 @@ class RowSample:
         keys = (np.arange(n_sampled) + phase) / max(len(chunk), 1)
         return RowSample(keys, chunk.X[rows])
 
-    def __add__(self, other: "RowSample") -> "RowSample":
+    def __add__(self, other: RowSample) -> RowSample:
         keys = np.append(self.keys, other.keys)
         kept = keys.argsort()[:SAMPLED_ROWS]
         return RowSample(keys[kept], stack_rows([self.X, other.X])[kept])

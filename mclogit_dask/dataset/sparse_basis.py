@@ -1,4 +1,4 @@
-"""The basis of sparse rows: the user's columns, but for measurements that fill much of their column."""
+"""The basis of sparse rows: the user's columns, but for measurements and embeddings, which fill much of theirs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,12 +21,16 @@ MOST_HEAVY = 512
 # So many columns at most become heavy for a huge mean square alone, however empty they are.
 HUGE_SQUARE = 1e12
 MOST_HUGE = 16
+# So many columns with this share of values, such as those of an embedding, are quicker to multiply as a dense block.
+FULL_SHARE = 0.75
+FEWEST_FULL = 32
 
 
-def heavy_columns(columns: ColumnMoments) -> np.ndarray:
+def heavy_columns(columns: ColumnMoments, with_full: bool) -> np.ndarray:
     """Columns to treat as dense: they may be far from zero or nearly collinear, which sparse solves cannot see.
 
     Indicators and TF-IDF are not among them. On their scale the penalty keeps the problem well conditioned.
+    `with_full` adds a block of nearly full columns, whatever their scale.
     """
     mean_squares = columns.mean_squares
     is_heavy = (mean_squares > HEAVY_SQUARE) & (columns.filled > HEAVY_SHARE * columns.count)
@@ -35,7 +39,9 @@ def heavy_columns(columns: ColumnMoments) -> np.ndarray:
     is_heavy[huge[np.argsort(-mean_squares[huge])[:MOST_HUGE]]] = True
     heavy = np.flatnonzero(is_heavy)
     fullest_first = np.argsort(-columns.filled[heavy], kind="stable")
-    return np.sort(heavy[fullest_first[:MOST_HEAVY]])
+    heavy = np.sort(heavy[fullest_first[:MOST_HEAVY]])
+    full = np.flatnonzero(columns.filled > FULL_SHARE * columns.count)
+    return np.union1d(heavy, full) if with_full and len(full) >= FEWEST_FULL else heavy
 
 
 @dataclass(kw_only=True)
@@ -47,7 +53,7 @@ class SparseBasis(Basis):
     inner: DenseBasis
 
     @staticmethod
-    def of(columns: ColumnMoments, heavy: np.ndarray, inner: DenseBasis) -> "SparseBasis":
+    def of(columns: ColumnMoments, heavy: np.ndarray, inner: DenseBasis) -> SparseBasis:
         mean_squares = columns.mean_squares
         is_used = mean_squares > 0
         # Leaving out unused columns means a copy of the coefficients, which only many of them repay.
@@ -93,6 +99,7 @@ class SparseBasis(Basis):
                 csr_rewrite(as_sparse_rows(X).arrays, renumbering, full, Z[rows].arrays, squared_lengths[rows])
 
         threads.split(rewrite_matrices, len(matrices), n_entries)
+        Z.n_full = self.inner.size if self.inner.size >= FEWEST_FULL else 0
         return Rewritten(Z, squared_lengths)
 
     def _count_entries(self, X: Matrix, numbers: np.ndarray) -> int:
@@ -118,7 +125,7 @@ class SparseBasis(Basis):
     def as_given(self) -> np.ndarray:
         return np.arange(self.size_without_intercept) < len(self.light)
 
-    def narrowed(self, coordinates: np.ndarray) -> tuple["SparseBasis", np.ndarray]:
+    def narrowed(self, coordinates: np.ndarray) -> tuple[SparseBasis, np.ndarray]:
         """`coordinates` are sorted, and end with all the inner ones."""
         n_light = len(coordinates) - self.inner.size
         features = np.append(self.light[coordinates[:n_light]], self.heavy)

@@ -6,12 +6,11 @@ Its conversions trust them as our kernels do, so a matrix is checked before anyt
 
 import copy
 import weakref
-from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 
-Sparse: TypeAlias = sp.sparray | sp.spmatrix
+type Sparse = sp.sparray | sp.spmatrix
 
 _passed: weakref.WeakValueDictionary[int, Sparse] = weakref.WeakValueDictionary()
 

@@ -31,7 +31,7 @@ class InputStatistics(Measured):
     sample: RowSample
 
     @staticmethod
-    def of(chunk: Chunk) -> "InputStatistics":
+    def of(chunk: Chunk) -> InputStatistics:
         sample_weight = chunk.row_weights()
         return InputStatistics(
             chunk_rows={chunk.number: len(chunk)},
@@ -87,7 +87,7 @@ class InputStatistics(Measured):
             for number, n_rows in self.chunk_rows.items()
         }
 
-    def __iadd__(self, other: "InputStatistics") -> "InputStatistics":
+    def __iadd__(self, other: InputStatistics) -> InputStatistics:
         if other.n_features != self.n_features or other.sparse != self.sparse:
             raise ValueError("The chunks of X differ in their columns, or mix dense and sparse. Make them alike.")
         self.chunk_rows |= other.chunk_rows
@@ -99,7 +99,7 @@ class InputStatistics(Measured):
         self.sample += other.sample
         return self
 
-    def _add_classes(self, other: "InputStatistics") -> None:
+    def _add_classes(self, other: InputStatistics) -> None:
         if other.classes is self.classes:  # The chunks are views of one y.
             self.by_class += other.by_class
             return

@@ -19,7 +19,7 @@ class TrainingRows:
     executor: Executor | None = None  # That holds the blocks, unless a task has been given them.
 
     @staticmethod
-    def in_task(blocks: list[RowBlock], threads: Threads, n_classes: int = 1) -> "TrainingRows":
+    def in_task(blocks: list[RowBlock], threads: Threads, n_classes: int = 1) -> TrainingRows:
         """Blocks that a task has been given, for passes with this many classes."""
         n_rows = sum(len(block) for block in blocks)
         stored = sum(block.X.stored for block in blocks)

@@ -69,7 +69,7 @@ class ValidatedInput:
     def _choose_basis(self, layout: Layout) -> Basis:
         if not self.statistics.stays_sparse:
             return self._dense_basis(layout, None)
-        heavy = heavy_columns(self.statistics.columns)
+        heavy = heavy_columns(self.statistics.columns, layout.gathers_full_columns)
         return SparseBasis.of(self.statistics.columns, heavy, self._dense_basis(layout, heavy))
 
     def _dense_basis(self, layout: Layout, columns: np.ndarray | None) -> DenseBasis:

@@ -70,7 +70,7 @@ class LinearClassifier(Predictor):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model: on the ambient Dask `Client` if there is one, and else on this process's cores.
+        """Fit the model: on the active Dask `Client` if there is one, and else on this process's cores.
 
         Parameters
         ----------

@@ -1,7 +1,6 @@
 """`class_weight`, and the classes that are left with weight."""
 
 from collections.abc import Mapping
-from typing import TypeAlias
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from ..dataset.class_statistics import ClassStatistics
 from ..dataset.labels import Label, as_labels
 from ..dataset.statistics import InputStatistics
 
-ClassWeight: TypeAlias = Mapping[Label, float] | str | None
+type ClassWeight = Mapping[Label, float] | str | None
 
 
 def require_two_classes(statistics: InputStatistics, by_class: ClassStatistics) -> None:

@@ -173,7 +173,7 @@ class LabelTreeClassifier(LinearClassifier):
 
     def learns_a_metric(self, statistics: InputStatistics) -> bool:
         is_learned = self.hierarchy is None and self.separator is None
-        is_whitened = not statistics.stays_sparse and costs.whitening_is_cheaper(statistics)  # Whatever C is.
+        is_whitened = not statistics.stays_sparse and costs.whitening_is_cheaper(statistics, statistics.n_features)
         return is_learned and is_whitened and statistics.n_classes > self.leaf_size
 
     def settings_for(self, statistics: InputStatistics) -> Settings:

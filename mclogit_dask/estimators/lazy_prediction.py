@@ -1,7 +1,7 @@
 """Applying a model to the rows of a Dask collection, lazily."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from ..dataset.dask_arrays import LazyArray, with_whole_rows
 from ..dataset.dask_input import Input, is_frame
 from ..execution.shipping import Shipped, ship
 
-ColumnNames: TypeAlias = Sequence[Hashable] | np.ndarray | pd.Index | None
+type ColumnNames = Sequence[Hashable] | np.ndarray | pd.Index | None
 
 
 def map_rows(

@@ -34,19 +34,23 @@ class LinearScorer(RowScorer):
 
     def linear_scores(self, tile: Rows) -> np.ndarray:
         """X @ coef.T + intercept"""
-        W = self._by_feature(tile.dtype)
+        W = self._prepared_for(tile.dtype)
         if isinstance(W, np.ndarray):
             scores = np.empty((tile.shape[0], W.shape[1]), tile.dtype)
             tile.multiply(slice(0, len(scores)), W, scores)
         else:
-            scores = tile.times_sparse(W).astype(tile.dtype, copy=False)
+            scores = tile.times_sparse(W)
         scores += self.intercept.astype(tile.dtype, copy=False)
         return scores
 
-    def _by_feature(self, dtype: np.dtype) -> np.ndarray | sp.csr_array:
+    def _prepared_for(self, dtype: np.dtype) -> np.ndarray | sp.csr_array:
+        """A dense (features, classes) array, or a sparse (classes, features) one."""
         if dtype not in self._prepared:
-            W = self.coef.T
-            self._prepared[dtype] = plain(W, dtype, writable=False) if isinstance(W, np.ndarray) else W.tocsr()
+            coef = self.coef
+            if isinstance(coef, np.ndarray):
+                self._prepared[dtype] = plain(coef.T, dtype, writable=False)
+            else:
+                self._prepared[dtype] = coef.tocsr()
         return self._prepared[dtype]
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from numbers import Integral, Real
 from os import PathLike
-from typing import NamedTuple, TypeAlias, TypeGuard
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
-RandomState: TypeAlias = int | np.random.RandomState | None
+type RandomState = int | np.random.RandomState | None
 
 
 class Rule(NamedTuple):

@@ -52,6 +52,7 @@ class OvRClassifier(FlatClassifier):
         1 runs one task per class. "auto" groups classes so that one read of X serves many. The model is the same.
     negative_ratio : float, optional
         Keep every positive and about this many negatives per positive, and correct for the changed prior.
+        Where a fit on all the negatives would be quicker, it takes them all.
     tie_break : {"prior", "first", "random"}, default="prior"
         Equal scores go to the class with more training weight, to the first, or by a seeded hash of the row.
     prune : float, default=0.0

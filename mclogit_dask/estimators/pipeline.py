@@ -12,13 +12,13 @@ from .inference import pipeline_summary
 from .prediction import Saveable
 
 
-def _last_step_has(name: str) -> Callable[["ModelPipeline"], bool]:
+def _last_step_has(name: str) -> Callable[[ModelPipeline], bool]:
     # The step's own AttributeError becomes the cause of the pipeline's, and may say how to get the method.
     return lambda pipeline: getattr(pipeline[-1], name) is not None
 
 
 def _method_of_last_step(name: str) -> Callable[..., Any]:
-    def method(self: "ModelPipeline", X: Any, *arguments: Any, **options: Any) -> Any:
+    def method(self: ModelPipeline, X: Any, *arguments: Any, **options: Any) -> Any:
         features = self[:-1].transform(X) if len(self) > 1 else X
         return getattr(self[-1], name)(features, *arguments, **options)
 

@@ -1,5 +1,7 @@
 """Multinomial logistic regression."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
@@ -156,7 +158,7 @@ class SoftmaxClassifier(FlatClassifier):
         self.verbose = verbose
         self.checkpoint = checkpoint
 
-    def summary(self, features: "TableEncoder | Sequence[str] | np.ndarray | None" = None) -> pd.DataFrame:
+    def summary(self, features: TableEncoder | Sequence[str] | np.ndarray | None = None) -> pd.DataFrame:
         """Give the coefficients relative to the reference class, with Wald tests, 95% intervals and odds ratios.
 
         It needs a fit with `C=numpy.inf`.
@@ -203,7 +205,7 @@ class SoftmaxClassifier(FlatClassifier):
         table.attrs["baselines"] = {}
         return table
 
-    def _summary_of_table(self, encoder: "TableEncoder") -> pd.DataFrame:
+    def _summary_of_table(self, encoder: TableEncoder) -> pd.DataFrame:
         from ..preprocessing import TableEncoder
         from ..preprocessing.contrasts import table_contrasts
 

@@ -1,5 +1,7 @@
 """scikit-learn's own estimators with the options and coefficients of one of ours."""
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING
 
@@ -19,7 +21,7 @@ if TYPE_CHECKING:  # Importing these takes longer than a small fit.
 MOST_DENSE_COEFFICIENTS = 50_000_000
 
 
-def softmax_to_sklearn(model: LinearClassifier) -> "LogisticRegression":
+def softmax_to_sklearn(model: LinearClassifier) -> LogisticRegression:
     stock = _with_coefficients(_logistic(model), model, slice(None), model.classes_)
     if len(stock.intercept_) == len(model.classes_) == 2:  # scikit-learn expects two classes to share one row.
         stock.coef_ = stock.coef_[1:] - stock.coef_[:1]
@@ -60,7 +62,7 @@ def _with_coefficients(
     return stock
 
 
-def _logistic(model: LinearClassifier, sees_labels: bool = True) -> "LogisticRegression":
+def _logistic(model: LinearClassifier, sees_labels: bool = True) -> LogisticRegression:
     """An unfitted estimator with the model's objective. `sees_labels` is false inside a `OneVsRestClassifier`."""
     from sklearn.linear_model import LogisticRegression
 
@@ -77,7 +79,7 @@ def _logistic(model: LinearClassifier, sees_labels: bool = True) -> "LogisticReg
     return stock
 
 
-def _svm(model: LinearClassifier, loss: str, sees_labels: bool = True) -> "LinearSVC":
+def _svm(model: LinearClassifier, loss: str, sees_labels: bool = True) -> LinearSVC:
     """The same for a hinge. `LinearSVC` has no elastic net, and has L1 only with the squared hinge."""
     from sklearn.svm import LinearSVC
 

@@ -23,7 +23,7 @@ class OccupiedBins(NamedTuple):
     n_right: np.ndarray
 
     @classmethod
-    def of(cls, bins: np.ndarray) -> "OccupiedBins":
+    def of(cls, bins: np.ndarray) -> OccupiedBins:
         """`bins` holds the three sums for all bins, (3, n_bins)."""
         n_rows, summed_confidence, n_right = bins
         occupied = n_rows > 0

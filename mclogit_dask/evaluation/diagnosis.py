@@ -113,7 +113,7 @@ class _Findings:
     suspects: Suspects
     chunk_rows: dict[int, int]  # By the chunk's number.
 
-    def __iadd__(self, other: "_Findings") -> Self:
+    def __iadd__(self, other: _Findings) -> Self:
         self.tally += other.tally
         self.suspects += other.suspects
         self.chunk_rows |= other.chunk_rows

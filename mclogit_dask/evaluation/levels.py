@@ -21,7 +21,7 @@ class Taxonomy:
     separator: str | None
 
     @staticmethod
-    def for_model(model: Any, hierarchy: Mapping[Name, Name] | None, separator: str | None) -> "Taxonomy | None":
+    def for_model(model: Any, hierarchy: Mapping[Name, Name] | None, separator: str | None) -> Taxonomy | None:
         """The one that is given, or else the one that the model was given. A learned tree's levels mean nothing."""
         for name, value in {"hierarchy": hierarchy, "separator": separator}.items():
             if not TREE_RULES[name].allows(value):

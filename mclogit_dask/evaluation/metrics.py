@@ -78,17 +78,17 @@ def evaluate(
     return total.metrics_with_levels(taxonomy)
 
 
-def tally(model: Any, X: Any, y: Any, sample_weight: Any = None) -> "Tally":
+def tally(model: Any, X: Any, y: Any, sample_weight: Any = None) -> Tally:
     total = sum_over_rows(tally_chunks, model, LabelledRows(X, y, sample_weight))
     total.require_rows()
     return total
 
 
-def tally_chunks(chunks: list[Chunk], model: ModelView) -> "Tally":
+def tally_chunks(chunks: list[Chunk], model: ModelView) -> Tally:
     return Tally(len(model.classes)).add_chunks(chunks, model)
 
 
-def _tally_confusions(chunks: list[Chunk], model: ModelView) -> "ConfusionTally":
+def _tally_confusions(chunks: list[Chunk], model: ModelView) -> ConfusionTally:
     return ConfusionTally(model.classes).add_chunks(chunks, model)
 
 

@@ -54,7 +54,7 @@ class Suspects:
         self.have_probabilities = False
         self._found: list[Suspect] = []
 
-    def __iadd__(self, other: "Suspects") -> Self:
+    def __iadd__(self, other: Suspects) -> Self:
         self.have_probabilities |= other.have_probabilities
         self._add(other._found)
         return self
@@ -78,6 +78,7 @@ class Suspects:
             as_labels(classes[pairs.predicted]),
             label_values.tolist(),
             predicted_values.tolist(),
+            strict=True,
         )
         self._add(list(found))
 

@@ -1,7 +1,5 @@
 """Plots of fitted models. Each draws on `ax`, or on a new figure, and returns the Axes."""
 
-from typing import TypeAlias
-
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -32,7 +30,7 @@ BLACK = (0, 0, 0, 1)
 # A logarithmic axis cannot show zero.
 LEAST_GAP = 1e-20
 
-PlottedRows: TypeAlias = ArrayLike | sp.sparray | sp.spmatrix
+type PlottedRows = ArrayLike | sp.sparray | sp.spmatrix
 
 
 def decision_regions(

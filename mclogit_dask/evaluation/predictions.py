@@ -24,7 +24,6 @@ from ..dataset.validation import column_names
 from ..estimators.prediction import Predictor
 from ..estimators.row_scorer import RowScorer, TilePrediction
 from ..estimators.scores import Scores
-from ..execution.executor import Total
 from ..execution.memory import Measured
 from ..kernels.rows import Rows
 from ..kernels.threads import tiles
@@ -89,7 +88,7 @@ def labelled_tiles(chunk: Chunk, model: ModelView) -> Iterator[LabelledTile]:
         yield LabelledTile(chunk, rows, prediction, truth[rows], sample_weight[rows])
 
 
-def sum_over_rows(function: Callable[[list[Chunk], ModelView], Total], model: Any, rows: LabelledRows) -> Total:
+def sum_over_rows[Total](function: Callable[[list[Chunk], ModelView], Total], model: Any, rows: LabelledRows) -> Total:
     """The sum of `function(some chunks, view of the model)`, in one pass."""
     model, X = innermost(model, rows.X)
     view: ModelView

@@ -8,7 +8,7 @@ from distributed import Future
 
 from ..kernels.threads import slices
 from .cluster_link import Link
-from .executor import Collection, Item, Maker, Recipe, Result, Shared, Summer, Total
+from .executor import Collection, Maker, Recipe, Summer
 from .graph_builder import GraphBuilder, identity
 from .memory import measure
 from .placement import Placement, Workers, place
@@ -16,7 +16,7 @@ from .retries import restart_killed_tasks
 from .tree_sum import PartialSum, SumTask, add_in_tree, sum_items
 
 
-class ClusterCollection(Collection[Item]):
+class ClusterCollection[Item](Collection[Item]):
     """Items on a cluster's workers, with one future for each.
 
     Parameters
@@ -49,10 +49,12 @@ class ClusterCollection(Collection[Item]):
     def __len__(self) -> int:
         return len(self.futures)
 
-    def reduce(self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None) -> Total:
+    def reduce[Shared, Total](
+        self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None
+    ) -> Total:
         return self.link.with_retries(lambda: self._reduce_once(function, shared, at_most), self.repair)
 
-    def derive(
+    def derive[Shared, Result](
         self, function: Maker[Item, Shared, Any, Result], shared: Shared, recipes: Sequence[Recipe]
     ) -> Collection[Result]:
         def start(chosen: Sequence[Recipe]) -> list[Future]:
@@ -105,7 +107,9 @@ class ClusterCollection(Collection[Item]):
         """A task argument that stands for the list of these items."""
         return List(*(self.futures[position] for position in positions))
 
-    def _reduce_once(self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None) -> Total:
+    def _reduce_once[Shared, Total](
+        self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None
+    ) -> Total:
         """One round: each worker sums its own items, and then the workers' sums are added."""
         groups_by_worker = self._group_items(at_most)
         builder = GraphBuilder()

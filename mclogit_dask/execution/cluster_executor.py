@@ -14,7 +14,7 @@ from ..kernels.threads import Threads
 from .cluster_collection import ClusterCollection
 from .cluster_link import Link
 from .cluster_team import run_teams
-from .executor import Collection, Graph, Inputs, Item, Maker, Own, Result, Shared
+from .executor import Collection, Graph, Inputs, Maker
 from .graph_builder import GraphBuilder
 from .placement import UNSTATED_LIMIT, hosts_of, running_threads
 from .task_queue import TaskQueue
@@ -66,7 +66,7 @@ class ClusterExecutor:
         assert isinstance(collection, ClusterCollection)
         run_teams(work, collection)
 
-    def hold(self, items: list[Item]) -> ClusterCollection[Item]:
+    def hold[Item](self, items: list[Item]) -> ClusterCollection[Item]:
         """Give each thread an equal run of consecutive items. They stay here too, to be sent again after a loss."""
         futures: list[Future] = []
 
@@ -96,7 +96,7 @@ class ClusterExecutor:
         futures = self.link.start(builder, [TaskRef(key) for key in graph.keys])
         return ClusterCollection(self.link, futures, self._bytes_per_task, movable=False)
 
-    def run(
+    def run[Item, Shared, Own, Result](
         self,
         function: Maker[Item, Shared, Own, Result],
         collection: Collection[Item],

@@ -6,7 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 from dask.task_spec import DataNode, TaskRef
@@ -25,8 +25,6 @@ from .retries import (
     retry_after_losses,
     worker_wait_seconds,
 )
-
-T = TypeVar("T")
 
 LARGEST_LITERAL_BYTES = 4e6  # More than this is scattered rather than put in a graph.
 CHECK_WORKERS_SECONDS = 1.0  # While a fit waits for a result, it checks this often that there still are workers.
@@ -66,7 +64,7 @@ class Link:
             (answer,) = self.start(builder, [last_task])
             answer.exception(timeout=30)
 
-    def with_retries(self, attempt: Callable[[], T], repair: Callable[[], None] | None = None) -> T:
+    def with_retries[T](self, attempt: Callable[[], T], repair: Callable[[], None] | None = None) -> T:
         """The result of `attempt`. After a loss, wait for a running worker, `repair` the inputs and try again."""
 
         def recover() -> None:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 from uuid import uuid4
 
 import distributed
@@ -18,8 +18,6 @@ from .placement import Workers, hosts_of
 from .retries import WorkerLost, detecting_losses, raise_if_failed, worker_wait_seconds
 from .team import Grid, Teamwork
 from .team_worker import News, Roster, await_news, latest_news, open_part, recall_part, start_part
-
-T = TypeVar("T")
 
 NEWS_SECONDS = 5.0  # A task waits so long for news at most, and then lets the tasks of others have its thread.
 WORTH_REFORMING = 1.25  # Times the members. A new team costs about two iterations, and sends the rows again.
@@ -135,7 +133,7 @@ class _Team:
         self.link.ledger.tasks += len(tasks)
         return self.link.start(builder, tasks)
 
-    def _call(self, function: Callable[..., T], addresses: list[str]) -> dict[str, T]:
+    def _call[T](self, function: Callable[..., T], addresses: list[str]) -> dict[str, T]:
         """At once, however busy the workers' threads are."""
         with detecting_losses(self.link.client):
             return self.link.client.run(function, self.roster.team, workers=addresses)

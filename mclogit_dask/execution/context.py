@@ -1,5 +1,7 @@
 """Choosing where a call runs: the ambient Client if there is one, else this process's cores."""
 
+from __future__ import annotations
+
 import multiprocessing
 import sys
 import threading
@@ -42,7 +44,7 @@ def execution(n_jobs: int | None, lazy_input: bool, local: bool = False) -> Iter
             yield stack.enter_context(ClusterExecutor(client, threads))
 
 
-def ambient_client() -> "Client | None":
+def ambient_client() -> Client | None:
     """The Client that Dask itself would compute on, or None."""
     if "distributed" not in sys.modules:
         return None

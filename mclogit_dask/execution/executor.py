@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from dask.task_spec import GraphNode
 from dask.typing import Key
@@ -10,16 +10,12 @@ from dask.typing import Key
 from ..kernels.threads import Threads
 from .team import Host, Teamwork
 
-Item = TypeVar("Item")  # What a collection holds, such as a chunk or a row block.
-Shared = TypeVar("Shared")  # An argument that is the same for every call of a function.
-Own = TypeVar("Own")  # An argument that differs from call to call.
-Total = TypeVar("Total")  # Anything that can be summed with `+=`.
-Result = TypeVar("Result")
-
-Summer = Callable[[list[Item], Shared], Total]  # Gives the sum over some of a collection's items.
-Maker = Callable[[list[Item], Shared, Own], Result]  # Makes a new item, or the result of an independent task.
-Inputs = Sequence[Sequence[int]] | None  # For each task, the items that it reads, unless each reads them all.
-Annotations = dict[str, dict[Key, object]]  # For each of Dask's annotations, such as "retries", its value by task.
+# A collection holds items, such as chunks or row blocks. `Shared` is an argument that is the same for every call of a
+# function, and `Own` one that differs from call to call.
+type Summer[Item, Shared, Total] = Callable[[list[Item], Shared], Total]  # Sums some items, into what allows `+=`.
+type Maker[Item, Shared, Own, Result] = Callable[[list[Item], Shared, Own], Result]  # Makes an item or a task's result.
+type Inputs = Sequence[Sequence[int]] | None  # For each task, the items that it reads, unless each reads them all.
+type Annotations = dict[str, dict[Key, object]]  # For each of Dask's annotations, such as "retries", its value by task.
 
 
 @dataclass
@@ -52,7 +48,7 @@ class Recipe:
     own: object = None
 
 
-class Collection(Protocol[Item]):
+class Collection[Item](Protocol):
     """A list of items, in memory, on workers or read again on demand. Functions must not change an item."""
 
     @property
@@ -61,15 +57,17 @@ class Collection(Protocol[Item]):
 
     def __len__(self) -> int: ...
 
-    def reduce(self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None) -> Total:
+    def reduce[Shared, Total](
+        self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None
+    ) -> Total:
         """Split the items into groups, and add up `function(group, shared)` with `+=`.
 
         `at_most` limits the groups that one process sums side by side, for sums that take much memory.
         """
 
-    def derive(
+    def derive[Shared, Result](
         self, function: Maker[Item, Shared, Any, Result], shared: Shared, recipes: Sequence[Recipe]
-    ) -> "Collection[Result]":
+    ) -> Collection[Result]:
         """One new item for each recipe. The new items live where these do."""
 
     def gather(self) -> list[Item]:
@@ -105,13 +103,13 @@ class Executor(Protocol):
     def run_team(self, work: Teamwork, collection: Collection[Any]) -> None:
         """Have teams do the work on these items, which must not be streamed."""
 
-    def hold(self, items: list[Item]) -> Collection[Item]:
+    def hold[Item](self, items: list[Item]) -> Collection[Item]:
         """Put items from this process where the tasks run."""
 
     def read(self, graph: Graph, keep: bool) -> Collection[Any]:
         """The items that `graph` makes, whatever they are. `keep` says that they will be used more than once."""
 
-    def run(
+    def run[Item, Shared, Own, Result](
         self,
         function: Maker[Item, Shared, Own, Result],
         collection: Collection[Item],

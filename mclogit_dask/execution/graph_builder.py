@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Callable
-from typing import TypeVar
 from uuid import uuid4
 
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
@@ -10,8 +9,6 @@ from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 from dask.typing import Key
 
 from .executor import Annotations
-
-T = TypeVar("T")
 
 
 class GraphBuilder:
@@ -64,6 +61,6 @@ class GraphBuilder:
         return f"mclogit-{name}-{self.token}", len(self.tasks)
 
 
-def identity(value: T) -> T:
+def identity[T](value: T) -> T:
     """The function of a task that only gives a value a key or a place."""
     return value

@@ -11,7 +11,7 @@ from dask.task_spec import Task
 from dask.typing import Key
 
 from ..kernels.threads import Threads, slices
-from .executor import Collection, Graph, Inputs, Item, Ledger, Maker, Own, Recipe, Result, Shared, Summer, Total
+from .executor import Collection, Graph, Inputs, Ledger, Maker, Recipe, Summer
 from .local_scheduler import compute_locally
 from .peers import Post
 from .streamed import StreamedCollection
@@ -69,13 +69,13 @@ class LocalExecutor:
         self.ledger.tasks += grid.size
         self.ledger.rounds += post.n_exchanges
 
-    def hold(self, items: list[Item]) -> Collection[Item]:
+    def hold[Item](self, items: list[Item]) -> Collection[Item]:
         return LocalCollection(items, self.threads, self.ledger)
 
     def read(self, graph: Graph, keep: bool) -> Collection[Any]:
         return StreamedCollection(graph, self, keep)
 
-    def run(
+    def run[Item, Shared, Own, Result](
         self,
         function: Maker[Item, Shared, Own, Result],
         collection: Collection[Item],
@@ -107,7 +107,7 @@ class LocalExecutor:
         compute_locally(graph, self.slots)
 
 
-class LocalCollection(Collection[Item]):
+class LocalCollection[Item](Collection[Item]):
     """Items in this process's memory."""
 
     streamed = False
@@ -120,7 +120,9 @@ class LocalCollection(Collection[Item]):
     def __len__(self) -> int:
         return len(self.items)
 
-    def reduce(self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None) -> Total:
+    def reduce[Shared, Total](
+        self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None
+    ) -> Total:
         n_groups = min(self.threads.count, at_most or len(self))
         groups = slices(len(self), n_groups)
         self.ledger.tasks += len(groups)
@@ -131,7 +133,7 @@ class LocalCollection(Collection[Item]):
             total = operator.iadd(total, sums.pop(0))  # Popping frees each sum as soon as it has been added.
         return total
 
-    def derive(
+    def derive[Shared, Result](
         self, function: Maker[Item, Shared, Any, Result], shared: Shared, recipes: Sequence[Recipe]
     ) -> Collection[Result]:
         def make_item(recipe: Recipe) -> Result:

@@ -9,14 +9,12 @@ from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..kernels.threads import slices
 
-T = TypeVar("T")
-Reply = TypeVar("Reply")
 Combine = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 # A long array is summed in pieces by several hosts. Smaller pieces would cost more in messages than in bytes.
@@ -152,11 +150,11 @@ class Peers:
         assert self._within
         return self._within.meet(values, with_other_processes, host=0).copy()
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Everyone's value, by rank."""
         return self.meet(value, lambda values: [values] * self.size)
 
-    def swap(self, values: Sequence[T]) -> list[T]:
+    def swap[T](self, values: Sequence[T]) -> list[T]:
         """Give each member its value of these. Returns what each gave this one."""
         received: list[T] = []
 
@@ -167,13 +165,13 @@ class Peers:
         self._exchange(dict(enumerate(values)), keep)
         return received
 
-    def meet(self, offer: T, decide: Callable[[list[T]], Sequence[Reply]], host: int | None = None) -> Reply:
+    def meet[T, Reply](self, offer: T, decide: Callable[[list[T]], Sequence[Reply]], host: int | None = None) -> Reply:
         """One member calls its `decide` with everyone's offer. That gives each its reply."""
         host = self._n_exchanges % self.size if host is None else host
         (reply,) = self._exchange({host: offer}, decide)
         return reply
 
-    def _exchange(self, offers: dict[int, T], decide: Callable[[list[T]], Sequence[Reply]]) -> list[Reply]:
+    def _exchange[T, Reply](self, offers: dict[int, T], decide: Callable[[list[T]], Sequence[Reply]]) -> list[Reply]:
         """Make an offer to each of some hosts, which are the same for all members. Returns their replies."""
         post = self._post
         number = self._n_exchanges

@@ -8,14 +8,11 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import TypeVar
 
 import dask.config
 from dask.typing import Key
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker, Scheduler
-
-T = TypeVar("T")
 
 MOST_ATTEMPTS = 6
 # The pause before a new attempt grows by this many seconds each time. It lets the scheduler's news of the loss arrive.
@@ -31,7 +28,7 @@ class WorkerLost(ConnectionError):
     """A step failed through no fault of its own, and may be tried again."""
 
 
-def retry_after_losses(attempt: Callable[[], T], recover: Callable[[], None]) -> T:
+def retry_after_losses[T](attempt: Callable[[], T], recover: Callable[[], None]) -> T:
     """The result of `attempt`. Whenever a lost worker makes it fail, call `recover` and try again."""
     for n_failures in range(MOST_ATTEMPTS):
         try:

@@ -9,7 +9,7 @@ from uuid import uuid4
 from dask.task_spec import DataNode, GraphNode, List, Task, TaskRef
 from dask.typing import Key
 
-from .executor import Collection, Executor, Graph, Item, Maker, Recipe, Result, Shared, Summer, Total
+from .executor import Collection, Executor, Graph, Maker, Recipe, Summer
 from .local_scheduler import compute_locally
 from .memory import available_memory, measure
 
@@ -18,7 +18,7 @@ from .memory import available_memory, measure
 KEPT_SHARE = 0.25
 
 
-class StreamedCollection(Collection[Item]):
+class StreamedCollection[Item](Collection[Item]):
     """Items that are made again for every use.
 
     With `keep`, if the first sum finds that they all fit in memory, they stay there.
@@ -37,7 +37,9 @@ class StreamedCollection(Collection[Item]):
     def __len__(self) -> int:
         return len(self._graph.keys)
 
-    def reduce(self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None) -> Total:
+    def reduce[Shared, Total](
+        self, function: Summer[Item, Shared, Total], shared: Shared, at_most: int | None = None
+    ) -> Total:
         if self._held is not None:
             return self._held.reduce(function, shared, at_most)
         lock = threading.Lock()
@@ -65,7 +67,7 @@ class StreamedCollection(Collection[Item]):
         assert total is not None  # A Dask collection has at least one chunk.
         return total
 
-    def derive(
+    def derive[Shared, Result](
         self, function: Maker[Item, Shared, Any, Result], shared: Shared, recipes: Sequence[Recipe]
     ) -> Collection[Result]:
         if self._held is not None:

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from itertools import islice
-from typing import Generic
 
 from dask.task_spec import List
 from distributed import Future
 
 from .cluster_collection import ClusterCollection
-from .executor import Inputs, Item, Maker, Own, Result, Shared
+from .executor import Inputs, Maker
 from .graph_builder import GraphBuilder
 
 # Tasks finish roughly in order, so only the oldest are watched: this many for each of the cluster's threads.
 WATCHED_PER_SLOT = 16
 
 
-class TaskQueue(Generic[Item, Shared, Own, Result]):
+class TaskQueue[Item, Shared, Own, Result]:
     """The calls `function(items, shared, own)` that have not been delivered yet. `shared` has a single item.
 
     All tasks are queued at once: while any waits, Dask keeps each worker's copy of the inputs.

@@ -60,7 +60,7 @@ class Seat:
     is_recalled: Callable[[], bool]  # Whether the driver wants the team to report its state and end.
 
     @staticmethod
-    def of(grid: Grid, rank: int, post: Post, report: Callable[[Any], None], is_recalled: Callable[[], bool]) -> "Seat":
+    def of(grid: Grid, rank: int, post: Post, report: Callable[[Any], None], is_recalled: Callable[[], bool]) -> Seat:
         members = grid.members()
         me = members[rank]
         column, group = divmod(rank, grid.row_groups)

@@ -79,14 +79,14 @@ def latest_news(team: str, dask_worker: Worker) -> News:
     return _find(dask_worker, team).news(0)
 
 
-def _find(worker: Worker, team: str) -> "_Part":
+def _find(worker: Worker, team: str) -> _Part:
     parts = worker.extensions.get(EXTENSION)
     if parts is None or team not in parts.by_team:
         raise WorkerLost(f"The worker {worker.address} has left its team.")
     return parts.by_team[team]
 
 
-async def _open(worker: Worker, part: "_Part", key: Key) -> None:
+async def _open(worker: Worker, part: _Part, key: Key) -> None:
     if EXTENSION not in worker.extensions:
         worker.extensions[EXTENSION] = _Parts(worker)
     worker.extensions[EXTENSION].add(part, key)
@@ -100,11 +100,11 @@ class _Parts:
         self.by_team: dict[str, _Part] = {}
         worker.handlers[HANDLER] = self.answer
 
-    def add(self, part: "_Part", key: Key) -> None:
+    def add(self, part: _Part, key: Key) -> None:
         self.by_team[part.roster.team] = part
         part.in_background(self._watch(part, key))
 
-    async def _watch(self, part: "_Part", key: Key) -> None:
+    async def _watch(self, part: _Part, key: Key) -> None:
         try:
             while key in self.worker.state.tasks and not part.cancelled.is_set():
                 await asyncio.sleep(WATCH_SECONDS)

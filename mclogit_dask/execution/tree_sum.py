@@ -3,11 +3,11 @@
 import copy
 import operator
 from dataclasses import dataclass
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 from dask.task_spec import List, TaskRef
 
-from .executor import Item, Shared, Summer, Total
+from .executor import Summer
 from .graph_builder import GraphBuilder
 from .memory import Measured, measure
 
@@ -15,7 +15,7 @@ FAN_IN = 4  # How many sums one task adds.
 
 
 @dataclass
-class PartialSum(Measured, Generic[Total]):
+class PartialSum[Total](Measured):
     """The result of a task in the tree."""
 
     value: Total
@@ -29,7 +29,9 @@ class SumTask(NamedTuple):
     worker: str
 
 
-def sum_items(function: Summer[Item, Shared, Total], items: list[Item], shared: Shared) -> PartialSum[Total]:
+def sum_items[Item, Shared, Total](
+    function: Summer[Item, Shared, Total], items: list[Item], shared: Shared
+) -> PartialSum[Total]:
     """The function of a leaf of the tree."""
     return PartialSum(function(items, shared))
 
@@ -48,7 +50,7 @@ def add_in_tree(builder: GraphBuilder, sums: list[SumTask], across_workers: bool
     return sums[0]
 
 
-def _add(sums: list[PartialSum[Total]], across_workers: bool) -> PartialSum[Total]:
+def _add[Total](sums: list[PartialSum[Total]], across_workers: bool) -> PartialSum[Total]:
     total = copy.deepcopy(sums[0])  # A task may run again, so its inputs must stay as they are.
     for other in sums[1:]:
         total.value = operator.iadd(total.value, other.value)

@@ -34,11 +34,11 @@ class TableChunk:
         assert isinstance(self.stored, pa.Table)
         return self.stored.take(self.positions()) if len(self.skipped) else self.stored
 
-    def select(self, columns: list[str]) -> "TableChunk":
+    def select(self, columns: list[str]) -> TableChunk:
         """These columns, in memory."""
         return replace(self, stored=self.stored.select(columns))
 
-    def keeping(self, mask: np.ndarray) -> "TableChunk":
+    def keeping(self, mask: np.ndarray) -> TableChunk:
         """Without the rows where `mask`, which has a flag for each row that counts, is false."""
         return replace(self, skipped=np.union1d(self.skipped, self.positions()[~mask]))
 

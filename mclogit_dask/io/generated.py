@@ -1,8 +1,10 @@
 """Generated classification data that is no easier than the real thing."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,8 +12,8 @@ if TYPE_CHECKING:
     import dask.array as da
 
 # The numbers of consecutive rows.
-RowNumbers: TypeAlias = range | np.ndarray
-Seed: TypeAlias = int | Sequence[int] | None
+type RowNumbers = range | np.ndarray
+type Seed = int | Sequence[int] | None
 
 CENTRE_LENGTH = 3.6
 # Rows are drawn in fixed pages, each from its own seed, so that chunking does not change the data.
@@ -32,7 +34,7 @@ class _Geometry:
 
 def make_classes(
     n_rows: int, n_features: int, n_classes: int, chunks: int | None = None, random_state: int | None = 0
-) -> "tuple[np.ndarray, np.ndarray] | tuple[da.Array, da.Array]":
+) -> tuple[np.ndarray, np.ndarray] | tuple[da.Array, da.Array]:
     """Generate a classification problem with overlapping classes and correlated features.
 
     A row is its class's centre plus Gaussian noise, stretched and rotated so that each feature has mean 0 and

@@ -1,5 +1,7 @@
 """What a format's reader is given and gives back: files as bytes or text, the user's settings, and rows."""
 
+from __future__ import annotations
+
 import codecs
 import gzip
 import io
@@ -70,7 +72,7 @@ class InputFile:
         except (EOFError, zlib.error, gzip.BadGzipFile, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise ValueError(f"{self.name} is damaged or cut short ({error}). Copy it again.") from None
 
-    def text_blocks(self, encoding: str) -> Generator[str, None, None]:
+    def text_blocks(self, encoding: str) -> Generator[str]:
         """The text in blocks of whole lines, which all end in a plain line feed. The first is not blank."""
         waiting = ""
         has_started = False
@@ -140,11 +142,11 @@ class TableFiles:
     note: Note
     chunk_bytes: int
     delimiter: str | None = None
-    declared_counts: "Counts | None" = None
+    declared_counts: Counts | None = None
 
 
 class FileRows(NamedTuple):
     """Consecutive rows, and the file that they come from."""
 
     source: InputFile
-    rows: "pa.Table | RowGroups"
+    rows: pa.Table | RowGroups

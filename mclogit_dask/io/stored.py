@@ -1,8 +1,10 @@
 """A stored table converted chunk by chunk: at once if it is in memory, and lazily, with Dask, if not."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -14,9 +16,8 @@ if TYPE_CHECKING:
     import dask.array as da
     import dask.dataframe as dd
 
-ConvertedChunk: TypeAlias = pd.DataFrame | pd.Series | sp.csr_matrix
-ConvertedTable: TypeAlias = "ConvertedChunk | dd.DataFrame | dd.Series | da.Array"
-Result = TypeVar("Result")
+type ConvertedChunk = pd.DataFrame | pd.Series | sp.csr_matrix
+type ConvertedTable = ConvertedChunk | dd.DataFrame | dd.Series | da.Array
 
 # A float64 holds this many bits of a 64-bit hash exactly.
 DRAW_BITS = 53
@@ -49,8 +50,8 @@ class RandomShare:
 
 
 class TableSplit(NamedTuple):
-    training: "StoredTable"
-    held_out: "StoredTable"
+    training: StoredTable
+    held_out: StoredTable
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ class StoredTable:
             return sum(map(len, self.chunks))
         return sum(int(self.share.mask(chunk).sum()) for chunk in self.chunks)
 
-    def where(self, columns: list[str], condition: Callable[[TableChunk], np.ndarray]) -> "StoredTable":
+    def where(self, columns: list[str], condition: Callable[[TableChunk], np.ndarray]) -> StoredTable:
         """Only the rows that meet `condition`. No converter sees the others, and all rows keep their numbers."""
         masks = self.map(columns, condition)
         chunks = [chunk.keeping(mask) for chunk, mask in zip(self.chunks, masks, strict=True) if mask.any()]
@@ -78,7 +79,7 @@ class StoredTable:
         held_out = replace(self, share=RandomShare(low=0, high=share, seed=seed))
         return TableSplit(training, held_out)
 
-    def map(self, columns: list[str], function: Callable[[TableChunk], Result]) -> list[Result]:
+    def map[Result](self, columns: list[str], function: Callable[[TableChunk], Result]) -> list[Result]:
         """`function` of each whole chunk, whatever the `share`. The results should be small."""
         if self.in_memory:
             return [function(chunk.select(columns)) for chunk in self.chunks]

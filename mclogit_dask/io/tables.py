@@ -63,7 +63,7 @@ class Table:
         self.index_columns = index_columns(self._first.stored.schema)
         self.head = self._first.select(self.columns)
 
-    def __enter__(self) -> "Table":
+    def __enter__(self) -> Table:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -140,7 +140,7 @@ class Table:
             stored = RowGroups(source, chunk.rows.schema, folder_columns={}, numbers=(0,), n_rows=len(chunk))
             yield replace(chunk, stored=stored)
 
-    def _numbered_chunks(self) -> Generator[TableChunk, None, None]:
+    def _numbered_chunks(self) -> Generator[TableChunk]:
         file_format = FORMATS[self.format]
         batches = file_format.read(self._files)
         if not file_format.is_read_in_place:

@@ -57,7 +57,7 @@ def _as_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column
     try:
         return _defused(column.cast(pa.string()))
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, records and raw bytes
+    except pa.ArrowNotImplementedError, pa.ArrowInvalid:  # lists, records and raw bytes
         cells = [
             None if cell is None else json.dumps(cell, ensure_ascii=False, default=str) for cell in column.to_pylist()
         ]

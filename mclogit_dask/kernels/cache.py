@@ -43,7 +43,7 @@ class KernelCache(FunctionCache):
     def load_overload(self, sig: object, target_context: BaseContext) -> CompileResult | None:
         try:
             return super().load_overload(sig, target_context)
-        except (OSError, EOFError, UnpicklingError):
+        except OSError, EOFError, UnpicklingError:
             with suppress(OSError):
                 self.flush()  # An empty index lets the next compilation replace the damaged files.
             return None

@@ -42,6 +42,26 @@ def take_rows(X: Csr, rows: np.ndarray) -> Csr:
     return Csr(indptr, indices, data)
 
 
+@kernel
+def split_off_full(X: Csr, n_full: int) -> tuple[Csr, np.ndarray]:
+    """Copies of the rows without their last `n_full` entries, and of those entries' values as (rows, n_full)."""
+    n_rows = len(X.indptr) - 1
+    indptr = X.indptr - X.indptr[0] - n_full * np.arange(n_rows + 1)
+    indices = np.empty(indptr[-1], np.int32)
+    data = np.empty(indptr[-1], X.data.dtype)
+    full = np.empty((n_rows, n_full), X.data.dtype)
+    for row in range(n_rows):
+        source = np.uintp(X.indptr[row])
+        target = np.uintp(indptr[row])
+        n_others = np.uintp(indptr[row + 1] - indptr[row])
+        for offset in range(n_others):
+            indices[target + offset] = X.indices[source + offset]
+            data[target + offset] = X.data[source + offset]
+        for column in range(np.uintp(n_full)):
+            full[row, column] = X.data[source + n_others + column]
+    return Csr(indptr, indices, data), full
+
+
 @borrowing_kernel
 def count_columns(X: Csr, counts: np.ndarray) -> None:
     """Add each column's number of entries to `counts`."""

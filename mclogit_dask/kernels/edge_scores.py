@@ -4,7 +4,7 @@ Dense rows meet coefficients (edges, features). CSR rows meet a `SparseEdges`.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numba import types
@@ -30,7 +30,7 @@ class SparseEdges(NamedTuple):
     slots: np.ndarray  # (slots, 2) int32: a decision, and where its entries start among the feature's.
 
 
-EdgeCoef: TypeAlias = np.ndarray | SparseEdges
+type EdgeCoef = np.ndarray | SparseEdges
 
 
 class TreeArrays(NamedTuple):

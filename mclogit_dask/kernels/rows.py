@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from . import products
 from .arrays import plain
-from .csr import Csr, take_rows
+from .column_index import add_csr_times_indexed, kept_index, places_by_feature
+from .csr import Csr, split_off_full, take_rows
 from .hashing import hash_csr_rows
 from .matmul import matmul
 from .renumbering import renumber
@@ -43,27 +44,27 @@ class DenseRows:
         """What a kernel takes."""
         return self.values
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "DenseRows":
+    def __getitem__(self, rows: slice | np.ndarray) -> DenseRows:
         """A view for a slice, a copy for row numbers."""
         return DenseRows(self.values[rows] if isinstance(rows, slice) else self.values.take(rows, axis=0))
 
     @staticmethod
-    def join(pieces: Sequence["DenseRows"]) -> "DenseRows":
+    def join(pieces: Sequence[DenseRows]) -> DenseRows:
         return DenseRows(np.concatenate([piece.values for piece in pieces]))
 
     def as_matrix(self) -> np.ndarray:
         """As NumPy or SciPy holds it."""
         return self.values
 
-    def as_sparse(self) -> "SparseRows":
+    def as_sparse(self) -> SparseRows:
         """With an entry for every value, and without a copy of those."""
         n_rows, n_columns = self.shape
         indices = np.tile(np.arange(n_columns, dtype=np.int32), n_rows)
         return SparseRows(np.arange(n_rows + 1) * n_columns, indices, self.values.ravel(), n_columns)
 
-    def times_sparse(self, W: sp.csr_array) -> np.ndarray:
-        """X @ W, as a C-contiguous array."""
-        return np.ascontiguousarray(self.values @ W)
+    def times_sparse(self, coef: sp.csr_array) -> np.ndarray:
+        """X @ coef.T, as a C-contiguous array of X's dtype."""
+        return np.ascontiguousarray(self.values @ coef.T, self.dtype)
 
     def multiply(self, rows: slice, W: np.ndarray, out: np.ndarray) -> None:
         """out = X[rows] @ W"""
@@ -86,10 +87,10 @@ class DenseRows:
         products.add_dense_pairs(self.values, rows, classes, residuals, sums)
         G += sums.T
 
-    def astype(self, dtype: np.dtype) -> "DenseRows":
+    def astype(self, dtype: np.dtype) -> DenseRows:
         return DenseRows(self.values.astype(dtype, copy=False))
 
-    def of_features(self, features: np.ndarray) -> "DenseRows":
+    def of_features(self, features: np.ndarray) -> DenseRows:
         return DenseRows(self.values.take(features, axis=1))
 
     def dense_tile(self, rows: slice) -> np.ndarray:
@@ -99,7 +100,7 @@ class DenseRows:
         finite = np.isfinite(self.values)
         return None if finite.all() else int(finite.all(axis=0).argmin())
 
-    def without_empty_columns(self) -> tuple["DenseRows", np.ndarray]:
+    def without_empty_columns(self) -> tuple[DenseRows, np.ndarray]:
         return self, np.arange(self.shape[1])
 
     def hashes(self, seed: int) -> np.ndarray:
@@ -114,12 +115,14 @@ class SparseRows:
     indices: np.ndarray  # int32, in any order within a row
     data: np.ndarray
     n_columns: int
+    # Every row ends on so many last columns, in order. Products then treat those as a dense block, which is quicker.
+    n_full: int = 0
 
     is_sparse: ClassVar[bool] = True
 
     @staticmethod
-    def of(arrays: Csr, n_columns: int) -> "SparseRows":
-        return SparseRows(arrays.indptr, arrays.indices, arrays.data, n_columns)
+    def of(arrays: Csr, n_columns: int, n_full: int = 0) -> SparseRows:
+        return SparseRows(arrays.indptr, arrays.indices, arrays.data, n_columns, n_full)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -141,14 +144,16 @@ class SparseRows:
     def arrays(self) -> Csr:
         return Csr(self.indptr, self.indices, self.data)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "SparseRows":
+    def __getitem__(self, rows: slice | np.ndarray) -> SparseRows:
         if isinstance(rows, slice):
-            return SparseRows(self.indptr[rows.start : rows.stop + 1], self.indices, self.data, self.n_columns)
-        return SparseRows.of(take_rows(self.arrays, rows.astype(np.int32, copy=False)), self.n_columns)
+            return SparseRows(
+                self.indptr[rows.start : rows.stop + 1], self.indices, self.data, self.n_columns, self.n_full
+            )
+        return SparseRows.of(take_rows(self.arrays, rows.astype(np.int32, copy=False)), self.n_columns, self.n_full)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A view is pickled without the rest of its matrix."""
-        return SparseRows, (*self._own_arrays(), self.n_columns)
+        return SparseRows, (*self._own_arrays(), self.n_columns, self.n_full)
 
     def _own_arrays(self) -> Csr:
         own = slice(self.indptr[0], self.indptr[-1])
@@ -157,11 +162,15 @@ class SparseRows:
     def as_matrix(self) -> sp.csr_array:
         return self.to_scipy()
 
-    def as_sparse(self) -> "SparseRows":
+    def as_sparse(self) -> SparseRows:
         return self
 
-    def times_sparse(self, W: sp.csr_array) -> np.ndarray:
-        return (self.to_scipy() @ W).toarray()
+    def times_sparse(self, coef: sp.csr_array) -> np.ndarray:
+        # SciPy may sort a matrix's entries in place at any time, which moves them.
+        index = kept_index(coef, lambda: places_by_feature(coef), bool(coef.has_sorted_indices))
+        scores = np.zeros((self.shape[0], coef.shape[0]), self.dtype)
+        add_csr_times_indexed(self.arrays, index, coef.data, scores)
+        return scores
 
     def to_scipy(self) -> sp.csr_array:
         indptr, indices, data = self._own_arrays()
@@ -169,28 +178,53 @@ class SparseRows:
         return sp.csr_array((data, indices, narrow), shape=self.shape)
 
     @staticmethod
-    def join(pieces: Sequence["SparseRows"]) -> "SparseRows":
+    def join(pieces: Sequence[SparseRows]) -> SparseRows:
         indptrs, indices, data = zip(*(piece._own_arrays() for piece in pieces), strict=True)
         indptr = np.concatenate([[0], *map(np.diff, indptrs)]).cumsum()
-        return SparseRows(indptr, np.concatenate(indices), np.concatenate(data), pieces[0].n_columns)
+        n_full = min(piece.n_full for piece in pieces)
+        return SparseRows(indptr, np.concatenate(indices), np.concatenate(data), pieces[0].n_columns, n_full)
+
+    def _split(self) -> tuple[Csr, DenseRows | None]:
+        """The rows without their full columns, and those columns. Both are copies, if there are any."""
+        if not self.n_full:
+            return self.arrays, None
+        others, full = split_off_full(self.arrays, self.n_full)
+        return others, DenseRows(full)
 
     def multiply(self, rows: slice, W: np.ndarray, out: np.ndarray) -> None:
-        products.csr_times_dense(*self[rows].arrays, W, out)
+        others, full = self[rows]._split()
+        products.csr_times_dense(*others, W, out)
+        if full:
+            matmul(full.values, W[-self.n_full :], out, True, False)
 
     def accumulate(self, rows: slice, R: np.ndarray, G: np.ndarray) -> None:
-        products.add_csr_transposed_times_dense(*self[rows].arrays, R, G)
+        others, full = self[rows]._split()
+        products.add_csr_transposed_times_dense(*others, R, G)
+        if full:
+            full.accumulate(slice(None), R, G[-self.n_full :])
 
     def multiply_pairs(self, rows: np.ndarray, classes: np.ndarray, W: np.ndarray) -> np.ndarray:
-        return products.csr_pair_scores(*self.arrays, rows, classes, W)
+        others, full = self._split_for(len(rows))
+        scores = products.csr_pair_scores(*others, rows, classes, W)
+        if full:
+            scores += full.multiply_pairs(rows, classes, W[-self.n_full :])
+        return scores
 
     def accumulate_pairs(self, rows: np.ndarray, classes: np.ndarray, residuals: np.ndarray, G: np.ndarray) -> None:
-        products.add_csr_pairs(*self.arrays, rows, classes, residuals, G)
+        others, full = self._split_for(len(rows))
+        products.add_csr_pairs(*others, rows, classes, residuals, G)
+        if full:
+            full.accumulate_pairs(rows, classes, residuals, G[-self.n_full :])
 
-    def astype(self, dtype: np.dtype) -> "SparseRows":
+    def _split_for(self, n_pairs: int) -> tuple[Csr, DenseRows | None]:
+        """Fewer pairs than rows do not repay the copy."""
+        return self._split() if n_pairs >= self.shape[0] else (self.arrays, None)
+
+    def astype(self, dtype: np.dtype) -> SparseRows:
         indptr, indices, data = self._own_arrays()
-        return SparseRows(indptr, indices, data.astype(dtype, copy=False), self.n_columns)
+        return SparseRows(indptr, indices, data.astype(dtype, copy=False), self.n_columns, self.n_full)
 
-    def of_features(self, features: np.ndarray) -> "Rows":
+    def of_features(self, features: np.ndarray) -> Rows:
         return as_rows(self.to_scipy()[:, features])
 
     def dense_tile(self, rows: slice) -> np.ndarray:
@@ -201,7 +235,7 @@ class SparseRows:
         finite = np.isfinite(self.data[own])
         return None if finite.all() else int(self.indices[own][~finite].min())
 
-    def without_empty_columns(self) -> tuple["SparseRows", np.ndarray]:
+    def without_empty_columns(self) -> tuple[SparseRows, np.ndarray]:
         """The matrix of the columns in use, and which those are, in order. It has at least one."""
         indptr, indices, data = self._own_arrays()
         numbers, used = renumber(indices, self.n_columns)
@@ -209,7 +243,7 @@ class SparseRows:
         ranks = np.empty(len(used), np.int32)
         ranks[order] = np.arange(len(used))
         columns = used[order] if len(used) else np.array([self.n_columns - 1])
-        return SparseRows(indptr, ranks.take(numbers), data, len(columns)), columns
+        return SparseRows(indptr, ranks.take(numbers), data, len(columns), self.n_full * bool(len(used))), columns
 
     def hashes(self, seed: int) -> np.ndarray:
         """A hash of each row's content, the same whether it is stored dense or sparse."""
@@ -217,7 +251,7 @@ class SparseRows:
         return hash_csr_rows(indptr, indices, data.astype(np.float64).view(np.uint64), seed)
 
 
-Rows: TypeAlias = DenseRows | SparseRows
+type Rows = DenseRows | SparseRows
 
 
 def as_rows(X: np.ndarray | sp.csr_array, dtype: DTypeLike | None = None) -> Rows:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import kernel, step
+from .matmul import add_scaled, dot, prefetch_run
 from .pairs import LOOKAHEAD
 from .simd import prefetch
 
@@ -23,6 +24,7 @@ class PairsByClass(NamedTuple):
     indices: np.ndarray
     data: np.ndarray
     n_features: int
+    n_full: int  # as in `SparseRows`
 
 
 class WantedEntries(NamedTuple):
@@ -75,6 +77,32 @@ def row_at(pairs: PairsByClass, place: int) -> range:
 
 
 @step
+def _scattered_at(pairs: PairsByClass, place: int) -> range:
+    """As `row_at`, but without the full columns."""
+    run = row_at(pairs, place)
+    return range(run.start, run.stop - np.uintp(pairs.n_full))
+
+
+@step
+def _full_at(pairs: PairsByClass, place: int) -> int:
+    """Where the full columns of the row at a place start. Also asks the processor for a later row's."""
+    ahead = pairs.runs[np.uintp(min(place + 2, pairs.starts[-1] - 1)), 1]
+    prefetch_run(pairs.data, ahead - pairs.n_full, pairs.n_full)
+    return pairs.runs[np.uintp(place), 1] - pairs.n_full
+
+
+@step
+def _add_full_squares(pairs: PairsByClass, place: int, curvature: float, sums: np.ndarray) -> None:
+    """Add a row's share of the diagonal to `sums[0]`, and of the last feature's row to `sums[1]`."""
+    start = np.uintp(_full_at(pairs, place))
+    last_feature = _last_feature(pairs, place)
+    for column in range(np.uintp(pairs.n_full)):
+        value = pairs.data[start + column]
+        sums[0, column] += curvature * value * value
+        sums[1, column] += curvature * value * last_feature
+
+
+@step
 def _entries(offsets: np.ndarray, k: int) -> range:
     return range(np.uintp(offsets[k]), np.uintp(offsets[k + 1]))
 
@@ -98,6 +126,8 @@ def touched_entries(
     sums = np.zeros((pairs.n_features, 2), pairs.data.dtype)  # one class's diagonal and crossed row
     counts = np.empty(len(pairs.starts) - 1, np.int64)
     touched = np.finfo(pairs.data.dtype).tiny  # marks a feature as met, even by a pair without curvature
+    full_sums = np.zeros((2, pairs.n_full), pairs.data.dtype)
+    first_full = pairs.n_features - pairs.n_full
     n = 0
     for k in range(len(counts)):
         first = n
@@ -107,13 +137,22 @@ def touched_entries(
         for place in range(pairs.starts[k], pairs.starts[k + 1]):
             curvature = own[np.uintp(pairs.order[np.uintp(place)])]
             last_feature = _last_feature(pairs, place)
-            for at in row_at(pairs, place):
+            for at in _scattered_at(pairs, place):
                 feature = np.uint32(pairs.indices[at])
                 features[np.uintp(n)] = feature
                 n += sums[feature, 0] == 0  # a feature that was met before is overwritten
                 weighted = curvature * pairs.data[at]
                 sums[feature, 0] += max(weighted * pairs.data[at], touched)
                 sums[feature, 1] += weighted * last_feature
+            if pairs.n_full:
+                _add_full_squares(pairs, place, curvature, full_sums)
+        if pairs.starts[k] < pairs.starts[k + 1]:
+            for column in range(pairs.n_full):
+                features[n] = first_full + column
+                n += column < pairs.n_full - 1  # the last feature leads already
+                sums[first_full + column, 0] = max(full_sums[0, column], touched)
+                sums[first_full + column, 1] = full_sums[1, column]
+            full_sums[:] = 0
         for entry in range(np.uintp(first), np.uintp(n)):
             feature = np.uint32(features[entry])
             diagonal[entry], crossed[entry] = sums[feature]
@@ -162,8 +201,10 @@ def sparse_scores(
             spread[np.uint32(features[entry])] = vector[entry]
         for place in range(pairs.starts[k], pairs.starts[k + 1]):
             score = pairs.data.dtype.type(0)
-            for at in row_at(pairs, place):
+            for at in _scattered_at(pairs, place):
                 score += pairs.data[at] * spread[np.uint32(pairs.indices[at])]
+            if pairs.n_full:
+                score += dot(pairs.data, _full_at(pairs, place), spread, len(spread) - pairs.n_full, pairs.n_full)
             scores[np.uintp(place)] = score
         if not covers_rows:
             for entry in _entries(offsets, k):
@@ -188,7 +229,10 @@ def sparse_sums(
         stop = pairs.starts[k + 1] if wanted[k] else pairs.starts[k]
         for place in range(pairs.starts[k], stop):
             residual = residuals[np.uintp(pairs.order[np.uintp(place)])]
-            for at in row_at(pairs, place):
+            for at in _scattered_at(pairs, place):
                 spread[np.uint32(pairs.indices[at])] += pairs.data[at] * residual
+            if pairs.n_full:
+                first_full = len(spread) - pairs.n_full
+                add_scaled(spread, first_full, residual, pairs.data, _full_at(pairs, place), pairs.n_full)
         for entry in _entries(offsets, k):
             out[entry] = spread[np.uint32(features[entry])]

@@ -5,10 +5,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from itertools import pairwise
 from threading import Event
-from typing import TypeVar
-
-T = TypeVar("T")
-Item = TypeVar("Item")
 
 # Waking a thread takes about 50 microseconds: less work than this many array elements does not repay it.
 WORTH_A_THREAD = 200_000
@@ -31,7 +27,7 @@ class Threads:
         self.count = count
         self._pool = ThreadPoolExecutor(count - 1, "mclogit") if count > 1 else None
 
-    def map(self, function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
+    def map[Item, T](self, function: Callable[[Item], T], items: Sequence[Item]) -> list[T]:
         """Apply `function` to at most `count` items, all at once."""
         stop_if_cancelled()
         if self._pool is None or len(items) < 2:
@@ -42,7 +38,7 @@ class Threads:
         finally:
             wait(others)
 
-    def split(self, function: Callable[[slice], T], length: int, work: float) -> list[T]:
+    def split[T](self, function: Callable[[slice], T], length: int, work: float) -> list[T]:
         """Apply `function` to equal slices of `range(length)`; `work` counts the array elements touched."""
         return self.map(function, slices(length, self.worth(work)))
 
@@ -50,7 +46,7 @@ class Threads:
         """How many threads this much work repays."""
         return max(1, min(self.count, int(work // WORTH_A_THREAD)))
 
-    def __enter__(self) -> "Threads":
+    def __enter__(self) -> Threads:
         return self
 
     def __exit__(self, *_: object) -> None:

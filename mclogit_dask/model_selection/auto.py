@@ -32,7 +32,7 @@ TYPICAL_STEPS = 10  # The number of candidates is not known beforehand, so the b
 def _delegated(name: str, promise: str | None = None) -> Callable[..., Any]:
     """The method `name` of the best estimator. Some are there only if the parameter `promise` is set."""
 
-    def method(self: "AutoClassifier", X: Any, *arguments: Any, **options: Any) -> Any:
+    def method(self: AutoClassifier, X: Any, *arguments: Any, **options: Any) -> Any:
         check_is_fitted(self)
         return getattr(self.best_estimator_, name)(X, *arguments, **options)
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from ..dataset.statistics import InputStatistics
 from ..execution.memory import ALWAYS_FITS, available_memory
+from ..training.grid_plan import DRIVER_COPIES
 from ..training.memory_checks import OVR_COPIES
-from ..training.plan import DRIVER_COPIES
 
 # Optional text features are used only while the whole choice is expected to stay within this many bytes.
 MOST_BYTES = 3e9
@@ -35,7 +35,7 @@ class Size:
     sparse: bool
 
     @staticmethod
-    def of(statistics: InputStatistics) -> "Size":
+    def of(statistics: InputStatistics) -> Size:
         by_class = statistics.by_class
         return Size(
             n_values=statistics.n_values,

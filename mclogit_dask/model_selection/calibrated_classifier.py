@@ -31,11 +31,11 @@ from .temperature import fit_scaling
 from .trial import Trial, count_rows
 
 
-def _has_tree(calibrated: "CalibratedClassifier") -> bool:
+def _has_tree(calibrated: CalibratedClassifier) -> bool:
     return isinstance(calibrated.model, HierarchicalClassifier)
 
 
-def _has_promise(name: str, calibrated: "CalibratedClassifier") -> bool:
+def _has_promise(name: str, calibrated: CalibratedClassifier) -> bool:
     if getattr(calibrated, name) is None:
         raise AttributeError(f"This model was calibrated without a {name}. Pass {name}= to calibrate.")
     return True

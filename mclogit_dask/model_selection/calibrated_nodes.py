@@ -18,7 +18,7 @@ class CalibratedNodes(Measured):
     paths: sp.csr_array  # (classes, edges): 1 for each edge on the way to a class.
 
     @staticmethod
-    def of(scorer: RowScorer, tree: Tree) -> "CalibratedNodes":
+    def of(scorer: RowScorer, tree: Tree) -> CalibratedNodes:
         parents = tree.edge_parents()
         paths = sp.csr_array((len(tree.class_edges), tree.n_edges), dtype=np.float32)
         edges = tree.class_edges

@@ -25,7 +25,7 @@ class FoldVocabulary(Measured):
     is_kept: np.ndarray
 
     @staticmethod
-    def of(encoder: TableEncoder, training_counts: np.ndarray) -> "FoldVocabulary":
+    def of(encoder: TableEncoder, training_counts: np.ndarray) -> FoldVocabulary:
         """`training_counts` says how many of the fold's training rows have each feature."""
         parts = np.arange(len(encoder.parts_)).repeat([part.width for part in encoder.parts_])
         is_text = np.array([isinstance(part, TermPart) and part.idf is not None for part in encoder.parts_])[parts]

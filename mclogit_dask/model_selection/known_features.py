@@ -20,7 +20,7 @@ class KnownFeatures(Measured):
     blank_row: np.ndarray  # (features,): those of a table's row whose cells are all missing.
 
     @staticmethod
-    def of(coef: Coef, blank: Matrix | None) -> "KnownFeatures":
+    def of(coef: Coef, blank: Matrix | None) -> KnownFeatures:
         """`blank` (1, features) is an encoded `blank_table`, if the rows come from a table."""
         is_used = np.asarray(coef.any(axis=0) if isinstance(coef, np.ndarray) else coef.count_nonzero(axis=0), bool)
         return KnownFeatures(is_used, np.zeros(len(is_used), np.float32) if blank is None else to_dense(blank)[0])

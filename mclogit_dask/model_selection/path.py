@@ -1,5 +1,7 @@
 """Choosing C by cross-validation along a warm-started path."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
@@ -35,11 +37,11 @@ MULTILABEL_SCORINGS = ("log_loss", "accuracy", "micro_f1", "macro_f1", *RANKING_
 def _delegated(name: str) -> Callable[..., Any]:
     """The method `name` of the best estimator, where it has one."""
 
-    def method(self: "RegularizationPathCV", X: Any, *arguments: Any, **options: Any) -> Any:
+    def method(self: RegularizationPathCV, X: Any, *arguments: Any, **options: Any) -> Any:
         check_is_fitted(self)
         return getattr(self.best_estimator_, name)(X, *arguments, **options)
 
-    def is_available(self: "RegularizationPathCV") -> bool:
+    def is_available(self: RegularizationPathCV) -> bool:
         return hasattr(getattr(self, "best_estimator_", self.estimator), name)
 
     method.__name__ = name
@@ -128,7 +130,7 @@ class RegularizationPathCV(Saveable, ClassifierMixin, MetaEstimatorMixin, BaseEs
         check_is_fitted(self)
         return self.best_estimator_.score(X, y, sample_weight)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the held-out score against C.
 
         Parameters

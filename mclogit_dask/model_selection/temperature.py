@@ -43,10 +43,10 @@ class LossSums:
     n_rows: int
 
     @staticmethod
-    def zero() -> "LossSums":
+    def zero() -> LossSums:
         return LossSums(0.0, np.zeros(2), np.zeros((2, 2)), 0, 0, 0)
 
-    def __iadd__(self, other: "LossSums") -> "LossSums":
+    def __iadd__(self, other: LossSums) -> LossSums:
         return LossSums(*(own + added for own, added in zip(vars(self).values(), vars(other).values(), strict=True)))
 
 

@@ -56,17 +56,17 @@ class ExactHessian:
     lower: np.ndarray
     problems: Problems
 
-    def system(self, penalty: Penalty, damping: np.ndarray, working_set: EntryIndex | None = None) -> "ExactSystem":
+    def system(self, penalty: Penalty, damping: np.ndarray, working_set: EntryIndex | None = None) -> ExactSystem:
         return ExactSystem(self, penalty, damping)
 
     def masses(self) -> np.ndarray:
         """Each class's curvature, as that of its last feature, which is mostly the intercept."""
         return self.lower.diagonal().reshape(self.problems.n_classes, -1)[:, -1]
 
-    def subset(self, kept: np.ndarray) -> "ExactHessian":
+    def subset(self, kept: np.ndarray) -> ExactHessian:
         return self
 
-    def replaced(self, replaced: np.ndarray, new: "ExactHessian") -> "ExactHessian":
+    def replaced(self, replaced: np.ndarray, new: ExactHessian) -> ExactHessian:
         return new
 
 
@@ -92,7 +92,7 @@ class ExactSystem:
     def multiply(self, vector: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
         out[:] = dsymv(1.0, self.lower.T, vector, lower=False) + self.shifts * vector
 
-    def preconditioner(self, free: np.ndarray | None = None) -> "_Inverse":
+    def preconditioner(self, free: np.ndarray | None = None) -> _Inverse:
         free = np.ones(len(self.shifts), bool) if free is None else free
         return _Inverse(Cholesky(self.lower, self.shifts, free, self.gradient_dtype), free)
 

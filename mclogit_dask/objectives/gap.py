@@ -137,7 +137,7 @@ class _DualPoint:
         self.weak_squares.accumulate_pairs(pairs.rows, pairs.classes, pairs.own.astype(float), curvatures)
         return curvatures
 
-    def subset(self, kept: np.ndarray) -> "_DualPoint":
+    def subset(self, kept: np.ndarray) -> _DualPoint:
         if kept.all():
             return self
         classes = self.pairs.problems.spread(kept)

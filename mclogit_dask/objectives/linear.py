@@ -46,11 +46,11 @@ class PassCounts:
     classes_passed: int = 0  # in all passes together
     seconds: float = 0.0
 
-    def __add__(self, other: "PassCounts") -> "PassCounts":
-        return PassCounts(*map(operator.add, astuple(self), astuple(other)))
+    def __add__(self, other: PassCounts) -> PassCounts:
+        return PassCounts(*map(operator.add, astuple(self), astuple(other), strict=True))
 
-    def __sub__(self, other: "PassCounts") -> "PassCounts":
-        return PassCounts(*map(operator.sub, astuple(self), astuple(other)))
+    def __sub__(self, other: PassCounts) -> PassCounts:
+        return PassCounts(*map(operator.sub, astuple(self), astuple(other), strict=True))
 
 
 class LinearObjective:

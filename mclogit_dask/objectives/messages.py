@@ -70,7 +70,7 @@ class ShardSample(Sample):
     slots: np.ndarray  # per pair
     is_true: np.ndarray  # per pair: whether it has its row's true class
 
-    def of_classes(self, classes: slice) -> "ShardSample":
+    def of_classes(self, classes: slice) -> ShardSample:
         """Of a sample that has its own rows. The classes are numbered from zero again."""
         assert self.X is not None and self.row_weights is not None
         kept = np.flatnonzero((self.pairs.classes >= classes.start) & (self.pairs.classes < classes.stop))
@@ -90,7 +90,7 @@ class PassSums(Measured):
     hessian: np.ndarray  # empty unless it was asked for
     samples: list[Sample] = field(default_factory=list)
 
-    def __iadd__(self, other: "PassSums") -> "PassSums":
+    def __iadd__(self, other: PassSums) -> PassSums:
         self.losses += other.losses
         self.gradient += other.gradient
         self.masses += other.masses

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from ..kernels.sampling import Drawn
 from ..kernels.threads import Threads, slices
 from ..solvers.problems import Problems
 from .exact_hessian import Cholesky, lower_triangle
-
-T = TypeVar("T")
 
 
 class Extent(NamedTuple):
@@ -102,7 +100,7 @@ class PairSample:
     def values_of(self, some: slice) -> PairValues:
         return PairValues(self.rows[some], self.classes[some], self.values[some])
 
-    def where(self, kept: np.ndarray) -> "PairSample":
+    def where(self, kept: np.ndarray) -> PairSample:
         """The pairs in the mask `kept` (pairs,)."""
         n_kept = np.count_nonzero(kept)
         pairs = Drawn(self.rows, self.classes, self.values, self.duals)
@@ -111,7 +109,7 @@ class PairSample:
         rows, classes, values, duals = (array[:n_kept] for array in out)
         return replace(self, rows=rows, classes=classes, values=values, duals=duals)
 
-    def of_classes(self, kept: np.ndarray) -> "PairSample":
+    def of_classes(self, kept: np.ndarray) -> PairSample:
         """The pairs of the classes in the mask `kept` (classes,), which keep their numbers."""
         return self.where(self._by_pair(kept))
 
@@ -120,14 +118,14 @@ class PairSample:
         gather(per_class, self.classes, per_pair)
         return per_pair
 
-    def subset(self, kept: np.ndarray) -> "PairSample":
+    def subset(self, kept: np.ndarray) -> PairSample:
         """The pairs of the problems in the mask `kept`, with their classes renumbered."""
         kept_classes = self.problems.spread(kept)
         some = self.of_classes(kept_classes)
         new_numbers = kept_classes.cumsum(dtype=np.int32) - 1
         return replace(some, classes=some._by_pair(new_numbers), problems=self.problems.subset(kept))
 
-    def replaced(self, replaced: np.ndarray, new: "PairSample") -> "PairSample":
+    def replaced(self, replaced: np.ndarray, new: PairSample) -> PairSample:
         """With the problems in the mask `replaced` taken from `new`, which has only those."""
         replaced_classes = self.problems.spread(replaced)
         old = self.of_classes(~replaced_classes)
@@ -192,7 +190,7 @@ class PairSample:
         lower = hessian_of_pairs(plain(X), self.values_of(slice(None)), self.problems.n_classes)
         return Cholesky(lower, shifts, kept, self.X.dtype)
 
-    def over_rows(self, function: Callable[[slice], T], work: float) -> list[T]:
+    def over_rows[T](self, function: Callable[[slice], T], work: float) -> list[T]:
         """Apply `function` to ranges of pairs, one per thread, never cutting between the pairs of one row."""
         cuts = [some.start for some in slices(len(self), self.threads.worth(work))]
         for i in range(1, len(cuts)):
@@ -200,7 +198,7 @@ class PairSample:
                 cuts[i] += 1
         return self.threads.map(function, [slice(*ends) for ends in pairwise([*cuts, len(self)])])
 
-    def over_classes(self, function: Callable[[slice], T], starts: np.ndarray, work: float) -> list[T]:
+    def over_classes[T](self, function: Callable[[slice], T], starts: np.ndarray, work: float) -> list[T]:
         """Apply `function` to ranges of classes, one per thread, with about equally many pairs."""
         n_classes = len(starts) - 1
         count = self.threads.worth(work)

@@ -66,7 +66,7 @@ def _in_dtype(blocks: list[RowBlock], dtype: np.dtype) -> Iterator[RowBlock]:
             yield from (piece.astype(dtype) for piece in block.split(block.X.stored // WIDENED_VALUES + 1))
 
 
-def _tiles_for(blocks: list[RowBlock], request: PassRequest, sums: PassSums) -> "_Tiles":
+def _tiles_for(blocks: list[RowBlock], request: PassRequest, sums: PassSums) -> _Tiles:
     if request.shard:
         return _ShardWaves(blocks, request, sums)
     if isinstance(request.loss, Softmax):

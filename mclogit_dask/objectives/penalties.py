@@ -36,7 +36,7 @@ class ElasticNet:
     def is_zero(self) -> bool:
         return not (self.has_lasso or self.ridge.any())
 
-    def of_features(self, features: np.ndarray | slice, dtype: np.dtype) -> "ElasticNet":
+    def of_features(self, features: np.ndarray | slice, dtype: np.dtype) -> ElasticNet:
         ridge = self.ridge[features].astype(dtype)
         lasso = self.lasso[features].astype(dtype)
         return replace(self, ridge=ridge, lasso=lasso, mean_squares=self.mean_squares[features].astype(dtype))

@@ -57,16 +57,16 @@ class Factors:
     products: float = 0.0  # that the last solve took
     fewest_products: float = np.inf  # that a solve took with these blocks
     joint_size: int = 0  # the features in the last solve's third rung
-    joint: "_Joint | None" = None  # that rung itself, for the next solve, if `keeps_joint`
+    joint: _Joint | None = None  # that rung itself, for the next solve, if `keeps_joint`
     keeps_joint: bool = False
     borrowed: bool = False  # whether others use the blocks too, so that they must not be overwritten
 
     @staticmethod
-    def none(n_classes: int) -> "Factors":
+    def none(n_classes: int) -> Factors:
         return Factors(np.arange(n_classes), np.empty(0), np.empty((n_classes, 0), int))
 
     @staticmethod
-    def for_exact_solves(pairs: PairSample, n_features: int) -> "Factors":
+    def for_exact_solves(pairs: PairSample, n_features: int) -> Factors:
         """For a solve to all digits, which starts on the top rung if that costs less than its products would."""
         factors = Factors.none(pairs.problems.n_classes)
         extent = pairs.extent
@@ -78,7 +78,7 @@ class Factors:
             factors.keeps_joint = True  # its later solves lack only a few pairs
         return factors
 
-    def subset(self, classes: np.ndarray) -> "Factors":
+    def subset(self, classes: np.ndarray) -> Factors:
         return replace(self, slots=self.slots[classes], features=self.features[classes], borrowed=True)
 
 

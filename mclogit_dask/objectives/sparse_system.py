@@ -5,7 +5,7 @@ Those are a small share of all. For the others the damped Hessian is diagonal, a
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ..kernels.arrays import aligned_empty, aligned_zeros
 from ..kernels.cholesky import factorise_sparse_blocks
 from ..kernels.pairs import gather
 from ..kernels.penalties import diagonal_step
+from ..kernels.rows import SparseRows
 from ..kernels.segments import EntryIndex
 from ..kernels.sparse_pairs import (
     PairsByClass,
@@ -29,8 +30,6 @@ from .costs import Costs, of_slowest_shard
 from .pair_system import PairSystem
 from .pairs import PairSample, joined, with_end
 from .preconditioners import Diagonal, Factors
-
-T = TypeVar("T")
 
 LARGEST_BLOCK = 256  # features; beyond that a block's solve outweighs a sparse product many times
 
@@ -86,9 +85,10 @@ class SparseSystem(PairSystem):
         """Sort the pairs by class, and within a class by the length of their rows."""
         pairs = self.pairs
         order, starts = pairs.by_class()
+        assert isinstance(pairs.X, SparseRows)
         indptr, indices, data = pairs.X.arrays
         runs = aligned_empty((len(pairs), 2), np.int64)
-        self.by_class = PairsByClass(starts, order, runs, indices, data, pairs.X.shape[1])
+        self.by_class = PairsByClass(starts, order, runs, indices, data, pairs.X.shape[1], pairs.X.n_full)
         self._places = aligned_empty((len(pairs),), np.int32)
         self._stored: dict[int, int] = {}  # values of X in each thread's range of classes
 
@@ -212,5 +212,5 @@ class SparseSystem(PairSystem):
     def _pairs_of(self, classes: slice) -> PairsByClass:
         return self.by_class._replace(starts=self.by_class.starts[with_end(classes)])
 
-    def _over_classes(self, function: Callable[[slice], T]) -> list[T]:
+    def _over_classes[T](self, function: Callable[[slice], T]) -> list[T]:
         return self.pairs.over_classes(function, self.by_class.starts, 4 * self.pairs.work)

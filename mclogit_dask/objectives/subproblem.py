@@ -54,6 +54,6 @@ class Subproblem:
         positions[self.classes[columns]] = np.arange(len(columns))
         return positions if self.class_of is None else positions[self.class_of]
 
-    def of_columns(self, columns: np.ndarray) -> "Subproblem":
+    def of_columns(self, columns: np.ndarray) -> Subproblem:
         """Some of the binary problems."""
         return replace(self, classes=self.classes[columns], widths=self.widths[columns], against=self.sides[1][columns])

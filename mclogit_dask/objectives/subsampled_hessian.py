@@ -29,11 +29,11 @@ class SubsampledHessian:
         kind = DenseSystem if isinstance(self.pairs.X, DenseRows) else SparseSystem
         return kind(self.pairs, penalty, damping, self.factors, working_set)
 
-    def subset(self, kept: np.ndarray) -> "SubsampledHessian":
+    def subset(self, kept: np.ndarray) -> SubsampledHessian:
         classes = self.problems.spread(kept)
         return SubsampledHessian(self.pairs.subset(kept), self.masses[classes], self.factors.subset(classes))
 
-    def replaced(self, replaced: np.ndarray, new: "SubsampledHessian") -> "SubsampledHessian":
+    def replaced(self, replaced: np.ndarray, new: SubsampledHessian) -> SubsampledHessian:
         masses = self.masses.copy()
         masses[self.problems.spread(replaced)] = new.masses
         return replace(self, pairs=self.pairs.replaced(replaced, new.pairs), masses=masses)

@@ -6,7 +6,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, NamedTuple, TypeAlias
+from typing import IO, NamedTuple
 
 import fsspec
 import numpy as np
@@ -21,7 +21,7 @@ DOCUMENT = "model.json"
 ZIP_SIGNATURE = b"PK"
 FOREIGN = "it is not an mclogit-dask model file. Give a file written by save() or `mclogit-dask fit`."
 
-Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
+type Json = bool | int | float | str | list[Json] | dict[str, Json] | None
 
 
 class ModelFileError(ValueError):
@@ -54,7 +54,7 @@ def reading(path: str | os.PathLike[str]) -> Iterator[ArchiveContents]:
             yield _read(file)
         except ModelFileError as error:
             raise ModelFileError(f"Cannot load {name}: {error}") from None
-        except (OSError, MemoryError, ImportError):  # these say nothing about the file's content
+        except OSError, MemoryError, ImportError:  # these say nothing about the file's content
             raise
         except Exception as error:  # zipfile, json, NumPy and the constructors each have their own
             raise ModelFileError(

@@ -1,5 +1,7 @@
 """Compiled kernels trust shapes and indices, so those that come from a file are checked first."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,7 +18,7 @@ def checked_sparse(matrix: sparse_input.Sparse) -> sparse_input.Sparse:
     return sparse_input.checked_sparse(matrix, "one of its arrays")
 
 
-def check_weights(model: "LinearClassifier") -> None:
+def check_weights(model: LinearClassifier) -> None:
     if hasattr(model, "tree_"):
         _check_tree_arrays(model.tree_, len(model.classes_))
         _check_decisions(model.tree_)
@@ -26,7 +28,7 @@ def check_weights(model: "LinearClassifier") -> None:
     model.check_coefficients()
 
 
-def _check_forest(forest: "Forest", n_classes: int) -> None:
+def _check_forest(forest: Forest, n_classes: int) -> None:
     """The decisions share out the edges, and each is a root or is led to by one edge of an earlier decision."""
     _require(isinstance(forest.inner_weight, float) and 0 <= forest.inner_weight <= 1, "inner_weight")
     for name in ("bounds", "targets", "roots"):
@@ -41,7 +43,7 @@ def _check_forest(forest: "Forest", n_classes: int) -> None:
     _require(np.array_equal(np.sort(np.append(forest.roots, forest.targets[~is_leaf])), decisions), "roots")
 
 
-def _check_tree_arrays(tree: "Tree", n_classes: int) -> None:
+def _check_tree_arrays(tree: Tree, n_classes: int) -> None:
     """Each array has its length, and holds only numbers of things that the tree has."""
     n_nodes = len(tree.nodes)
     n_edges = len(tree.targets)
@@ -63,7 +65,7 @@ def _check_tree_arrays(tree: "Tree", n_classes: int) -> None:
         _require(array.min() >= allowed.start and array.max() < allowed.stop, name)
 
 
-def _check_decisions(tree: "Tree") -> None:
+def _check_decisions(tree: Tree) -> None:
     """The decisions share out the edges, and exactly one edge leads to each class and each later decision."""
     widths = np.diff(tree.bounds)
     _require(tree.bounds[0] == 0 and tree.bounds[-1] == len(tree.targets) and (widths > 1).all(), "bounds")
@@ -76,7 +78,7 @@ def _check_decisions(tree: "Tree") -> None:
     _require((tree.targets[tree.class_edges[classes]] == ~classes).all(), "class_edges")
 
 
-def _check_nodes(tree: "Tree") -> None:
+def _check_nodes(tree: Tree) -> None:
     """The nodes describe the same tree as the decisions do."""
     n_nodes = len(tree.nodes)
     _require((tree.parents < np.arange(n_nodes)).all(), "parents")

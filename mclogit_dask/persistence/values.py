@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, Generic, TypeVar
+from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -20,11 +20,9 @@ from .checks import check_weights, checked_sparse
 from .classes import class_described, is_stored_attribute, name_of, stored_arguments
 from .migrations import Description
 
-Value = TypeVar("Value")
-
 
 @dataclass(frozen=True)
-class TextForm(Generic[Value]):
+class TextForm[Value]:
     """How the instances of `cls` are stored as text."""
 
     cls: type[Value]

@@ -1,11 +1,13 @@
 """Run column functions over a pandas or Dask frame, a chunk of rows at a time."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -27,13 +29,12 @@ SAMPLED_CELLS = 100
 # Each task adds up the statistics of at most this many others.
 FAN_IN = 4
 
-Frame: TypeAlias = "pd.DataFrame | dd.DataFrame"
-Features: TypeAlias = np.ndarray | sparse.csr_array
-Result = TypeVar("Result")
+type Frame = pd.DataFrame | dd.DataFrame
+type Features = np.ndarray | sparse.csr_array
 
 
 @dataclass(frozen=True)
-class ColumnFunction(Generic[Result]):
+class ColumnFunction[Result]:
     """A function to `apply` to each chunk of the named `column`, which it gets as an Arrow array."""
 
     column: Hashable
@@ -49,7 +50,7 @@ def naming_column(column: Hashable) -> Iterator[None]:
         raise ValueError(f"Cannot encode column {column!r}: {error}") from None
 
 
-def sum_statistics(frame: Frame, functions: Sequence[ColumnFunction[Result]]) -> list[Result]:
+def sum_statistics[Result](frame: Frame, functions: Sequence[ColumnFunction[Result]]) -> list[Result]:
     """For each function, its results on all chunks added up with `+`. All functions share one pass."""
     if not functions:
         return []
@@ -60,7 +61,7 @@ def sum_statistics(frame: Frame, functions: Sequence[ColumnFunction[Result]]) ->
 
 def encode(
     frame: Frame, functions: Sequence[ColumnFunction[Features]], n_features: int, is_sparse: bool
-) -> "Features | da.Array":
+) -> Features | da.Array:
     """The functions' features side by side, float32 (n_rows, n_features).
 
     A Dask frame gives a lazy array with one chunk per partition.
@@ -84,12 +85,12 @@ def encode(
     return da.concatenate([da.from_delayed(chunk, (np.nan, n_features), meta=meta) for chunk in chunks])
 
 
-def _sum_in_memory(frame: pd.DataFrame, functions: Sequence[ColumnFunction[Result]]) -> list[Result]:
+def _sum_in_memory[Result](frame: pd.DataFrame, functions: Sequence[ColumnFunction[Result]]) -> list[Result]:
     columns = [function.column for function in functions]
     return reduce(partial(_add_statistics, columns), _results_by_chunk(frame, functions))
 
 
-def _sum_over_partitions(frame: "dd.DataFrame", functions: Sequence[ColumnFunction[Result]]) -> list[Result]:
+def _sum_over_partitions[Result](frame: dd.DataFrame, functions: Sequence[ColumnFunction[Result]]) -> list[Result]:
     from dask import bag, delayed
 
     from ..execution.cluster_probe import require_package
@@ -108,12 +109,12 @@ def _sum_over_partitions(frame: "dd.DataFrame", functions: Sequence[ColumnFuncti
     return total.to_delayed().compute()
 
 
-def _as_bag_partition(function: Callable[[pd.DataFrame], Result], rows: pd.DataFrame) -> list[Result]:
+def _as_bag_partition[Result](function: Callable[[pd.DataFrame], Result], rows: pd.DataFrame) -> list[Result]:
     """The function's result as a bag's partition, which is a list of items."""
     return [function(rows)]
 
 
-def _add_statistics(columns: Sequence[Hashable], *chunks: list[Result]) -> list[Result]:
+def _add_statistics[Result](columns: Sequence[Hashable], *chunks: list[Result]) -> list[Result]:
     """Add up the statistics of several chunks, each a list with one item for each of the `columns`."""
     sums = []
     for column, *statistics in zip(columns, *chunks, strict=True):
@@ -143,7 +144,9 @@ def _as_dense(features: Features) -> np.ndarray:
     return features if isinstance(features, np.ndarray) else features.toarray()
 
 
-def _results_by_chunk(frame: pd.DataFrame, functions: Sequence[ColumnFunction[Result]]) -> Iterator[list[Result]]:
+def _results_by_chunk[Result](
+    frame: pd.DataFrame, functions: Sequence[ColumnFunction[Result]]
+) -> Iterator[list[Result]]:
     """For each chunk, the result of each function. A frame without rows is one empty chunk."""
     columns = {function.column: frame[function.column] for function in functions}
     rows_within_bytes = min(_chunk_rows(column) for column in columns.values())

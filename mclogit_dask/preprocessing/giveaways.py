@@ -59,7 +59,7 @@ def _share_by_lookup(column: pd.Series, classes: np.ndarray) -> float:
     """
     try:
         values, distinct = pd.factorize(column, use_na_sentinel=False)
-    except (TypeError, NotImplementedError):  # Lists and records.
+    except TypeError, NotImplementedError:  # Lists and records.
         return 0.0
     class_counts = np.bincount(classes)
     n_recurrences = len(values) - len(distinct)

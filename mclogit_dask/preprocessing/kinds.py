@@ -61,7 +61,7 @@ class ColumnProfile:
     counts: pd.Series
 
     @classmethod
-    def of(cls, values: pa.Array) -> "ColumnProfile":
+    def of(cls, values: pa.Array) -> ColumnProfile:
         """The profile of one chunk. Lists and vectors are not sampled."""
         value_family = family(values)
         if value_family == "vector":
@@ -82,7 +82,7 @@ class ColumnProfile:
         """The sampled values."""
         return pa.array(self.counts.index.to_numpy(), pa.large_string())
 
-    def __add__(self, other: "ColumnProfile") -> "ColumnProfile":
+    def __add__(self, other: ColumnProfile) -> ColumnProfile:
         both = pd.concat([self.counts, other.counts])
         return ColumnProfile(self.families | other.families, _sample(both.index, both))
 

@@ -29,7 +29,7 @@ class Notation:
     day_first: bool | None = None
     assumes_point: bool = True
 
-    def overruled_by(self, other: "Notation") -> "Notation":
+    def overruled_by(self, other: Notation) -> Notation:
         """This notation, with the decimal mark and the order of dates of `other` where that has them."""
         day_first = self.day_first if other.day_first is None else other.day_first
         return replace(self, decimal=other.decimal or self.decimal, day_first=day_first)

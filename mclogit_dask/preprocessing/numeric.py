@@ -55,7 +55,7 @@ class NumericStatistics:
     high: np.ndarray
 
     @classmethod
-    def of(cls, kind: str, notation: Notation, values: pa.Array) -> "NumericStatistics":
+    def of(cls, kind: str, notation: Notation, values: pa.Array) -> NumericStatistics:
         numbers = coordinates(kind, values, notation)
         present = ~np.isnan(numbers)
         count = present.sum(axis=0)
@@ -73,7 +73,7 @@ class NumericStatistics:
     def n_coordinates(self) -> int:
         return len(self.mean)
 
-    def __add__(self, other: "NumericStatistics") -> "NumericStatistics":
+    def __add__(self, other: NumericStatistics) -> NumericStatistics:
         n_rows = self.n_rows + other.n_rows
         # A chunk in which every list is missing has no coordinates.
         if other.n_coordinates == 0:
@@ -120,7 +120,7 @@ class NumericPart:
     flagged: bool
 
     @classmethod
-    def learn(cls, column: Hashable, kind: str, statistics: NumericStatistics) -> "NumericPart":
+    def learn(cls, column: Hashable, kind: str, statistics: NumericStatistics) -> NumericPart:
         offset = np.zeros(statistics.n_coordinates)
         scale = np.ones(statistics.n_coordinates)
         if kind == "list":
@@ -137,7 +137,7 @@ class NumericPart:
         flagged = bool(some_present and some_missing)
         return cls(column, kind, kept, statistics.mean[kept], offset[kept], scale[kept], flagged)
 
-    def in_own_units(self) -> "NumericPart":
+    def in_own_units(self) -> NumericPart:
         return replace(self, offset=np.zeros_like(self.offset), scale=np.ones_like(self.scale))
 
     @property

@@ -5,7 +5,7 @@ A column has one part, except that text has one for words and one for character 
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -21,8 +21,8 @@ from .vectors import VectorPart, VectorStatistics
 CAPACITY_FACTOR = 20
 MIN_CAPACITY = 1_000_000
 
-EncoderPart: TypeAlias = NumericPart | TermPart | VectorPart
-PartStatistics: TypeAlias = NumericStatistics | TermStatistics | VectorStatistics
+type EncoderPart = NumericPart | TermPart | VectorPart
+type PartStatistics = NumericStatistics | TermStatistics | VectorStatistics
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """`TableEncoder`: a pandas or Dask frame to a design matrix."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Sequence
 from functools import partial
 from numbers import Integral
@@ -164,7 +166,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.kinds_ = {column: kind if column in used else "ignored" for column, kind in kinds.items()}
         return self
 
-    def transform(self, X: Any) -> "Features | da.Array":
+    def transform(self, X: Any) -> Features | da.Array:
         """Encode a table's rows.
 
         Parameters

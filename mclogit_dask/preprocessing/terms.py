@@ -44,9 +44,7 @@ class TermStatistics:
     one_per_row: bool = False
 
     @classmethod
-    def of(
-        cls, tokeniser: Tokeniser, capacity: int, values: pa.Array, only: pa.Array | None = None
-    ) -> "TermStatistics":
+    def of(cls, tokeniser: Tokeniser, capacity: int, values: pa.Array, only: pa.Array | None = None) -> TermStatistics:
         """The statistics of one chunk. `only` restricts them to those terms."""
         matrix, terms = tokeniser.count(values)
         counts = np.bincount(matrix.indices, minlength=len(terms))
@@ -56,7 +54,7 @@ class TermStatistics:
             return statistics._keep(pc.is_in(terms, only).to_numpy(zero_copy_only=False))
         return statistics._within_capacity()
 
-    def __add__(self, other: "TermStatistics") -> "TermStatistics":
+    def __add__(self, other: TermStatistics) -> TermStatistics:
         terms = pa.concat_arrays([self.terms, other.terms]).dictionary_encode()
         counts = np.concatenate([self.counts, other.counts])
         merged = TermStatistics(
@@ -75,7 +73,7 @@ class TermStatistics:
         """The highest count that a forgotten term can have."""
         return self.total // (self.capacity + 1)
 
-    def _within_capacity(self) -> "TermStatistics":
+    def _within_capacity(self) -> TermStatistics:
         """Lower all counts by that of the commonest term that does not fit, and forget those that reach zero."""
         if len(self.terms) <= self.capacity:
             return self
@@ -83,7 +81,7 @@ class TermStatistics:
         counts = self.counts - np.partition(self.counts, first_left_out)[first_left_out]
         return replace(self, counts=counts, exact=False)._keep(counts > 0)
 
-    def _keep(self, chosen: np.ndarray) -> "TermStatistics":
+    def _keep(self, chosen: np.ndarray) -> TermStatistics:
         return replace(self, terms=self.terms.filter(chosen), counts=self.counts[chosen])
 
 
@@ -107,7 +105,7 @@ class TermPart:
     @classmethod
     def learn(
         cls, column: Hashable, tokeniser: Tokeniser, statistics: TermStatistics, min_df: int, max_features: int
-    ) -> "TermPart":
+    ) -> TermPart:
         """Keep the `max_features` commonest terms that are in at least `min_df` rows. Ties go by the alphabet."""
         alphabetical = pc.sort_indices(statistics.terms).to_numpy()
         eligible = alphabetical[statistics.counts[alphabetical] >= min_df]
@@ -126,7 +124,7 @@ class TermPart:
             baseline = 1 if vocabulary[0] == "" else 0
         return cls(column, tokeniser, vocabulary, idf, baseline)
 
-    def without_baseline(self) -> "TermPart":
+    def without_baseline(self) -> TermPart:
         return replace(self, drops_baseline=self.baseline is not None)
 
     @property

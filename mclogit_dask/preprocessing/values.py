@@ -25,7 +25,7 @@ def to_arrow(column: pd.Series) -> pa.Array:
         column = column.sparse.to_dense()
     try:
         values = pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # Python objects of mixed types
+    except pa.ArrowException, OverflowError:  # Python objects of mixed types
         values = pa.array(column.astype("string"))
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()

@@ -24,11 +24,11 @@ class VectorStatistics:
     n_values: int
 
     @classmethod
-    def of(cls, values: pa.Array) -> "VectorStatistics":
+    def of(cls, values: pa.Array) -> VectorStatistics:
         matrix = _as_matrix(values)
         return cls(length=matrix.shape[1], n_rows=len(values), n_values=matrix.nnz)
 
-    def __add__(self, other: "VectorStatistics") -> "VectorStatistics":
+    def __add__(self, other: VectorStatistics) -> VectorStatistics:
         if self.length and other.length and self.length != other.length:
             refuse_lengths(*sorted([self.length, other.length]))
         length = max(self.length, other.length)
@@ -47,7 +47,7 @@ class VectorPart:
     filled: float
 
     @classmethod
-    def learn(cls, column: Hashable, statistics: VectorStatistics) -> "VectorPart":
+    def learn(cls, column: Hashable, statistics: VectorStatistics) -> VectorPart:
         return cls(column, width=statistics.length, filled=statistics.n_values / statistics.n_rows)
 
     def feature_names(self) -> list[str]:

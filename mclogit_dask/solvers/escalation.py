@@ -47,7 +47,7 @@ class Controls(PerProblem):
     fell_short: np.ndarray  # whether the objective was still falling at the end of that trial
 
     @staticmethod
-    def first(n_problems: int) -> "Controls":
+    def first(n_problems: int) -> Controls:
         return Controls(
             escalation=np.ones(n_problems),
             step_sizes=np.ones(n_problems),

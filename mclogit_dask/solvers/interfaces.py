@@ -125,7 +125,7 @@ class Point:
         """Each problem's objective."""
         return self.losses + self.penalties
 
-    def subset(self, kept: np.ndarray) -> "Point":
+    def subset(self, kept: np.ndarray) -> Point:
         if kept.all():
             return self
         classes = self.problems.spread(kept)
@@ -133,7 +133,7 @@ class Point:
         gradient = take_classes(self.gradient, classes)
         return Point(coef, self.losses[kept], gradient, self.hessian.subset(kept), self.penalties[kept])
 
-    def replace(self, replaced: np.ndarray, new: "Point") -> None:
+    def replace(self, replaced: np.ndarray, new: Point) -> None:
         """Take the problems in the mask `replaced` from `new`, which has only those."""
         classes = self.problems.spread(replaced)
         self.coef = put_classes(self.coef, classes, new.coef)
@@ -151,7 +151,7 @@ class HessianRequest:
     curvature_floor: float  # from 0 to 1: how far the curvature of badly fitted rows should be overstated
     earlier: Hessian | None = None  # at a nearby point
 
-    def subset(self, kept: np.ndarray) -> "HessianRequest":
+    def subset(self, kept: np.ndarray) -> HessianRequest:
         if kept.all():
             return self
         earlier = self.earlier and self.earlier.subset(kept)

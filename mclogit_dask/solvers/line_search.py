@@ -30,7 +30,7 @@ class Proposal:
     coef: np.ndarray
     step: StepSums  # that leads to it
 
-    def subset(self, classes: np.ndarray) -> "Proposal":
+    def subset(self, classes: np.ndarray) -> Proposal:
         return Proposal(take_classes(self.coef, classes), StepSums(*(sums[classes] for sums in self.step)))
 
 
@@ -108,7 +108,7 @@ class _Trial(NamedTuple):
     values: np.ndarray  # of the objective
     slopes: np.ndarray
 
-    def replaced(self, replaced: np.ndarray, new: "_Trial") -> "_Trial":
+    def replaced(self, replaced: np.ndarray, new: _Trial) -> _Trial:
         """A copy, with the problems in the mask `replaced` taken from `new`."""
         return _Trial(*np.where(replaced, new, self))
 

@@ -53,11 +53,11 @@ class Solution:
     statuses: np.ndarray
 
     @staticmethod
-    def blank(coef: np.ndarray, n_problems: int) -> "Solution":
+    def blank(coef: np.ndarray, n_problems: int) -> Solution:
         objectives, gaps = np.full((2, n_problems), np.inf)
         return Solution(coef, objectives, gaps, np.zeros(n_problems, int), np.full(n_problems, Status.STALLED))
 
-    def put(self, problems: np.ndarray, classes: np.ndarray, new: "Solution") -> None:
+    def put(self, problems: np.ndarray, classes: np.ndarray, new: Solution) -> None:
         """Take the problems in the first mask, which have the classes in the second, from `new`."""
         self.coef = put_classes(self.coef, classes, new.coef)
         self.objectives[problems] = new.objectives

@@ -61,7 +61,7 @@ class Problems:
         """Each class's value replaced by the mean over its problem."""
         return self.spread(self.sum(per_class) / self.widths)
 
-    def subset(self, kept: np.ndarray) -> "Problems":
+    def subset(self, kept: np.ndarray) -> Problems:
         return Problems(self.widths[kept])
 
 

@@ -75,7 +75,7 @@ class Evidence(PerProblem):
     separated: np.ndarray
 
     @staticmethod
-    def none(n_problems: int, iterations: int) -> "Evidence":
+    def none(n_problems: int, iterations: int) -> Evidence:
         return Evidence(
             iterations=np.full(n_problems, iterations),
             estimates=np.ones(n_problems),

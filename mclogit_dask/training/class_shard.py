@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +11,7 @@ from ..execution.checkpoints import Arrays
 from ..execution.memory import Measured
 from ..kernels.rows import SparseRows
 
-Coef: TypeAlias = np.ndarray | sp.csr_array | sp.csc_array  # (classes, features), for the user's X.
+type Coef = np.ndarray | sp.csr_array | sp.csc_array  # (classes, features), for the user's X.
 
 ABSENT = -1e6  # The intercept of a class that is left out of the solve: far below any score, yet finite.
 
@@ -23,12 +23,12 @@ class Coefficients(NamedTuple):
     intercept: np.ndarray
 
     @staticmethod
-    def from_model(coef: Coef, intercept: np.ndarray) -> "Coefficients":
+    def from_model(coef: Coef, intercept: np.ndarray) -> Coefficients:
         """A class that was left out of the model's fit may take part in the next."""
         by_class = coef if isinstance(coef, np.ndarray) else coef.tocsr()
         return Coefficients(by_class, np.where(abs(intercept) < -ABSENT / 2, intercept, 0))
 
-    def take(self, classes: np.ndarray) -> "Coefficients":
+    def take(self, classes: np.ndarray) -> Coefficients:
         return Coefficients(self.coef[classes], self.intercept[classes])
 
 
@@ -47,7 +47,7 @@ class ClassShard(Measured):
     passes: float  # Over the rows, as the mean over the classes.
 
     @staticmethod
-    def join(shards: Sequence["ClassShard"]) -> "ClassShard":
+    def join(shards: Sequence[ClassShard]) -> ClassShard:
         if len(shards) == 1:
             return shards[0]
         names = [field.name for field in fields(ClassShard) if field.name not in ("coef", "passes")]
@@ -56,7 +56,7 @@ class ClassShard(Measured):
         coef = np.vstack(coefs) if isinstance(coefs[0], np.ndarray) else sp.vstack(coefs, format="csr")
         return ClassShard(coef=coef, passes=mean_passes(shards), **arrays)
 
-    def take(self, classes: np.ndarray, problems: np.ndarray) -> "ClassShard":
+    def take(self, classes: np.ndarray, problems: np.ndarray) -> ClassShard:
         """Those at these places in the shard."""
         return ClassShard(
             classes=self.classes[classes],
@@ -78,7 +78,7 @@ class ClassShard(Measured):
         return arrays
 
     @staticmethod
-    def from_arrays(arrays: Arrays, n_features: int) -> "ClassShard":
+    def from_arrays(arrays: Arrays, n_features: int) -> ClassShard:
         """A shard that an earlier run solved, so that it has cost this one no pass."""
         arrays = arrays | {"passes": 0.0}
         if "indptr" in arrays:

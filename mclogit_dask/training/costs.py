@@ -19,6 +19,9 @@ from ..trees.decisions import Decisions
 FLOPS_PER_PAIR = 5000
 FLOPS_PER_STEP = 3e7
 PRECISE_SAMPLE_FACTOR = 10  # A fit to full precision ends with samples that are about this much larger.
+# In one-vs-rest on all rows, a row costs this share of a sampled pair, and a whole one for each so many classes.
+ROW_COST_IN_PAIRS = 0.5
+CLASSES_PER_PAIR = 40
 
 
 def n_coef_rows(n_classes: int) -> int:
@@ -79,10 +82,14 @@ def exact_hessian_is_cheaper(dataset: Dataset, classes: np.ndarray, precise: boo
     return newton_flops(n_rows, n_coefficients) < subsampled_flops
 
 
-def whitening_is_cheaper(statistics: InputStatistics) -> bool:
-    """Than the ten passes and 150 Hessian products that it can save. All in nanoseconds."""
+def sampled_negatives_are_cheaper(n_pairs: float, n_rows: int, n_classes: int) -> bool:
+    """Than all of them. A sampled (row, class) pair is a copy of its row, whereas classes can share one read of it."""
+    return n_pairs < n_rows * (ROW_COST_IN_PAIRS + n_classes / CLASSES_PER_PAIR)
+
+
+def whitening_is_cheaper(statistics: InputStatistics, p: int) -> bool:
+    """Of `p` columns, than the ten passes and 150 Hessian products that it can save. All in nanoseconds."""
     n = statistics.n_rows
-    p = statistics.n_features
     n_classes = statistics.n_classes
     whitening = 0.016 * n * p * p + 0.1 * p**3
     one_pass = 0.017 * n * p * max(n_classes, 8)
@@ -122,7 +129,7 @@ class SoftmaxShape:
     remote: bool
 
     @staticmethod
-    def of(rows: TrainingRows, n_features: int, n_classes: int, dtype: np.dtype) -> "SoftmaxShape":
+    def of(rows: TrainingRows, n_features: int, n_classes: int, dtype: np.dtype) -> SoftmaxShape:
         remote = rows.executor is not None and rows.executor.remote
         return SoftmaxShape(
             rows.n_rows, rows.stored, rows.sparse, n_features, n_classes, dtype, len(rows.blocks), remote

@@ -4,7 +4,7 @@ from ..dataset.statistics import InputStatistics
 from ..execution.executor import Executor
 from ..execution.memory import gigabytes, require_memory
 from .costs import SoftmaxShape, n_coef_rows
-from .plan import DRIVER_COPIES, WORKER_COPIES, plan_grid
+from .grid_plan import DRIVER_COPIES, WORKER_COPIES, plan_grid
 from .settings import Settings
 
 FLOAT64_BYTES = 8

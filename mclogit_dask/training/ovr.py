@@ -1,19 +1,22 @@
 """One-vs-rest: independent binary problems, a group of classes at a time."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..dataset.class_statistics import ClassStatistics
 from ..dataset.dataset import Dataset
+from ..dataset.matrices import to_dense
 from ..dataset.row_block import RowBlock
 from ..execution.memory import Measured
 from ..objectives.subproblem import Method, Subproblem
 from .assembly import Assembly, Storage
 from .class_shard import ABSENT, ClassShard, Coefficients
 from .monitor import Monitor
-from .negative_sampling import NegativeSampling
+from .negative_sampling import BalanceRequest, NegativeSampling, sum_errors
 from .plan import plan_ovr
 from .settings import Settings
 from .shard_solver import ShardSolver
@@ -78,7 +81,8 @@ class _GroupSolver(Measured):
         if self.sampling is None:
             return self.shard_solver.solve_in_task(blocks, subproblem, group.initial)
         samples = [self.sampling.sample(block, group.classes) for block in blocks]
-        return self._corrected(self.shard_solver.solve_on_own_rows(samples, subproblem, self._uncorrected(group)))
+        shard = self.shard_solver.solve_on_own_rows(samples, subproblem, self._uncorrected(group))
+        return self._corrected(shard, partial(sum_errors, blocks))
 
     def solve_by_map_reduce(self, dataset: Dataset, group: _Group) -> ClassShard:
         subproblem = self._subproblem(group.classes)
@@ -87,7 +91,8 @@ class _GroupSolver(Measured):
         shares = self.statistics.class_counts / dataset.n_rows + self.sampling.rates
         samples = dataset.map_blocks(_sample_negatives, (self.sampling, group.classes))
         rows = dataset.with_blocks(samples, shares[group.classes].sum()).for_map_reduce()
-        return self._corrected(self.shard_solver.solve(rows, subproblem, self._uncorrected(group)))
+        shard = self.shard_solver.solve(rows, subproblem, self._uncorrected(group))
+        return self._corrected(shard, partial(dataset.blocks.reduce, sum_errors))
 
     def _subproblem(self, classes: np.ndarray) -> Subproblem:
         loss = self.shard_solver.settings.loss
@@ -103,9 +108,16 @@ class _GroupSolver(Measured):
             return group.initial
         return Coefficients(group.initial.coef, group.initial.intercept - self.sampling.intercept_shifts(group.classes))
 
-    def _corrected(self, shard: ClassShard) -> ClassShard:
-        assert self.sampling is not None
-        return replace(shard, intercept=shard.intercept + self.sampling.intercept_shifts(shard.classes))
+    def _corrected(self, shard: ClassShard, errors_of: Callable[[BalanceRequest], np.ndarray]) -> ClassShard:
+        """With the intercepts that suit all the rows."""
+        sampling = self.sampling
+        assert sampling is not None
+        if not sampling.shifts_intercept:
+            return shard
+        intercept = shard.intercept + sampling.intercept_shifts(shard.classes)
+        coef = self.shard_solver.basis.express(to_dense(shard.coef.T), intercept, self.shard_solver.dtype)
+        errors = errors_of(sampling.balance_request(coef, shard.classes))
+        return replace(shard, intercept=intercept + sampling.balancing_shifts(errors, shard.classes))
 
 
 def _solve_in_task(blocks: list[RowBlock], solver: _GroupSolver, group: _Group) -> ClassShard:

@@ -1,29 +1,29 @@
-"""Every choice of precision, route, grouping and size. The other modules only carry the plan out.
+"""Every choice of precision, route, grouping and size. `grid_plan` adds to it, and the rest only carry the plan out.
 
 The layout of the rows is chosen first, from the input's statistics. The rest is chosen once the row blocks exist,
 since class weights and folds change which classes have rows.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..dataset.dataset import Dataset, Layout
+from ..dataset.sparse_basis import MOST_HEAVY, heavy_columns
 from ..dataset.statistics import InputStatistics
 from ..dataset.training_rows import threads_for_a_pass
 from ..dataset.validated_input import ValidatedInput
-from ..execution.executor import Executor
 from ..execution.memory import available_memory
-from ..execution.team import Grid, Host
+from ..execution.team import Grid
 from ..kernels.threads import tiles
-from ..objectives.linear import most_threads_in_a_pass
 from ..objectives.losses import Hinge, Logistic, SquaredHinge
 from ..objectives.subproblem import Method
 from ..trees.class_order import ClassOrder
 from . import costs
 from .costs import SoftmaxShape
+from .grid_plan import plan_grid
 from .settings import Settings
 
 
@@ -135,6 +135,7 @@ def plan_layout(validated: ValidatedInput, settings: Settings) -> Layout:
         intercept=settings.fit_intercept,
         whiten=_whitens(statistics, settings, tamed),
         tamed=tamed,
+        gathers_full_columns=_gathers_full_columns(settings),
         n_blocks=_count_blocks(validated, settings, nbytes, contiguous),
         contiguous=contiguous,
     )
@@ -143,9 +144,17 @@ def plan_layout(validated: ValidatedInput, settings: Settings) -> Layout:
 def _whitens(statistics: InputStatistics, settings: Settings, tamed: bool) -> bool:
     if settings.l1_ratio > 0 and math.isfinite(settings.C):
         return False  # A rotation would mix up the L1 penalty.
-    if statistics.stays_sparse or costs.whitening_is_cheaper(statistics):
-        return True  # Sparse rows have only a few columns that are whitened.
-    return not tamed and statistics.n_features <= WIDEST_WHITENED
+    n_columns = statistics.n_features
+    if statistics.stays_sparse:
+        n_columns = len(heavy_columns(statistics.columns, _gathers_full_columns(settings)))
+        if n_columns <= MOST_HEAVY:
+            return True
+    return costs.whitening_is_cheaper(statistics, n_columns) or (not tamed and n_columns <= WIDEST_WHITENED)
+
+
+def _gathers_full_columns(settings: Settings) -> bool:
+    """A tree keeps them as they are, since it clusters and prunes by the sizes of the user's values."""
+    return not settings.by_node
 
 
 def _count_blocks(validated: ValidatedInput, settings: Settings, nbytes: int, contiguous: bool) -> int:
@@ -203,88 +212,6 @@ def plan_softmax(dataset: Dataset, settings: Settings, classes: np.ndarray) -> P
     )
 
 
-# Class shards
-
-FEWEST_SHARD_CLASSES = 16  # One vector.
-LEAST_SHARD_SAVING = 4e7  # Nanoseconds of an iteration on a cluster. Less is within the error of the estimates.
-THREAD_SHARD_CLASSES = 64  # With fewer in a shard, what each does for every row costs as much as its classes.
-SHARD_MEMORY_SHARE = 0.65  # Of a worker's limit. Dask pauses it at 0.8, and Python itself takes some.
-SHARD_ROWS_SHARE = 0.3  # Of that limit, for the rows alone. Dask must hold them all at once, and spills from 0.6.
-# Of the coefficients, which map-reduce holds at once.
-DRIVER_COPIES = 7
-WORKER_COPIES = 3
-DEALT_TOGETHER = 16  # Classes that share a cache line of the model.
-SAVE_BYTES_PER_SECOND = 1e8
-SAVE_SECONDS_PER_WORKER = 0.01
-SAVE_SHARE = 0.05  # Of the time.
-
-
-def plan_grid(shape: SoftmaxShape, executor: Executor) -> Grid | None:
-    """The team for a softmax with a subsampled Hessian, or None if the driver does better to solve it."""
-    if shape.n_classes < FEWEST_SHARD_CLASSES:
-        return None
-    hosts = executor.hosts
-    grid = best_grid(shape, hosts)
-    if grid is None:
-        return None
-    if not executor.remote:
-        return grid if _suits_threads(shape, grid) else None
-    slots = sum(host.threads for host in hosts)
-    by_map_reduce = costs.map_reduce_cost(shape, len(hosts), slots, executor.threads.count)
-    is_cheaper = costs.shards_cost(shape, grid) + LEAST_SHARD_SAVING < by_map_reduce
-    return grid if is_cheaper or not _fits_map_reduce(shape, executor) else None
-
-
-def _suits_threads(shape: SoftmaxShape, grid: Grid) -> bool:
-    """Shards spare each thread its own gradient. Where those are affordable, shards measured no faster."""
-    is_wide = shape.n_classes >= THREAD_SHARD_CLASSES * grid.size
-    return grid.size > most_threads_in_a_pass(shape.model_bytes) * (1 if is_wide else 2)
-
-
-def _fits_map_reduce(shape: SoftmaxShape, executor: Executor) -> bool:
-    fits_workers = WORKER_COPIES * shape.model_bytes <= 2 * executor.scratch
-    return fits_workers and DRIVER_COPIES * shape.model_bytes <= available_memory()
-
-
-def best_grid(shape: SoftmaxShape, hosts: Sequence[Host]) -> Grid | None:
-    """The cheapest on the first so many hosts, among those for which they have the memory."""
-    most_shards = max(1, shape.n_classes // FEWEST_SHARD_CLASSES)
-    grids = []
-    for n_processes in range(1, min(len(hosts), most_shards) + 1):
-        threads = min(most_shards // n_processes, *(host.threads for host in hosts[:n_processes]))
-        memory = min(host.memory for host in hosts[:n_processes])
-        for row_groups in range(1, min(n_processes, shape.n_blocks) + 1):
-            if n_processes % row_groups == 0 and _has_room(shape, Grid(n_processes, threads, row_groups), memory):
-                grids.append(Grid(n_processes, threads, row_groups))
-    return min(grids, key=lambda grid: costs.shards_cost(shape, grid), default=None)
-
-
-def _has_room(shape: SoftmaxShape, grid: Grid, memory: float) -> bool:
-    holds_rows = shape.row_bytes / grid.row_groups <= SHARD_ROWS_SHARE * memory
-    return holds_rows and costs.shards_memory(shape, grid) <= SHARD_MEMORY_SHARE * memory
-
-
-def joins_rows(shape: SoftmaxShape, grid: Grid, memory: float) -> bool:
-    """Whether each process copies all the rows into one block. Otherwise every sample copies some of them."""
-    if not shape.remote:
-        return shape.row_bytes <= max(WHOLE_BYTES, available_memory() / 4)
-    return grid.row_groups == 1 and shape.row_bytes <= SHARD_ROWS_SHARE * memory / 2
-
-
-def deal_classes(n_classes: int, n_shards: int) -> list[np.ndarray]:
-    """Each shard's classes. They are dealt out in turn, since neighbours are often alike in frequency and cost."""
-    run = DEALT_TOGETHER if n_classes >= 8 * DEALT_TOGETHER * n_shards else 1
-    shard_of = np.arange(n_classes) // run % n_shards
-    return [np.flatnonzero(shard_of == shard) for shard in range(n_shards)]
-
-
-def seconds_between_saves(shape: SoftmaxShape, grid: Grid, has_checkpoint: bool) -> float:
-    """How often a team sends its state to the driver, which is where the next would start after a loss."""
-    if not (shape.remote or has_checkpoint):
-        return math.inf
-    return (shape.model_bytes / SAVE_BYTES_PER_SECOND + SAVE_SECONDS_PER_WORKER * grid.processes) / SAVE_SHARE
-
-
 # One-vs-rest
 
 # Classes that share one read of X: whole vectors, and few enough for their coefficients to stay in cache.
@@ -308,7 +235,7 @@ def plan_ovr(dataset: Dataset, settings: Settings, classes: np.ndarray) -> Plan:
     executor = dataset.executor
     # Classes of similar frequency need similar numbers of iterations.
     classes = classes[np.argsort(-dataset.class_statistics.class_counts[classes], kind="stable")]
-    rates = _negative_rates(dataset, settings.negative_ratio) if settings.negative_ratio else None
+    rates = _negative_rates(dataset, classes, settings.negative_ratio) if settings.negative_ratio else None
     size = settings.classes_per_task or _group_size(dataset, len(classes), rates)
     by_map_reduce = _ovr_needs_map_reduce(dataset, settings, n_groups=math.ceil(len(classes) / size))
     if by_map_reduce and rates is None:
@@ -317,7 +244,7 @@ def plan_ovr(dataset: Dataset, settings: Settings, classes: np.ndarray) -> Plan:
     plan = Plan(
         layout=dataset.layout,
         coef_dtype=_coef_dtype(dataset, settings),
-        method=_ovr_method(dataset, settings, classes, by_map_reduce),
+        method=_ovr_method(dataset, settings, classes, by_map_reduce) if rates is None else Method.SUBSAMPLED,
         negative_rates=rates,
     )
     if by_map_reduce:
@@ -338,11 +265,14 @@ def _ovr_needs_map_reduce(dataset: Dataset, settings: Settings, n_groups: int) -
     return leaves_workers_idle and dataset.nbytes > WHOLE_BYTES and not settings.classes_per_task
 
 
-def _negative_rates(dataset: Dataset, negative_ratio: float) -> np.ndarray:
+def _negative_rates(dataset: Dataset, classes: np.ndarray, negative_ratio: float) -> np.ndarray | None:
+    """None if fitting these classes on all the negatives is the quicker."""
     n_positives = dataset.class_statistics.class_counts
     n_negatives = dataset.class_statistics.count - n_positives
     wanted = np.maximum(negative_ratio * n_positives, FEWEST_NEGATIVES)
-    return np.minimum(1, wanted / np.maximum(n_negatives, 1))
+    rates = np.minimum(1, wanted / np.maximum(n_negatives, 1))
+    n_pairs = (n_positives + rates * n_negatives)[classes].sum()
+    return rates if costs.sampled_negatives_are_cheaper(n_pairs, dataset.class_statistics.count, len(classes)) else None
 
 
 def _group_size(dataset: Dataset, n_classes: int, negative_rates: np.ndarray | None) -> int:
@@ -370,8 +300,6 @@ def _affordable_group(dataset: Dataset) -> int:
 
 
 def _ovr_method(dataset: Dataset, settings: Settings, classes: np.ndarray, by_map_reduce: bool) -> Method:
-    if settings.negative_ratio:
-        return Method.SUBSAMPLED
     if not isinstance(settings.loss, Logistic):
         return Method.DUAL if not by_map_reduce and _suits_dual(dataset, settings) else Method.SUBSAMPLED
     if len(classes) == 1 and costs.exact_hessian_is_cheaper(dataset, classes, settings.precise):

@@ -27,7 +27,7 @@ class SavedState(Measured):
         return arrays | {"coef": coef.data, "indices": coef.indices, "indptr": coef.indptr, "shape": coef.shape}
 
     @staticmethod
-    def from_arrays(arrays: Arrays) -> "SavedState":
+    def from_arrays(arrays: Arrays) -> SavedState:
         coef = arrays["coef"]
         if "indptr" in arrays:
             coef = sp.csr_array((coef, arrays["indices"], arrays["indptr"]), shape=tuple(arrays["shape"]))

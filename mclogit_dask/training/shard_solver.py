@@ -17,9 +17,10 @@ from ..objectives.losses import Hinge, SquaredHinge
 from ..objectives.subproblem import Subproblem
 from .class_shard import ClassShard, Coef, Coefficients, pruned
 from .costs import SoftmaxShape
+from .grid_plan import plan_grid
 from .hinge import solve_hinge
 from .minimiser import Minimiser
-from .plan import Plan, plan_grid
+from .plan import Plan
 from .saved_state import SavedState
 from .settings import Settings
 from .sharded_softmax import Observer, ShardedSoftmax
@@ -39,7 +40,7 @@ class ShardSolver(Measured):
     features: np.ndarray | None = None  # The user's features that the basis covers, unless all.
 
     @staticmethod
-    def of(dataset: Dataset, settings: Settings, plan: Plan) -> "ShardSolver":
+    def of(dataset: Dataset, settings: Settings, plan: Plan) -> ShardSolver:
         basis = dataset.basis
         return ShardSolver(settings, basis, basis.n_features, dataset.dtype, plan.coef_dtype, plan.threads_per_task)
 

@@ -20,7 +20,7 @@ from ..kernels.segments import put_columns, take_columns
 from ..objectives.linear import PassCounts
 from ..objectives.subproblem import Subproblem
 from ..solvers.newton import Solution
-from . import plan
+from . import grid_plan
 from .class_shard import ABSENT, ClassShard, Coef, Coefficients
 from .costs import SoftmaxShape
 from .saved_state import SavedState
@@ -82,10 +82,10 @@ class ShardedSoftmax:
         return self._solution is not None
 
     def choose_grid(self, hosts: Sequence[Host]) -> Grid | None:
-        return plan.best_grid(self.shape, hosts)
+        return grid_plan.best_grid(self.shape, hosts)
 
     def begin(self, grid: Grid, hosts: Sequence[Host]) -> None:
-        shards = plan.deal_classes(self.shape.n_classes, grid.size)
+        shards = grid_plan.deal_classes(self.shape.n_classes, grid.size)
         self._grid = grid
         self._order = np.concatenate(shards)  # The subproblem's column for each of the team's.
         self._arrived: defaultdict[_Moment, list[ShardReport]] = defaultdict(list)
@@ -97,8 +97,8 @@ class ShardedSoftmax:
             coef_dtype=self.coef_dtype,
             subproblem=replace(self.subproblem, classes=self.subproblem.classes[self._order]),
             bounds=np.cumsum([0, *map(len, shards)]),
-            joins_rows=plan.joins_rows(self.shape, grid, min(host.memory for host in hosts)),
-            seconds_between_saves=plan.seconds_between_saves(self.shape, grid, self._observer.save is not None),
+            joins_rows=grid_plan.joins_rows(self.shape, grid, min(host.memory for host in hosts)),
+            seconds_between_saves=grid_plan.seconds_between_saves(self.shape, grid, self._observer.save is not None),
         )
 
     def assign(self, process: int) -> ShardAssignment:

@@ -28,12 +28,12 @@ class Members:
     X: SparseRows
 
     @staticmethod
-    def of(block: RowBlock, rows: np.ndarray, columns: np.ndarray, sign: int) -> "Members":
+    def of(block: RowBlock, rows: np.ndarray, columns: np.ndarray, sign: int) -> Members:
         keys = (columns.astype(np.int64) << ROW_BITS) + rows + block.first_row
         return Members(keys, sign * block.sample_weight[rows], np.zeros(len(rows)), block.X[rows].as_sparse())
 
     @staticmethod
-    def join(groups: list["Members"], columns: np.ndarray) -> "Members":
+    def join(groups: list[Members], columns: np.ndarray) -> Members:
         """In order, for these columns. Negatives of the first group stay only if they are support vectors."""
         keys = np.concatenate([group.keys for group in groups])
         signed_weights = np.concatenate([group.signed_weights for group in groups])
@@ -70,7 +70,7 @@ class Violations:
     losses: np.ndarray  # Per class.
     members: list[Members]
 
-    def __iadd__(self, other: "Violations") -> "Violations":
+    def __iadd__(self, other: Violations) -> Violations:
         return Violations(self.losses + other.losses, self.members + other.members)
 
 

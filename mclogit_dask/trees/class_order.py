@@ -38,7 +38,7 @@ class Nodes(NamedTuple):
         """The edges of the nodes with these numbers, both as they are numbered here."""
         return concatenated_ranges(self.bounds[chosen], self.bounds[chosen + 1] - self.bounds[chosen])
 
-    def take(self, chosen: np.ndarray) -> "Nodes":
+    def take(self, chosen: np.ndarray) -> Nodes:
         edges = self.edges_of(chosen)
         return Nodes(
             decisions=self.decisions[chosen],
@@ -57,7 +57,7 @@ class ClassOrder:
     positions: np.ndarray  # (trees, classes + 1), and -1 for a class that is left out. The last column is for no label.
 
     @staticmethod
-    def of(decisions: Decisions, n_classes: int) -> "ClassOrder":
+    def of(decisions: Decisions, n_classes: int) -> ClassOrder:
         edge_sizes = decisions.sums_beneath(np.ones(n_classes, np.int64))
         first_edges = decisions.bounds[:-1]
         sizes = np.add.reduceat(edge_sizes, first_edges)

@@ -30,7 +30,7 @@ class TreeShape(NamedTuple):
 class _Cluster:
     classes: np.ndarray
     seed: int
-    children: list["_Cluster"] = field(default_factory=list)  # There are none if its children are its classes.
+    children: list[_Cluster] = field(default_factory=list)  # There are none if its children are its classes.
 
 
 def learn_trees(dataset: Dataset, classes: np.ndarray, shape: TreeShape, seeds: Sequence[int]) -> list[Decisions]:

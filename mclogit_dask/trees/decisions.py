@@ -28,7 +28,7 @@ class Decisions:
         """How many edges each decision has."""
         return np.diff(self.bounds)
 
-    def has_shape_of(self, other: "Decisions") -> bool:
+    def has_shape_of(self, other: Decisions) -> bool:
         return np.array_equal(self.bounds, other.bounds) and np.array_equal(self.targets, other.targets)
 
     def leading_edges(self) -> np.ndarray:
@@ -61,7 +61,7 @@ class Forest(Decisions):
     inner_weight: float = 1.0  # How much the edges above the last count in a class's score.
 
     @staticmethod
-    def of(trees: list[Decisions]) -> "Forest":
+    def of(trees: list[Decisions]) -> Forest:
         roots = np.cumsum([0, *(tree.n_decisions for tree in trees[:-1])])
         widths = np.concatenate([tree.widths for tree in trees])
         targets = [

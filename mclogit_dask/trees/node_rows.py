@@ -26,7 +26,7 @@ class RowsByClass(Measured):
         realign(self)
 
     @staticmethod
-    def of(block: RowBlock, class_positions: np.ndarray) -> "RowsByClass":
+    def of(block: RowBlock, class_positions: np.ndarray) -> RowsByClass:
         """`class_positions` are those of a `ClassOrder`."""
         labels = block.labels
         rows = repeat_per_label(np.arange(len(block), dtype=np.int32), block.starts)
@@ -40,7 +40,7 @@ class RowsByClass(Measured):
         return RowsByClass(block, positions[order], np.tile(rows[has_weight], len(class_positions))[order])
 
     @staticmethod
-    def join(pieces: Sequence["RowsByClass"]) -> "RowsByClass":
+    def join(pieces: Sequence[RowsByClass]) -> RowsByClass:
         """The pieces are in row order, and each has its own copy of its rows unless it is the only one."""
         if len(pieces) == 1:
             return pieces[0]
@@ -54,7 +54,7 @@ class RowsByClass(Measured):
         """Where the entries of each of these positions start."""
         return self.positions.searchsorted(positions.astype(np.int32))  # Or NumPy would widen all of ours.
 
-    def within(self, span: range, copy: bool) -> "RowsByClass":
+    def within(self, span: range, copy: bool) -> RowsByClass:
         """The rows of a range of positions. A copy holds no others, and so is fit to send to a worker."""
         entries = slice(*self.places(np.array([span.start, span.stop])))
         if not copy:

@@ -1,6 +1,5 @@
 """Searching a fitted tree for a tile of rows, without scoring all its edges."""
 
-import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import scipy.sparse as sp
 
 from ..kernels.arrays import plain
 from ..kernels.beam_search import BeamSettings, beam_search
+from ..kernels.column_index import kept_index
 from ..kernels.csr import Csr, RowArrays
 from ..kernels.edge_scores import EdgeCoef, SparseEdges, TreeArrays, index_decisions
 from ..kernels.rows import Rows, as_sparse_rows
@@ -34,7 +34,7 @@ class TreeSearch:
         if isinstance(coef, np.ndarray):
             self.coef = plain(coef, dtype, writable=False)
         else:
-            self.coef = _indexed(coef, decisions)
+            self.coef = kept_index(coef, lambda: _indexed(coef, decisions), decisions.bounds)
 
     def rows_like_coef(self, tile: Rows) -> RowArrays:
         if isinstance(self.coef, SparseEdges):
@@ -60,27 +60,9 @@ class TreeSearch:
         return beam_search(self.rows_like_coef(tile), tile.shape[0], self.coef, self.tree, beam)
 
 
-class _Index(NamedTuple):
-    """With the arrays that it was made from, which SciPy replaces when it changes a matrix's pattern."""
-
-    data: np.ndarray
-    bounds: np.ndarray
-    edges: SparseEdges
-
-
-_indices: dict[int, _Index] = {}  # By the id of the matrix, for as long as that lives.
-
-
 def _indexed(coef: sp.sparray, decisions: Decisions) -> SparseEdges:
-    """The index is made at a model's first prediction, since it takes far longer than a row does."""
-    index = _indices.get(id(coef))
-    if index is None:
-        weakref.finalize(coef, _indices.pop, id(coef), None)
-    if index is None or index.data is not coef.data or index.bounds is not decisions.bounds:
-        by_feature = coef.T.tocsr()
-        if not by_feature.has_sorted_indices:
-            by_feature = by_feature.sorted_indices()
-        decision_of_edge = np.arange(decisions.n_decisions, dtype=np.int32).repeat(decisions.widths)
-        edges = index_decisions(as_sparse_rows(by_feature).arrays, decision_of_edge)
-        index = _indices[id(coef)] = _Index(coef.data, decisions.bounds, edges)
-    return index.edges
+    by_feature = coef.T.tocsr()
+    if not by_feature.has_sorted_indices:
+        by_feature = by_feature.sorted_indices()
+    decision_of_edge = np.arange(decisions.n_decisions, dtype=np.int32).repeat(decisions.widths)
+    return index_decisions(as_sparse_rows(by_feature).arrays, decision_of_edge)

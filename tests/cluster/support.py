@@ -18,7 +18,7 @@ import numpy as np
 from distributed import Client, LocalCluster, WorkerPlugin
 
 import mclogit_dask
-from mclogit_dask.training import costs, plan
+from mclogit_dask.training import costs, grid_plan
 
 ROOT = Path(__file__).parents[2]
 PRIVATE = "--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"
@@ -56,8 +56,8 @@ def in_shards(row_groups=1):
 
     with (
         patch.object(costs, "shards_cost", cost),
-        patch.object(plan, "FEWEST_SHARD_CLASSES", 10),
-        patch.object(plan, "_suits_threads", lambda shape, grid: grid.size > 1),
+        patch.object(grid_plan, "FEWEST_SHARD_CLASSES", 10),
+        patch.object(grid_plan, "_suits_threads", lambda shape, grid: grid.size > 1),
     ):
         yield
 

@@ -14,7 +14,7 @@ from mclogit_dask import RegularizationPathCV, SoftmaxClassifier, evaluate
 from mclogit_dask.execution.team_worker import EXTENSION
 from mclogit_dask.objectives.passes import _ShardWaves
 from mclogit_dask.objectives.sharded.pairs import ShardPairs
-from mclogit_dask.training import plan
+from mclogit_dask.training import grid_plan
 from tests.cluster.support import (
     STRATEGIES,
     Tripwire,
@@ -35,7 +35,7 @@ slow = pytest.mark.slow
 
 @pytest.fixture
 def saving_always(monkeypatch):
-    monkeypatch.setattr(plan, "SAVE_SHARE", np.inf)
+    monkeypatch.setattr(grid_plan, "SAVE_SHARE", np.inf)
 
 
 def fit(chunks=None, row_groups=1, n_shards=2):

@@ -103,7 +103,7 @@ def test_tasks_that_the_scheduler_gave_up_are_tried_again(impatient, tmp_path, s
 
 @contextmanager
 def after_a_death(tmp_path, running, graph, wanted):
-    """The client and the `wanted` futures, once the only worker has died under the `running` tasks and been replaced."""
+    """The client and the `wanted` futures, after the only worker died under the `running` tasks and was replaced."""
     may_end = tmp_path / "may-end"
     graph = graph | {name: Task(name, wait_until, may_end.exists) for name in running}
     with own_cluster(1, processes=False, protocol="tcp://") as client:

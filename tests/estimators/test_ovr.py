@@ -16,6 +16,7 @@ from sklearn.svm import SVC, LinearSVC
 
 from mclogit_dask import OvRClassifier, make_classes
 from mclogit_dask.objectives import linear
+from mclogit_dask.training import plan
 from tests.forms import FORMS, computed
 from tests.oracles import dense, documents, ovr_objectives
 
@@ -54,13 +55,15 @@ def test_support_marks_the_support_vectors(form):
 
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 class TestSubsampledNegatives:
-    X, y = make_classes(20_000, 4, 40)
+    X, y = make_classes(20_000, 12, 300)
 
-    def test_sigmoids_stay_calibrated(self, form):
-        model = OvRClassifier(negative_ratio=5).fit(form(self.X), self.y)
-        ratios = model.predict_proba(self.X, normalize=False).sum(axis=0) / np.bincount(self.y)
-        assert ratios.mean() == pytest.approx(1, abs=0.15)  # sampling noise biases it up a little
-        assert model.objective_ < 0.7 * OvRClassifier().fit(self.X, self.y).objective_
+    @pytest.mark.parametrize("weighted", [False, True])
+    def test_sigmoids_stay_calibrated(self, form, weighted):
+        weights = np.random.default_rng(0).uniform(0.5, 3, len(self.y)) if weighted else np.ones(len(self.y))
+        model = OvRClassifier(negative_ratio=5).fit(form(self.X), self.y, weights)
+        ratios = weights @ model.predict_proba(self.X, normalize=False) / np.bincount(self.y, weights)
+        assert_allclose(ratios, 1, atol=0.15)
+        assert model.objective_ < 0.7 * OvRClassifier().fit(self.X, self.y, weights).objective_
 
     @pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
     def test_the_draw_follows_the_seed_and_not_the_chunks(self, form, loss, client):
@@ -70,11 +73,19 @@ class TestSubsampledNegatives:
         assert_allclose(model.set_params(classes_per_task=7).fit(lazy, self.y).coef_, first, atol=1e-5)
         assert abs(model.set_params(random_state=1).fit(lazy, self.y).coef_ - first).max() > 1e-2
 
-    def test_keeping_every_negative_changes_nothing(self, form):
+    @pytest.mark.parametrize("ratio", [2, 1e6])
+    def test_all_negatives_are_kept_where_that_is_quicker(self, form, ratio):
         X, y = DATA["dense"]
         assert_allclose(
-            OvRClassifier(negative_ratio=1e6).fit(form(X), y).coef_, OvRClassifier().fit(X, y).coef_, atol=1e-5
+            OvRClassifier(negative_ratio=ratio).fit(form(X), y).coef_, OvRClassifier().fit(X, y).coef_, atol=1e-5
         )
+
+    def test_map_reduce_corrects_the_intercepts_alike(self, form, monkeypatch):
+        in_tasks = OvRClassifier(negative_ratio=1).fit(form(self.X), self.y)
+        monkeypatch.setattr(plan, "_ovr_needs_map_reduce", lambda *_, **__: True)
+        model = OvRClassifier(negative_ratio=1).fit(form(self.X), self.y)
+        assert model.fit_report_.route == "map-reduce"
+        assert_allclose(model.intercept_, in_tasks.intercept_, atol=0.05)
 
 
 def test_tie_rules():
@@ -134,7 +145,21 @@ def test_pruning_drops_only_small_weights(name):
     assert_allclose(pruned.to_sklearn().predict_proba(X), pruned.predict_proba(X), atol=1e-5)
 
 
-def test_subsampling_leaves_a_rare_class_enough_negatives():
+def test_a_pruned_model_that_has_predicted_follows_changes_to_its_coefficients():
+    X, y = DATA["text"]
+    model = OvRClassifier(prune=0.1).fit(X, y)
+    model.coef_ = model.coef_[:, ::-1]  # Its entries are then out of order.
+
+    def scale(coef):
+        coef.data[::2] *= 0
+
+    for change in (lambda coef: None, scale, sp.csr_array.sort_indices, sp.csr_array.eliminate_zeros):
+        change(model.coef_)
+        assert_allclose(model.decision_function(X), X @ model.coef_.toarray().T + model.intercept_, atol=1e-5)
+
+
+def test_subsampling_leaves_a_rare_class_enough_negatives(monkeypatch):
+    monkeypatch.setattr(plan.costs, "sampled_negatives_are_cheaper", lambda *_: True)
     X, y = make_classes(400, 4, 4)
     y[:40] = np.arange(4, 44)
     assert OvRClassifier(negative_ratio=3).fit(X, y).score(X, y) > OvRClassifier().fit(X, y).score(X, y) - 0.05

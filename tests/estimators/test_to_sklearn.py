@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
-from onnxruntime import InferenceSession
 from skl2onnx import to_onnx
 from sklearn import linear_model
 from sklearn.base import BaseEstimator, clone
@@ -19,9 +18,10 @@ LABELS = {"numbers": y, "two": y % 2, "text": np.array(list("abcd"))[y], "severa
 
 
 def run_as_onnx(model):
+    onnxruntime = pytest.importorskip("onnxruntime")
     options = {"zipmap": False} if hasattr(model, "predict_proba") or hasattr(model, "estimators_") else None
     graph = to_onnx(model, X[:1], options=options).SerializeToString()
-    return InferenceSession(graph, providers=["CPUExecutionProvider"]).run(None, {"X": X})
+    return onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"]).run(None, {"X": X})
 
 
 @pytest.mark.parametrize("labels", LABELS)

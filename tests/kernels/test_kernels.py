@@ -113,7 +113,7 @@ def test_block_factors_solve_their_systems(d, seed):
     pairs = cholesky.DensePairsByClass(starts, order, order.astype(np.int32), values)
     cholesky.factorise_dense_blocks(X, pairs, np.ones((3, d)), slots, factors)
     cholesky.solve_blocks(factors, slots, entries, np.ones(3, bool), V.ravel(), solutions := np.empty(3 * d))
-    for k, rows in enumerate(map(slice, starts, starts[1:])):
+    for k, rows in enumerate(map(slice, starts, starts[1:], strict=False)):
         H = X[rows].T * values[rows] @ X[rows] + np.eye(d)
         assert_allclose(H @ solutions[entries[k]], V[k], atol=1e-9)
 

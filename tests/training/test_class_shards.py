@@ -27,7 +27,7 @@ from mclogit_dask.solvers.direction import newton_direction
 from mclogit_dask.solvers.interfaces import HessianRequest
 from mclogit_dask.solvers.newton import Start, minimise
 from mclogit_dask.solvers.stopping import Stop
-from mclogit_dask.training import plan, shard_member
+from mclogit_dask.training import grid_plan, plan, shard_member
 from mclogit_dask.training.costs import SoftmaxShape
 from tests.cluster.support import in_shards
 from tests.cluster.test_checkpoints import interrupt, saved_files
@@ -226,7 +226,7 @@ def test_pruning_absent_classes_and_warm_starts():
 def test_a_checkpoint_resumes_on_any_number_of_shards(tmp_path, monkeypatch, first, then, prune):
     X, y = make_classes(5000, 20, 60)
     fresh = SoftmaxClassifier().fit(X, y)
-    monkeypatch.setattr(plan, "SAVE_SHARE", np.inf)
+    monkeypatch.setattr(grid_plan, "SAVE_SHARE", np.inf)
     with in_shards():
         interrupt(SoftmaxClassifier(checkpoint=tmp_path, n_jobs=first, prune=prune), X, y, 5)
         assert saved_files(tmp_path)
@@ -270,16 +270,16 @@ def shape_of(n_rows, values_per_row, n_features, n_classes):
 
 def test_the_grid_follows_the_memory_of_the_workers():
     wide_model = shape_of(60_000, 13, 100_000, 3000)
-    assert plan.best_grid(wide_model, [Host(1, 2e9)] * 8) == Grid(8, 1)
-    assert plan.best_grid(wide_model, [Host(1, 2e9)] * 4) is None
+    assert grid_plan.best_grid(wide_model, [Host(1, 2e9)] * 8) == Grid(8, 1)
+    assert grid_plan.best_grid(wide_model, [Host(1, 2e9)] * 4) is None
     both_too_large = shape_of(30_000_000, 13, 200_000, 3000)
     assert min(both_too_large.row_bytes, both_too_large.model_bytes) > 2e9
-    grid = plan.best_grid(both_too_large, [Host(1, 2e9)] * 256)
+    grid = grid_plan.best_grid(both_too_large, [Host(1, 2e9)] * 256)
     assert 1 < grid.row_groups < grid.processes
 
 
 @pytest.mark.parametrize(("n_classes", "n_shards"), [(17, 1), (100, 6), (2400, 8), (30_001, 16)])
 def test_every_class_is_dealt_to_one_of_nearly_equal_shards(n_classes, n_shards):
-    shards = plan.deal_classes(n_classes, n_shards)
+    shards = grid_plan.deal_classes(n_classes, n_shards)
     assert sorted(np.concatenate(shards)) == list(range(n_classes))
     assert max(map(len, shards)) <= 1.125 * n_classes / n_shards + 1

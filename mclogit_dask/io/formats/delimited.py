@@ -60,7 +60,7 @@ def read(files: TableFiles) -> Iterator[FileRows]:
 
 
 def read_as_delimited(
-    files: TableFiles, settings: ReadSettings, text_blocks: Callable[[InputFile], Generator[str, None, None]]
+    files: TableFiles, settings: ReadSettings, text_blocks: Callable[[InputFile], Generator[str]]
 ) -> Iterator[FileRows]:
     """Each file's rows, under the first file's column names. `text_blocks` gives a file's text in whole lines."""
     names: list[str] = []

@@ -19,7 +19,7 @@ LARGEST_WHOLE_NUMBER = 2**53
 
 
 def read(files: TableFiles) -> Iterator[FileRows]:
-    def text_blocks(source: InputFile) -> Generator[str, None, None]:
+    def text_blocks(source: InputFile) -> Generator[str]:
         yield _sheet_as_csv(source, files.settings.sheet, files.wanted, files.note)
 
     settings = replace(files.settings, delimiter=DELIMITER, has_quotes=True)

@@ -116,7 +116,7 @@ def _as_table(records: list[Record], place: str) -> pa.Table:
 def _as_column(values: list[object]) -> pa.Array:
     try:
         return pa.array(values)
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         # Values of several types are kept as they were written, and the encoder decides what they are.
         cells = [value if isinstance(value, str | None) else json.dumps(value, ensure_ascii=False) for value in values]
         return pa.array(cells, pa.string())

@@ -71,7 +71,7 @@ def _read_file(blocks: Iterable[str], source: str) -> Iterator[pa.Table]:
             block = _without_counts(block)
         try:
             X, labels = _parse(block)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             _raise_for_broken_line(block.split("\n"), first_line, source)
             raise
         first_line += block.count("\n")
@@ -119,7 +119,7 @@ def _raise_for_broken_line(lines: list[str], first_line: int, source: str) -> No
     half = len(lines) // 2
     try:
         _parse("\n".join(lines[:half]))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         _raise_for_broken_line(lines[:half], first_line, source)
     _raise_for_broken_line(lines[half:], first_line + half, source)
 

@@ -118,7 +118,7 @@ class ShardPairs(PairSample):
         means[n_slots:] = of_others
         subtract_means(places, own_values, self.values, means, scores)
 
-    def factorise(self, features: np.ndarray, shifts: np.ndarray, kept: np.ndarray) -> "_SharedCholesky":
+    def factorise(self, features: np.ndarray, shifts: np.ndarray, kept: np.ndarray) -> _SharedCholesky:
         true_rows = self.rows[self.is_true]  # Each row is in one shard's, so it travels once.
         part = _JointPart(
             keys=2 * self.slots + self.is_true,

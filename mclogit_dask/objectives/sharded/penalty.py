@@ -20,7 +20,7 @@ class ShardPenalty(ElasticNet):
     peers: Peers
 
     @staticmethod
-    def of(penalty: ElasticNet, peers: Peers) -> "ShardPenalty":
+    def of(penalty: ElasticNet, peers: Peers) -> ShardPenalty:
         return ShardPenalty(penalty.ridge, penalty.lasso, penalty.mean_squares, penalty.intercept, peers=peers)
 
     def centre(self, coef: np.ndarray, problems: Problems) -> np.ndarray:
