@@ -35,11 +35,7 @@ def main():
 @main.command()
 @click.argument("cases", nargs=-1)
 @click.option(
-    "--side",
-    "sides",
-    multiple=True,
-    type=click.Choice(["ours", "peer", "default", "minimum"]),
-    help="Only this side; repeatable.",
+    "--side", "sides", multiple=True, type=click.Choice(["ours", "peer", "minimum"]), help="Only this side; repeatable."
 )
 @click.option("--again", is_flag=True, help="Measure anew what already has a result.")
 @click.option("--list", "only_list", is_flag=True, help="Name the runs and stop.")
@@ -51,16 +47,16 @@ def main():
 def run(cases, sides, again, only_list, data, scheduler, workers, cache, results):
     """Measure the cases whose names start with any of CASES, or all of them.
 
-    The suites are main, contrast, parallel, strategies, sparsity, everything, features, trees and minimum.
+    The suites are main, contrast, parallel, other, trees and minimum.
     """
     if scheduler:
         from distributed import Client
 
         with Client(scheduler) as client:
             workers = len(client.nthreads())
-        catalogue = list(contrast.sweeps(workers, resizable=False))
+        catalogue = list(contrast.sweep(workers))
     else:
-        catalogue = [*suites.beside_peers(), *contrast.sweeps(workers, resizable=True)]
+        catalogue = [*suites.beside_peers(), *contrast.sweep(workers)]
     runs = select(catalogue, cases, sides)
     stored = Results(results)
     machine = describe_machine()
@@ -116,7 +112,7 @@ def demo(rows, workers, cache):
             figures = harness.measure(run)
             if "error" in figures:
                 raise click.ClickException(f"{run.case} failed.")
-            name = run.case.split("/")[2:]
+            name = run.case.split("/")[1:]
             if "refused" in figures:
                 click.echo("{:>5}  {:<22}refuses: {}".format(*name, figures["refused"]))
             else:
@@ -138,11 +134,12 @@ def report(page, results):
 @main.command()
 @results_option
 def targets(results):
-    """Set the label trees' results against their targets."""
-    from benchmarks import many_class_tables
+    """Set the results against their targets."""
+    from benchmarks import many_class_tables, tables
     from benchmarks.report import markdown
 
-    click.echo(markdown(list(many_class_tables.targets(Results(results)))))
+    for module in (tables, many_class_tables):
+        click.echo(markdown(list(module.targets(Results(results)))))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The command from the shell: its start, files to predictions, each stage at two sizes, and its defaults.
+"""The command from the shell: its defaults on real texts, and millions of rows in little memory.
 
 python -m benchmarks.command --data FOLDER [CASE ...]
 """
@@ -7,6 +7,7 @@ import argparse
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,8 @@ from benchmarks.harness import describe_machine
 
 RESULTS = Path(__file__).parent / "results" / "command.json"
 COMMAND = Path(sys.executable).with_name("mclogit-dask")
+ROWS_PER_FILE = 1_000_000
+MEMORY_LIMIT = 4 * 10**9
 # A child inherits its parent's peak memory across fork and exec, so a small process starts the command.
 METER = (
     "import resource, subprocess, sys, time; start = time.perf_counter(); "
@@ -47,50 +50,30 @@ def shell(line):
     }
 
 
-def median_run(line, repeats):
-    return sorted((shell(line)[1] for _ in range(repeats)), key=lambda run: run["seconds"])[repeats // 2]
-
-
 def write_splits(data, name):
     rows = pd.read_parquet(data / name / "data.parquet").rename(columns={"labels": "label"})
     splits = [rows.loc[rows["split"] == split, ["text", "label"]] for split in ("train", "test")]
     splits[0].to_parquet("train.parquet", index=False)
     splits[1].to_parquet("test.parquet", index=False)
-    splits[1].to_csv("test.csv", index=False)
     return splits
 
 
-def help_time(data):
-    return median_run("fit --help", 9)
-
-
-def files_to_predictions(data):
-    write_splits(data, "onet")
-    fit = median_run("fit train.parquet --label label --strategy ovr --C 10 -o jobs.model", 3)
-    predict = median_run("predict jobs.model test.csv --top-k 3 -o coded.csv", 3)
-    coded = pd.read_csv("coded.csv")
-    objective = json.loads(shell("inspect jobs.model --json")[0])["convergence"]["objective"]
-    return {
-        "fit": fit,
-        "objective": objective,
-        "predict": predict,
-        "accuracy": (coded["label"] == coded["prediction"]).mean(),
-    }
-
-
-def stages(n_rows, data):
-    """O*NET titles drawn with replacement, labelled by their 23 major groups to keep the fit short."""
-    from mclogit_dask import load
-
-    rows = pd.read_parquet(data / "onet" / "data.parquet")
-    rows = rows[["text"]].assign(label=rows["path"].str[0])
-    rows.take(np.random.default_rng(0).integers(len(rows), size=n_rows)).to_csv("rows.csv", index=False)
-    fit = shell("fit rows.csv --label label --strategy ovr --C 1 -o rows.model")[1]
-    model = load("rows.model")[-1]
-    # Partitions are encoded as the fit first reads them, so for a large file that time is in "prepare".
-    fit |= {"prepare_seconds": model.fit_report_.phases["prepare"], "objective": model.objective_}
-    predict = shell("predict rows.model rows.csv -o coded.csv")[1]
-    return {"rows": n_rows, "file_mb": os.path.getsize("rows.csv") // 2**20, "fit": fit, "predict": predict}
+def many_rows(n_rows, data):
+    """CLINC150's requests drawn with replacement, each with a number and a category. A tenth have a random label."""
+    rows = pd.read_parquet(data / "clinc150" / "data.parquet", columns=["text", "label"])
+    random = np.random.default_rng(0)
+    Path("rows").mkdir()
+    for part in range(n_rows // ROWS_PER_FILE):
+        drawn = random.integers(len(rows), size=ROWS_PER_FILE)
+        labelled_as = np.where(random.random(len(drawn)) < 0.1, random.permutation(drawn), drawn)
+        table = rows[["text"]].take(drawn).assign(label=rows["label"].take(labelled_as).array)
+        table = table.assign(amount=random.normal(drawn % 7), channel=random.choice(list("abcdefgh"), len(drawn)))
+        table.to_parquet(f"rows/{part}.parquet", index=False)
+    limits = resource.getrlimit(resource.RLIMIT_RSS)
+    resource.setrlimit(resource.RLIMIT_RSS, (MEMORY_LIMIT, limits[1]))  # Linux only reports it, so see the peak.
+    fit = shell("fit rows --label label --text text --strategy softmax --C 1 -o rows.model")[1]
+    resource.setrlimit(resource.RLIMIT_RSS, limits)
+    return {"fit": fit, **json.loads(shell("inspect rows.model --json --top 1")[0])["convergence"]}
 
 
 def defaults(name, data):
@@ -124,10 +107,8 @@ def linear_svc(name, data):
 TEXTS = ("naics", "hs", "banking77", "clinc150", "onet", "wordnet")
 LARGE_TEXTS = ("mondo", "tibsid", "geonames")
 CASES = {
-    "help": help_time,
-    "onet": files_to_predictions,
-    "stages-50k": partial(stages, 50_000),
-    "stages-5m": partial(stages, 5_000_000),
+    "rows-5m": partial(many_rows, 5_000_000),
+    "rows-50m": partial(many_rows, 50_000_000),
     **{f"defaults-{name}": partial(defaults, name) for name in TEXTS + LARGE_TEXTS},
     **{f"linear-svc-{name}": partial(linear_svc, name) for name in TEXTS},
 }
@@ -143,9 +124,9 @@ def main():
             case = CASES[name](arguments.data)
         print(name, json.dumps(case), flush=True)
         results = json.loads(RESULTS.read_text()) if RESULTS.exists() else {"cases": {}}
-        results["cases"][name] = case
+        results["cases"][name] = case | {"machine": describe_machine()}
         RESULTS.parent.mkdir(exist_ok=True)
-        RESULTS.write_text(json.dumps(results | {"machine": describe_machine()}, indent=1, sort_keys=True) + "\n")
+        RESULTS.write_text(json.dumps(results, indent=1, sort_keys=True) + "\n")
 
 
 if __name__ == "__main__":

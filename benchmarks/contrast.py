@@ -1,4 +1,4 @@
-"""How each strategy scales with classes, rows and workers. The demo is a small preset of the same sweep."""
+"""How each strategy scales with the number of classes. The demo is a small preset of the same sweep."""
 
 from benchmarks.harness import Run
 
@@ -14,7 +14,7 @@ STRATEGIES = {
 PER_CLASS, PACKED, NEWTON_CG, EXACT, TREE = STRATEGIES
 
 
-def point(sweep, strategy, rows, classes, workers):
+def point(strategy, rows, classes, workers):
     job, options = STRATEGIES[strategy]
     options = options | {"interface": "made on workers"}
     cap = 60
@@ -23,28 +23,19 @@ def point(sweep, strategy, rows, classes, workers):
         options["max_iter"] = 1
         if 100 <= classes < 1000:
             cap = 3
-    value = {"classes": classes, "rows": rows, "workers": workers}[sweep]
     workload = f"generated-{rows}x{FEATURES}x{classes}"
-    return Run(f"contrast/{sweep}/{value}/{strategy}", "ours", workload, job, options, cap, workers)
+    return Run(f"contrast/{classes}/{strategy}", "ours", workload, job, options, cap, workers)
 
 
-def sweeps(workers, resizable):
-    """`workers` is the size of the cluster. One that cannot be resized adds a single point to that sweep."""
+def sweep(workers):
     for classes in [10, 30, 100, 300, 1000, 3000]:
         for strategy in [PER_CLASS, PACKED, NEWTON_CG, TREE]:
-            yield point("classes", strategy, ROWS, classes, workers)
+            yield point(strategy, ROWS, classes, workers)
     for classes in [10, 30, 60, 300, 1000]:
-        yield point("classes", EXACT, ROWS, classes, workers)
-    for rows in [50_000, 500_000, 5_000_000]:
-        for strategy in [PACKED, NEWTON_CG]:
-            yield point("rows", strategy, rows, 30, workers)
-    smaller = [2**power for power in range((workers - 1).bit_length())] if resizable else []
-    for size in [workers, *smaller]:
-        for strategy in [PACKED, NEWTON_CG]:
-            yield point("workers", strategy, ROWS, 1000, size)
+        yield point(EXACT, ROWS, classes, workers)
 
 
 def demo(workers, rows):
     for classes in [10, 100, 1000]:
         for strategy in [NEWTON_CG, PER_CLASS, PACKED] + ([EXACT] if classes != 100 else []):
-            yield point("classes", strategy, rows, classes, workers)
+            yield point(strategy, rows, classes, workers)

@@ -22,10 +22,11 @@ import numpy as np
 from distributed import Client, LocalCluster, wait
 from scipy import sparse
 
-from benchmarks.large_data import RESULTS, STRATEGIES, record
+from benchmarks import large_data
+from benchmarks.large_data import RESULTS, record
 from benchmarks.meter import Meter, read_on_worker, start_on_worker
 from benchmarks.wording import MISSING, duration, megabytes, number
-from mclogit_dask import make_classes
+from mclogit_dask import LabelTreeClassifier, make_classes
 from mclogit_dask.training import costs
 
 N_CHUNKS = 16
@@ -33,6 +34,7 @@ OWN_TERMS = 30
 SAMPLE_SECONDS = 0.2  # Of memory. More often would add to the processor time.
 IDLE_SECONDS = 3
 FILE = "critical_path.json"
+STRATEGIES = large_data.STRATEGIES | {"label-tree": LabelTreeClassifier}
 
 
 class Job(NamedTuple):

@@ -17,18 +17,13 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[1]
-SUITES = ["main", "contrast", "parallel", "strategies", "sparsity", "everything", "features", "trees", "minimum"]
+SUITES = ["main", "contrast", "parallel", "other", "trees", "minimum"]
 PEERS_PYTHON = "TREE_PEERS_PYTHON"  # The variable that names an interpreter with PECOS and Omikuji.
 # No thread limits: a LocalCluster leaves its own in this process's environment, and they would slow a peer.
-INHERITED = ["PATH", "HOME", "LANG", "JAVA_HOME", "NUMBA_CACHE_DIR", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]
+INHERITED = ["PATH", "HOME", "LANG", "NUMBA_CACHE_DIR", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"]
 INHERITED += [PEERS_PYTHON]
 LIBRARIES = ["numpy", "scipy", "numba", "dask", "scikit-learn"]
-JOB_LIBRARIES = {
-    "peers.liblinear": "liblinear-multicore",
-    "peers.hiclass": "hiclass",
-    "peers.spark": "pyspark",
-    "peers.dask_ml": "dask-ml",
-}
+JOB_LIBRARIES = {"peers.liblinear": "liblinear-multicore"}
 
 
 @dataclass(frozen=True)
@@ -189,7 +184,7 @@ class Harness:
                 process.communicate(pickle.dumps((run, self.data.resolve(), self.cache.resolve(), address)))
             finally:
                 with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)  # with it, any pool or JVM that it started
+                    os.killpg(process.pid, signal.SIGKILL)  # with it, any pool that it started
             if process.returncode == -signal.SIGALRM:
                 return {"seconds": run.cap, "capped": True}
             if process.returncode:

@@ -44,9 +44,9 @@ def runs():
         yield own(name, workload, "three trees")
         if name in HIERARCHIES:
             yield own(name, workload, "hierarchy", repeats=1)
-        for library, repeats in [("pecos", 1 if name == "geonames" else 3), ("omikuji", 1)]:
+        for library, repeats in [("pecos", 1 if name in ("tibsid", "geonames") else 3), ("omikuji", 1)]:
             options = {"library": library, "repeats": repeats}
-            yield Run(f"trees/{name}", f"peer {library}", workload, "many_classes.peer", options)
+            yield Run(f"trees/{name}", f"peer {library}", workload, "many_classes.peer", options, cap=300)
     for n_classes, workload in GROWING.items():
         yield own(f"growing/{n_classes}", workload, "one tree", repeats=1)
     for workload in DENSE:
@@ -88,5 +88,7 @@ def peer(data, clock, library, repeats):
     for part, matrix in parts.items():
         sparse.save_npz(f"{part}.npz", matrix, compressed=False)
     script = Path(__file__).with_name("tree_peers.py")
-    subprocess.run([os.environ[PEERS_PYTHON], script, library, str(repeats)], check=True)
+    with clock:  # Only for its cap. The script times itself.
+        subprocess.run([os.environ[PEERS_PYTHON], script, library, str(repeats)], check=True)
+    clock.figures = {}
     return json.loads(Path("figures.json").read_text())

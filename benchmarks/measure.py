@@ -18,9 +18,8 @@ import psutil
 
 from benchmarks import meter, workloads
 
-TIMED_ONCE = {"main", "contrast", "trees", "minimum"}  # The jobs of "trees" repeat themselves.
+TIMED_ONCE = {"contrast", "trees", "minimum"}  # The jobs of "trees" repeat themselves.
 MOST_REPEATS = 15
-BY_INTERFACE = {"seconds", "objective", "accuracy"}
 
 
 class Clock:
@@ -69,14 +68,8 @@ def measure(run, data_folder, cache, address):
     with connect(address) if address else nullcontext() as client:
         clock = Clock(run.cap, client)
         job = resolve_name(f"benchmarks.{run.job}")
-        options = dict(run.options)
         most = 1 if run.suite in TIMED_ONCE else MOST_REPEATS
-        interfaces = options.pop("interfaces", None)
-        if not interfaces:
-            return repeat(partial(job, data, clock, **options), clock, most)
-        each = {name: repeat(partial(job, data, clock, interface=name, **options), clock, most) for name in interfaces}
-    brief = {name: {key: own[key] for key in own.keys() & BY_INTERFACE} for name, own in each.items()}
-    return each[interfaces[0]] | {"interfaces": brief, "compiles": sum(own["compiles"] for own in each.values())}
+        return repeat(partial(job, data, clock, **run.options), clock, most)
 
 
 def repeat(job, clock, most):
@@ -93,8 +86,8 @@ def repeat(job, clock, most):
 
 
 def needs_repeating(times):
-    """A run under 3 seconds is timed three times, and a very short one until 0.2 seconds have been measured."""
-    too_few = len(times) < 3 and times[0] < 3
+    """A run under 10 seconds is timed three times, and a very short one until 0.2 seconds have been measured."""
+    too_few = len(times) < 3 and times[0] < 10
     return too_few or sum(times) < 0.2
 
 

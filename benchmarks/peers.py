@@ -1,13 +1,11 @@
 """The other libraries' jobs. Each warms up on a sample, then does under the clock all that `fit` does."""
 
-import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from joblib import cpu_count
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
 from benchmarks.objective import judge
@@ -26,14 +24,6 @@ def scikit_learn(data, clock, loss="softmax", C=1.0, l1_ratio=0.0, **solver):
     coef = np.vstack([part.coef_ for part in parts])
     intercept = np.hstack([part.intercept_ for part in parts])
     return judge(data, coef, intercept, loss, C, l1_ratio)
-
-
-def scikit_learn_path(data, clock, Cs, **solver):
-    model = LogisticRegressionCV(Cs=Cs, cv=3, scoring="neg_log_loss", l1_ratios=[0], n_jobs=-1, **solver)
-    with clock:
-        model.fit(data.X, data.y)
-    C = float(np.ravel(model.C_)[0])
-    return {"C": C, **judge(data, model.coef_, model.intercept_, C=C)}
 
 
 def liblinear(data, clock, flags, loss, C=1.0, l1_ratio=0.0):
@@ -63,50 +53,3 @@ def liblinear(data, clock, flags, loss, C=1.0, l1_ratio=0.0):
     with clock:
         weights = fit(data.X, data.y, cpu_count())
     return judge(data, weights[:, :-1], weights[:, -1], loss, C, l1_ratio)
-
-
-def hiclass(data, clock, n_jobs):
-    from hiclass import LocalClassifierPerParentNode
-
-    paths = data.paths()
-    depth = max(map(len, paths))
-    padded = np.array([path + [""] * (depth - len(path)) for path in paths])
-    model = LocalClassifierPerParentNode(LogisticRegression(), n_jobs=n_jobs)
-    with clock:
-        model.fit(data.X, padded[data.y])
-    return {"accuracy": float((model.predict(data.X_test) == padded[data.y_test]).all(axis=1).mean())}
-
-
-def spark(data, clock, C=1.0):
-    """MLlib's softmax on rows that are already cached in Spark."""
-    import pandas as pd
-    from pyspark.ml.classification import LogisticRegression
-    from pyspark.ml.functions import array_to_vector
-    from pyspark.sql import SparkSession
-
-    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
-    settings = {"spark.driver.memory": "8g", "spark.ui.enabled": False, "spark.driver.host": "127.0.0.1"}
-    session = SparkSession.builder.master(f"local[{cpu_count()}]").config(map=settings).getOrCreate()
-    rows = session.createDataFrame(pd.DataFrame({"x": data.X.tolist(), "label": data.y}))
-    rows = rows.select(array_to_vector("x").alias("features"), "label").repartition(cpu_count()).cache()
-    model = LogisticRegression(family="multinomial", standardization=False, regParam=1 / (C * rows.count()))
-    model.fit(rows.limit(300), {model.maxIter: 2})
-    with clock:
-        fitted = model.fit(rows)
-    return judge(data, fitted.coefficientMatrix.toArray(), fitted.interceptVector.toArray(), C=C)
-
-
-def dask_ml(data, clock, loss="logistic", C=1.0):
-    """One binary fit after another, on rows that are already on the workers."""
-    import dask.array as da
-    from dask_ml.linear_model import LogisticRegression
-
-    chunks = -(-len(data.y) // cpu_count())
-    X = da.from_array(data.X, (chunks, -1)).persist()
-    y = da.from_array(data.y, chunks).persist()
-    LogisticRegression(solver="lbfgs", max_iter=1).fit(X, y == 0)
-    with clock:
-        models = [LogisticRegression(solver="lbfgs", C=C).fit(X, y == k) for k in range(data.y.max() + 1)]
-    coef = np.vstack([one.coef_ for one in models])
-    intercept = np.hstack([one.intercept_ for one in models])
-    return judge(data, coef, intercept, loss, C)

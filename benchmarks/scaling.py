@@ -1,19 +1,17 @@
 """The contrast's tables and figure."""
 
-from itertools import pairwise
-
 from benchmarks.contrast import EXACT, NEWTON_CG, PACKED, PER_CLASS, STRATEGIES, TREE
-from benchmarks.verdicts import exponent, finished, ratio, verdict
-from benchmarks.wording import MISSING, columns, duration, megabytes, number
+from benchmarks.verdicts import exponent, finished
+from benchmarks.wording import MISSING, duration, megabytes, number
 
 # Below this many classes the fixed cost of a round hides how the work grows.
 FIT_FROM = 100
 
 
-def series(results, sweep, strategy):
-    """A strategy's records along one sweep, by size."""
-    found = [record for record in results.records(f"contrast/{sweep}") if record["run"]["case"].endswith(strategy)]
-    return dict(sorted((int(record["run"]["case"].split("/")[2]), record) for record in found))
+def series(results, strategy):
+    """A strategy's records, by the number of classes."""
+    found = [record for record in results.records("contrast") if record["run"]["case"].endswith(strategy)]
+    return dict(sorted((int(record["run"]["case"].split("/")[1]), record) for record in found))
 
 
 def is_partial(record):
@@ -22,7 +20,7 @@ def is_partial(record):
 
 def measured(results, strategy, figure, least=0):
     """Class counts, and a figure of the finished fit at each."""
-    fits = {k: record for k, record in series(results, "classes", strategy).items() if k >= least and finished(record)}
+    fits = {k: record for k, record in series(results, strategy).items() if k >= least and finished(record)}
     return list(fits), [figure(record) for record in fits.values()]
 
 
@@ -40,21 +38,6 @@ def per_solve(record):
 
 def per_round(record):
     return record["bytes_moved"] / record["rounds"]
-
-
-def sweep_table(results, sweep):
-    for strategy in STRATEGIES:
-        for size, record in series(results, sweep, strategy).items():
-            row = {"strategy": strategy, sweep: f"{size:,}", **columns(record)}
-            if finished(record) and is_partial(record):
-                row |= {"time": f"{row['time']}, one iteration", "accuracy": MISSING, "log loss": MISSING}
-            elif not record.get("converged", True):
-                row["time"] += ", not converged"
-            yield row | {
-                "rounds": number(record.get("rounds")),
-                "peak memory": megabytes(record.get("peak_bytes") if finished(record) else None),
-                "objective": number(record.get("objective", record.get("own_objective")), "{:,.0f}"),
-            }
 
 
 def exponents(results):
@@ -79,37 +62,6 @@ def exponents(results):
         }
 
 
-def tenfold(results):
-    for sweep in ["classes", "rows"]:
-        for strategy in [PER_CLASS, PACKED, NEWTON_CG, TREE]:
-            records = series(results, sweep, strategy)
-            sizes = [size for size in records if max(records) / size in (1, 10, 100) and size >= FIT_FROM]
-            for small, large in pairwise(sizes):
-                cost = ratio(records[large], records[small])
-                yield {
-                    "strategy": strategy,
-                    "step": f"{small:,} to {large:,} {sweep}",
-                    "time": number(cost, "{:.1f}x"),
-                    "memory added by the fit": " to ".join(
-                        megabytes(records[size].get("added_bytes")) for size in (small, large)
-                    ),
-                    "target": f"11x: {verdict(cost, most=11)}",
-                }
-
-
-def traffic(results):
-    for strategy in [PER_CLASS, PACKED, NEWTON_CG, TREE]:
-        record = series(results, "classes", strategy).get(1000, {})
-        yield {
-            "strategy": strategy,
-            "`bytes_moved`": megabytes(record.get("bytes_moved")),
-            "sent by workers, by their counters": megabytes(record.get("worker_sent_bytes")),
-            "all traffic, by the host's counter": megabytes(record.get("host_sent_bytes")),
-            "`tasks`": number(record.get("tasks")),
-            "tasks, by the workers' counters": number(record.get("worker_tasks")),
-        }
-
-
 def draw(results, path):
     from matplotlib.figure import Figure
 
@@ -124,7 +76,7 @@ def draw(results, path):
         points = measured(results, EXACT, value)
         slope = number(exponent(*points), "{:.1f}")
         newton.plot(*points, style, color=colours[EXACT], label=f"{name}: exponent {slope}")
-    refused = [k for k, record in series(results, "classes", EXACT).items() if "refused" in record]
+    refused = [k for k, record in series(results, EXACT).items() if "refused" in record]
     if refused:
         newton.axvline(refused[0], color="grey", linestyle=":", label=f"refuses at K = {refused[0]:,}")
     newton.legend(loc="lower right", framealpha=1, edgecolor="white")

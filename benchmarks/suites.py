@@ -4,23 +4,28 @@ Each side named "peer ..." is a candidate for the fastest peer; the report choos
 main peers are the loosest that end within 1e-3 of the minimum on the machine of the published results.
 """
 
-from dataclasses import replace
-from math import inf
+from typing import NamedTuple
 
-from benchmarks import features, many_classes
-from benchmarks.features import liblinear, scikit_learn
+from benchmarks import many_classes
 from benchmarks.harness import Run
 
 LOSSES = {"softmax": "softmax", "ovr": "logistic"}
-SPARSE = ["onet-tfidf", "wordnet-tfidf"]
 PROBLEM = {"loss": "softmax", "C": 1.0, "l1_ratio": 0.0}
+
+
+def scikit_learn(solver="lbfgs", **settings):
+    return "peers.scikit_learn", {"solver": solver, **settings}
+
+
+def liblinear(flags):
+    return "peers.liblinear", {"flags": flags}
 
 
 def sides(case, workload, peers=(), cap=60, **problem):
     """Our fit of a problem with default settings, and each peer's."""
-    yield Run(case, "ours", workload, "ours.fit", problem, cap=20)
-    for side, (job, settings) in dict(peers).items():
-        yield Run(case, side, workload, job, problem | settings, cap)
+    yield Run(case, "ours", workload, "ours.fit", problem, cap=60)
+    for number, (job, settings) in enumerate(peers, 1):
+        yield Run(case, f"peer {number}", workload, job, problem | settings, cap)
 
 
 # The softmax peers' gradients do not fall steadily, so a count of iterations stops them sooner than `tol`.
@@ -40,136 +45,76 @@ MAIN_PEERS = {
 
 def main():
     for (workload, strategy), peer in MAIN_PEERS.items():
-        default = liblinear("-s 0 -B 1 -R") if peer[0] == "peers.liblinear" else scikit_learn()
-        peers = {"peer": peer, "default": default}
-        yield from sides(f"main/{workload}/{strategy}", workload, peers, cap=300, loss=LOSSES[strategy])
+        yield from sides(f"main/{workload}/{strategy}", workload, [peer], cap=300, loss=LOSSES[strategy])
 
 
 def parallel():
-    """Fits of the main suite again, on other resources."""
-
-    def variant(name, workload, strategy, settings=(), **changes):
-        options = {"loss": LOSSES[strategy], **dict(settings)}
-        return Run(f"parallel/{name}/{workload}/{strategy}", "ours", workload, "ours.fit", options, **changes)
-
-    yield Run("parallel/pass", "ours", "generated", "ours.pass_rate")
-    for workload in ["onet-tfidf", "wordnet-tfidf", "omniglot-pca", "generated"]:
-        yield variant("per-class", workload, "ovr", {"classes_per_task": 1})
-        for strategy in LOSSES:
-            yield variant("one-core", workload, strategy, cores=1)
-            yield variant("two-cores", workload, strategy)
-    for workload in ["onet-tfidf", "wordnet-tfidf", "omniglot-pca", "generated"]:
-        for strategy in LOSSES:
-            yield variant("workers", workload, strategy, workers=2)
-    dask_ml = variant("workers", "omniglot-pca", "ovr", workers=2)
-    yield replace(dask_ml, side="peer", job="peers.dask_ml", cap=100)
-    yield Run("parallel/workers/omniglot-pca/softmax", "peer", "omniglot-pca", "peers.spark", cap=100)
+    """The main fits again: on two worker processes, and the sparse ones on one core."""
+    for workload, strategy in MAIN_PEERS:
+        options = {"loss": LOSSES[strategy]}
+        yield Run(f"parallel/workers/{workload}/{strategy}", "ours", workload, "ours.fit", options, workers=2)
+        if workload.endswith("tfidf"):
+            yield Run(f"parallel/one-core/{workload}/{strategy}", "ours", workload, "ours.fit", options, cores=1)
 
 
-def strategies():
-    for workload in SPARSE:
-        yield Run(f"strategies/hierarchy/{workload}", "ours", workload, "ours.taxonomy")
-        # With two jobs HiClass is slower: it had not fitted onet-tfidf after 60 s.
-        yield Run(f"strategies/hierarchy/{workload}", "peer", workload, "peers.hiclass", {"n_jobs": 1}, 45)
-        peers = {"peer primal": liblinear("-s 2 -B 1 -R -e 0.03"), "peer dual": liblinear("-s 1 -B 1")}
-        yield from sides(f"strategies/margin/{workload}/squared hinge", workload, peers, loss="squared_hinge")
-        peers = {"peer": liblinear("-s 3 -B 1")}
-        yield from sides(f"strategies/margin/{workload}/hinge", workload, peers, loss="hinge")
-    for workload in ["onet-tfidf", "generated"]:
-        for ratio in [5, 50]:
-            case = f"strategies/negatives/{workload}/{ratio}"
-            yield from sides(case, workload, loss="logistic", negative_ratio=ratio)
+class Other(NamedTuple):
+    workload: str
+    peers: list
+    problem: dict
+    target: float | None = None  # for the speed-up
 
 
-def sparsity():
-    for workload in SPARSE:
-        peers = {"peer": liblinear("-s 6 -B 1 -R -e 0.03")}
-        yield from sides(f"sparsity/l1/{workload}/ovr", workload, peers, loss="logistic", l1_ratio=1.0)
-        peers = {"peer": scikit_learn("saga", max_iter=1000)}
-        yield from sides(f"sparsity/l1/{workload}/softmax", workload, peers, cap=75, l1_ratio=1.0)
-    grid = {"Cs": [0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000]}
-    yield Run("sparsity/path", "ours", "clinc150-tfidf", "ours.path", grid)
-    yield Run(
-        "sparsity/path",
-        "peer",
-        "clinc150-tfidf",
-        "peers.scikit_learn_path",
-        grid | {"max_iter": 5000, "tol": 1e-6},
-        200,
-    )
-    yield Run("sparsity/path", "default", "clinc150-tfidf", "peers.scikit_learn_path", grid | {"max_iter": 1000}, 100)
-    for threshold in [0.03, 0.1, 0.3]:
-        yield from sides(f"sparsity/prune/{threshold}", "wordnet-tfidf", loss="logistic", prune=threshold)
-    options = {"loss": "logistic", "prune": 0.1}
-    yield Run("sparsity/wide", "ours", "words-30000x1000000x10000", "ours.fit", options, cap=120)
+TABLE_PEERS = [scikit_learn(max_iter=1000), scikit_learn("newton-cholesky")]
+HINGE_PEERS = [liblinear("-s 2 -B 1 -R -e 0.003"), liblinear("-s 1 -B 1")]
+OTHERS = {
+    "2,048 columns": Other("generated-10000x2048x100", [scikit_learn(tol=2e-5, max_iter=1000)], {}, 8),
+    "768 columns": Other("generated-20000x768x1000", [scikit_learn(max_iter=1000)], {}, 8),
+    "few classes, many rows": Other("generated-500000x50x10", TABLE_PEERS[:1], {}),
+    "a small table": Other("generated-3000x150x3", TABLE_PEERS, {}, 1),
+    "OvR, small and sparse": Other("onehot-6000x8x20", [liblinear("-s 0 -B 1 -R -e 0.01")], {"loss": "logistic"}, 1),
+    "OvR, tiny and sparse": Other("onehot-2000x6x10", [liblinear("-s 0 -B 1 -R -e 0.01")], {"loss": "logistic"}),
+    "OvR, L1": Other("onet-tfidf", [liblinear("-s 6 -B 1 -R -e 0.03")], {"loss": "logistic", "l1_ratio": 1.0}),
+    "squared hinge, short texts": Other("onet-tfidf", HINGE_PEERS[1:], {"loss": "squared_hinge"}, 5),
+    "squared hinge, long texts": Other("tibsid-sample", HINGE_PEERS[1:], {"loss": "squared_hinge"}, 5),
+    "squared hinge, overlapping classes": Other("onehot-40000x12x120", HINGE_PEERS, {"loss": "squared_hinge"}, 5),
+}
 
 
-UNTUNED = [  # what is new about it, workload, strategy, C
-    ("float64", "float64-30000x64x500", "softmax", 1.0),
-    ("C = 0.01", "generated-30000x64x500", "softmax", 0.01),
-    ("C = 1000", "generated-30000x64x500", "softmax", 1000.0),
-    ("C = 1000, text", "clinc150-tfidf", "ovr", 1000.0),
-    ("no penalty", "generated-100000x20x100", "softmax", inf),
-    ("p = 5", "generated-50000x5x300", "softmax", 1.0),
-    ("p = 2048", "generated-10000x2048x100", "softmax", 1.0),
-    ("p = 2048", "generated-10000x2048x100", "ovr", 1.0),
-    ("character n-grams", "clinc150-characters", "softmax", 1.0),
-    ("character n-grams", "clinc150-characters", "ovr", 1.0),
-    ("one-hot table", "onehot-30000x20x300", "softmax", 1.0),
-    ("label-sorted rows", "sorted-30000x64x500", "ovr", 1.0),
-    ("heavy imbalance", "imbalanced-500000x64x500", "softmax", 1.0),
-    ("sentence embeddings", "onet-minilm", "softmax", 1.0),
-    ("multi-label", "goemotions-tfidf", "ovr", 1.0),
-]
-TIGHTER = {("p = 2048", "softmax"): 2e-5}  # where the usual tolerance ends far from the minimum
-FEW_CLASSES = [
-    "iris",
-    "generated-10000x20x2",
-    "generated-10000x16x26",
-    "generated-500000x50x10",
-    "generated-5000000x20x2",
-]
-MILLION = "generated-1000000x100x1000"
-OPERATIONS = {"predict": MILLION, "predict_top_k": MILLION, "one row": "generated"}
+def other():
+    """Inputs that are unlike the main ones, among them those on which our lead is least."""
+    for name, case in OTHERS.items():
+        yield from sides(f"other/{name}", case.workload, case.peers, **case.problem)
 
 
-def everything():
-    for name, workload, strategy, C in UNTUNED:
-        if strategy == "ovr" and workload.endswith(("tfidf", "characters")):
-            peer = liblinear("-s 0 -B 1 -R" + (" -e 0.1" if C == 1 else " -e 0.001"))
-        else:
-            tol = 1e-4 if strategy == "softmax" else 1e-5
-            peer = scikit_learn(tol=TIGHTER.get((name, strategy), tol), max_iter=1000)
-        case = f"everything/untuned/{name}/{strategy}"
-        yield from sides(case, workload, {"peer": peer}, cap=40, loss=LOSSES[strategy], C=C)
-    for workload in FEW_CLASSES:
-        peers = {f"peer {solver}": scikit_learn(solver, max_iter=1000) for solver in ["lbfgs", "newton-cholesky"]}
-        yield from sides(f"everything/few-classes/{workload}", workload, peers, cap=10)
-    for side, baseline in [("ours", False), ("peer", True)]:
-        for name, workload in OPERATIONS.items():
-            options = {"name": name, "baseline": baseline}
-            yield Run(f"everything/operation/{name}", side, workload, "operations.operate", options)
-    for name, compiled in [("first", False), ("later", True)]:
-        yield Run(f"everything/start-up/{name}", "ours", "iris", "ours.new_process", {"compiled": compiled})
+# Timed without a peer: the workload and the job's options.
+ALONE = {
+    "softmax, 128-dimensional vectors": ("wordnet-vectors", {}),
+    "softmax, words and those vectors in one sparse matrix": ("wordnet-both", {}),
+    "OvR, `negative_ratio=5`": ("generated", {"loss": "logistic", "negative_ratio": 5}),
+    "OvR, `negative_ratio=50`": ("generated", {"loss": "logistic", "negative_ratio": 50}),
+}
+
+
+def alone():
+    for name, (workload, options) in ALONE.items():
+        yield Run(f"other/{name}", "ours", workload, "ours.fit", options)
+    yield Run("other/one row", "ours", "tibsid-titles-tfidf", "ours.one_row", cap=300)
 
 
 def problem(run):
-    """What a run minimises; None unless it is one linear model's exact objective, given in advance."""
-    if run.options.keys() & {"prune", "negative_ratio", "Cs"}:
-        return None
+    """What a run minimises."""
     loss, C, l1_ratio = (run.options.get(name, default) for name, default in PROBLEM.items())
     return f"{run.workload}/{loss}/C={float(C):g},l1_ratio={l1_ratio:g}"
 
 
 def minima(runs):
     """A fit at a far tighter tolerance of each problem: with the peers' fits, it places the minimum."""
-    problems = {problem(run): run for run in runs if run.job == "ours.fit" and problem(run)}
+    problems = {problem(run): run for run in runs if run.job == "ours.fit"}
     for name, run in problems.items():
         options = {key: run.options.get(key, default) for key, default in PROBLEM.items()}
-        tight = {"tol": 1e-5 if options["loss"] == "hinge" else 1e-6, "max_iter": 300}
-        yield Run(f"minimum/{name}", "minimum", run.workload, "ours.fit", options | tight, cap=45)
+        yield Run(f"minimum/{name}", "minimum", run.workload, "ours.fit", options | {"tol": 1e-6})
 
 
 def beside_peers():
-    runs = [*main(), *parallel(), *strategies(), *sparsity(), *everything(), *features.runs(), *many_classes.runs()]
-    return [*runs, *minima(runs)]
+    races = [*main(), *other()]
+    return [*races, *parallel(), *alone(), *many_classes.runs(), *minima(races)]

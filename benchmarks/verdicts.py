@@ -9,7 +9,6 @@ from benchmarks.suites import problem
 from benchmarks.wording import MISSING, time
 
 OUR_GAP = 1e-4
-HINGE_GAP = 1e-3
 PEER_GAP = 1e-3
 
 
@@ -18,7 +17,7 @@ def gap(results, record):
     if "objective" not in record:
         return None
     name = problem(Run(**record["run"]))
-    if not name or "objective" not in results.get(f"minimum/{name}", "minimum"):
+    if "objective" not in results.get(f"minimum/{name}", "minimum"):
         return None
     fits = [other for other in results.records() if "objective" in other]
     return record["objective"] / min(f["objective"] for f in fits if problem(Run(**f["run"])) == name) - 1
@@ -33,8 +32,7 @@ def gap_text(results, record):
 
 def accurate(results, record):
     """Whether our fit ended close enough to the minimum for its time to count."""
-    limit = HINGE_GAP if record["run"]["options"].get("loss") == "hinge" else OUR_GAP
-    return (gap(results, record) or 0) <= limit and record.get("converged", True)
+    return (gap(results, record) or 0) <= OUR_GAP and record.get("converged", True)
 
 
 def finished(record):
@@ -66,8 +64,8 @@ class Race:
     peer: dict
 
     @classmethod
-    def of(cls, results, case, peers_of=None):
-        runs = results.records(peers_of or case)
+    def of(cls, results, case):
+        runs = results.records(case)
         peers = [r for r in runs if r["run"]["side"].startswith("peer") and "seconds" in r]
         races = [cls(results, results.get(case), peer) for peer in peers or [{}]]
         return min(races, key=lambda race: (race.is_bound, race.peer.get("seconds")))
@@ -88,7 +86,7 @@ class Race:
             return "not shown"
         return verdict(self.speedup, least=target)
 
-    def columns(self, target=None):
+    def columns(self):
         if self.speedup is None:
             speedup = MISSING
         elif self.is_bound:
@@ -102,7 +100,6 @@ class Race:
             "its time": time(self.peer),
             "its gap": gap_text(self.results, self.peer),
             "speed-up": speedup,
-            "target": f"{target}x: {self.verdict(target)}" if target else MISSING,
         }
 
 
@@ -113,13 +110,5 @@ def peer_name(record):
     options = record["run"]["options"]
     if job == "liblinear":
         return f"LIBLINEAR `{options['flags']}`"
-    if job == "scikit_learn":
-        settings = [f"{name}={options[name]:g}" for name in ["tol", "max_iter"] if name in options]
-        return ", ".join([options["solver"], *(text for text in settings if text != "max_iter=1000")])
-    names = {
-        "scikit_learn_path": "LogisticRegressionCV",
-        "spark": "Spark MLlib",
-        "dask_ml": "dask-ml",
-        "hiclass": "HiClass",
-    }
-    return names.get(job, "baseline")
+    settings = [f"{name}={options[name]:g}" for name in ["tol", "max_iter"] if name in options]
+    return ", ".join([options["solver"], *(text for text in settings if text != "max_iter=1000")])

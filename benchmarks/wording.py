@@ -28,7 +28,7 @@ def accuracy(record):
 
 
 def columns(record):
-    """What the demo and the contrast show of a fit."""
+    """What the demo shows of a fit."""
     return {
         "time": time(record),
         "passes": number(record.get("passes")),
@@ -47,5 +47,4 @@ def progress(record):
         notes.append(f"P@1 {record['precision_at_1']:.1%}")
     if "passes" in record:
         notes.append(f"{record['passes']:,} passes" + ("" if record["converged"] else ", not converged"))
-    notes += [f"{name} {time(own)}" for name, own in list(record.get("interfaces", {}).items())[1:]]
     return ", ".join(notes)

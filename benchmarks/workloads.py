@@ -11,11 +11,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.datasets import load_iris
 from sklearn.decomposition import PCA, TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer, OneHotEncoder, StandardScaler
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer, Normalizer, OneHotEncoder, StandardScaler
 
 from mclogit_dask import make_classes
 
@@ -32,16 +31,22 @@ class Workload:
     y: np.ndarray
     X_test: np.ndarray | sparse.csr_matrix
     y_test: np.ndarray
-    source: Path | None  # the Parquet file of a real data set
-
-    def paths(self):
-        """For each class, the nodes from the top of its taxonomy down to it."""
-        table = pd.read_parquet(self.source, columns=["label", "path"]).drop_duplicates("label")
-        return [list(path) for path in table.sort_values("label")["path"]]
 
 
 def lsa(width):
     return make_pipeline(TfidfVectorizer(min_df=2), TruncatedSVD(width, random_state=0), StandardScaler())
+
+
+def unit_lsa():
+    return make_pipeline(lsa(128), Normalizer())
+
+
+def words_and_vectors():
+    return make_union(TfidfVectorizer(min_df=2), unit_lsa())
+
+
+def long_texts():
+    return TfidfVectorizer(min_df=5, max_df=0.1, sublinear_tf=True)
 
 
 def embed(texts, model="Xenova/all-MiniLM-L6-v2", batch=256):
@@ -69,22 +74,21 @@ def embed(texts, model="Xenova/all-MiniLM-L6-v2", batch=256):
 # The part of a name before the last hyphen is the data set's folder.
 REAL = {
     "onet-tfidf": TfidfVectorizer,
-    "onet-minilm": lambda: FunctionTransformer(embed),
     "wordnet-tfidf": lambda: TfidfVectorizer(min_df=2),
     "wordnet-lsa": lambda: lsa(128),
+    "wordnet-vectors": unit_lsa,
+    "wordnet-both": words_and_vectors,
     "omniglot-pca": lambda: PCA(128, random_state=0),
-    "clinc150-tfidf": TfidfVectorizer,
-    "clinc150-characters": lambda: TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5)),
-    "goemotions-tfidf": lambda: TfidfVectorizer(min_df=2),
     "mondo-tfidf": lambda: TfidfVectorizer(token_pattern=r"\w+"),
     "mondo-minilm": lambda: FunctionTransformer(embed),
     "tibsid-titles-tfidf": lambda: TfidfVectorizer(min_df=2),
-    "tibsid-tfidf": lambda: TfidfVectorizer(min_df=5, max_df=0.1, sublinear_tf=True),
+    "tibsid-tfidf": long_texts,
+    "tibsid-sample": long_texts,
     "geonames-trigrams": lambda: TfidfVectorizer(
         analyzer="char_wb", ngram_range=(3, 3), min_df=2, strip_accents="unicode"
     ),
 }
-MOST_DENSE_LABELS = 1000
+SAMPLED_LABELS = 256
 
 
 def real(source, encoder):
@@ -92,7 +96,6 @@ def real(source, encoder):
     values = table["text"].to_numpy() if "text" in table else np.stack(table["pixels"]) / np.float32(255)
     if "labels" in table:
         y = MultiLabelBinarizer(sparse_output=True).fit_transform(table["labels"]).astype(np.int8)
-        y = y.toarray() if y.shape[1] <= MOST_DENSE_LABELS else y
     else:
         y = np.unique(table["label"], return_inverse=True)[1]
     train = (table["split"] == "train").to_numpy()
@@ -100,29 +103,16 @@ def real(source, encoder):
     return X, y[train], encoder.transform(values[~train]).astype(np.float32), y[~train]
 
 
+def with_some_labels(X, Y, X_test, Y_test):
+    """Evenly spaced labels among those with training rows, so that a flat peer can finish."""
+    used = np.unique(Y.indices)
+    labels = used[np.linspace(0, len(used) - 1, SAMPLED_LABELS, dtype=int)]
+    return X, Y[:, labels].toarray(), X_test, Y_test[:, labels].toarray()
+
+
 def generated(n, p, k):
     X, y = make_classes(n + TEST_ROWS, p, k, chunks=TEST_ROWS)
     return *make_classes(n, p, k), X[n:].compute(scheduler="sync"), y[n:].compute(scheduler="sync")
-
-
-def float64(n, p, k):
-    X, y, X_test, y_test = generated(n, p, k)
-    return X.astype(np.float64), y, X_test.astype(np.float64), y_test
-
-
-def label_sorted(n, p, k):
-    X, y, *test = generated(n, p, k)
-    order = np.argsort(y, kind="stable")
-    return X[order], y[order], *test
-
-
-def imbalanced(n, p, k):
-    """Class sizes fall as 1 / rank^1.5, down to a single row."""
-    X, y, X_test, y_test = generated(n, p, k)
-    random = np.random.default_rng(0)
-    keep, keep_test = (random.random(len(labels)) < 1 / (1 + labels) for labels in (y, y_test))
-    keep[np.unique(y, return_index=True)[1]] = True
-    return X[keep], y[keep], X_test[keep_test], y_test[keep_test]
 
 
 def one_hot(n, p, k):
@@ -130,17 +120,6 @@ def one_hot(n, p, k):
     X, y, X_test, y_test = generated(n, p, k)
     encoder = OneHotEncoder(handle_unknown="ignore", dtype=np.float32)
     return encoder.fit_transform(np.round(6 * X)), y, encoder.transform(np.round(6 * X_test)), y_test
-
-
-def words(n, p, k):
-    """Rows of 20 words out of p: half from ten that belong to the row's class, half from Zipf's law."""
-    random = np.random.default_rng(0)
-    y = np.arange(n + TEST_ROWS) % k
-    own = random.integers(p, size=(k, 10))[y[:, None], random.integers(10, size=(len(y), 10))]
-    columns = np.hstack([own, (p ** random.random((len(y), 10))).astype(int) - 1]).ravel()
-    values = np.full(len(columns), 20**-0.5, np.float32)
-    X = sparse.csr_matrix((values, (np.arange(len(y)).repeat(20), columns)), shape=(len(y), p))
-    return X[:n], y[:n], X[n:], y[n:]
 
 
 def terms(n, p, k):
@@ -156,26 +135,8 @@ def terms(n, p, k):
     return X[:n], y[:n], X[n:], y[n:]
 
 
-def tagged(make, n, p, k):
-    """Each row has its class as one label, and a second one that it shares with two other classes."""
-    X, y, X_test, y_test = make(n, p, k)
-    labels = np.eye(k, dtype=np.int8)
-    labels |= labels[np.arange(k) // 3 * 3]
-    return X, labels[y], X_test, labels[y_test]
-
-
-SYNTHETIC = {
-    "generated": generated,
-    "float64": float64,
-    "sorted": label_sorted,
-    "imbalanced": imbalanced,
-    "onehot": one_hot,
-    "words": words,
-    "terms": terms,
-    "tagged": partial(tagged, generated),
-    "tagged_onehot": partial(tagged, one_hot),
-}
-FIXED = {"generated": partial(generated, 50_000, 128, 1000), "iris": lambda: load_iris(return_X_y=True) * 2}
+SYNTHETIC = {"generated": generated, "onehot": one_hot, "terms": terms}
+FIXED = {"generated": partial(generated, 50_000, 128, 1000)}
 
 
 def shape(name):
@@ -193,6 +154,8 @@ def prepare(name, data, cache):
         return
     if name in REAL:
         arrays = real(source(name, data), REAL[name]())
+        if name.endswith("-sample"):
+            arrays = with_some_labels(*arrays)
     else:
         arrays = FIXED[name]() if name in FIXED else SYNTHETIC[name.split("-")[0]](*shape(name))
     cache.mkdir(parents=True, exist_ok=True)
@@ -209,7 +172,7 @@ def load(name, data, cache, mmap_mode=None):
         return np.load(dense, mmap_mode) if dense.exists() else sparse.load_npz(dense.with_suffix(".npz"))
 
     prepare(name, data, cache)
-    return Workload(name, *map(read, PARTS), source(name, data))
+    return Workload(name, *map(read, PARTS))
 
 
 def sample(data, n_rows=4000, n_classes=64):
