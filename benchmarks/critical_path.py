@@ -155,9 +155,9 @@ def table(results):
             "gain": number(alone[figure] / run[figure], "{:.1f}x") if alone else MISSING,
             "driver and scheduler": duration(run["driver"]),
             "upkeep": duration(run["upkeep"]),
-            "passes": number(run["passes"]),
             "rounds": number(run["rounds"]),
             "bytes": megabytes(run["bytes"]),
+            "objective": number(run["objective"], "{:,.0f}"),
         }
 
 

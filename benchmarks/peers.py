@@ -14,7 +14,7 @@ from benchmarks.workloads import sample
 
 def scikit_learn(data, clock, loss="softmax", C=1.0, l1_ratio=0.0, **solver):
     def model(**changes):
-        one = LogisticRegression(C=C, l1_ratio=l1_ratio, **solver | changes)
+        one = LogisticRegression(alpha=1 / C, l1_ratio=l1_ratio, **solver | changes)
         return one if loss == "softmax" else OneVsRestClassifier(one, n_jobs=-1)
 
     model(max_iter=1).fit(*sample(data, 300, 8))

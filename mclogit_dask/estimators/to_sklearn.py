@@ -67,15 +67,9 @@ def _logistic(model: LinearClassifier, sees_labels: bool = True) -> LogisticRegr
     from sklearn.linear_model import LogisticRegression
 
     stock = LogisticRegression(fit_intercept=model.fit_intercept, class_weight=_class_weight(model, sees_labels))
-    defaults = stock.get_params()
-    if "alpha" in defaults:  # It takes the place of C from scikit-learn 1.10 on.
-        stock.set_params(alpha=1 / model.C)
-    else:
-        stock.set_params(C=model.C)
+    stock.set_params(alpha=1 / model.C)
     if model.l1_ratio > 0:
         stock.set_params(l1_ratio=model.l1_ratio, solver="saga")  # No other solver takes every ratio.
-        if defaults.get("penalty") == "l2":  # scikit-learn 1.7 ignores the ratio under this default.
-            stock.set_params(penalty="elasticnet")
     return stock
 
 

@@ -18,6 +18,9 @@ RARE = 0.7
 LEAST_RARITY = 0.01
 SAMPLE_BYTES = 120e6  # or the size of the coefficients, or of eight dense rows per feature, if that is more
 MOST_EXTRA_ROOM = 4  # times that, for a problem in trouble
+# A dense softmax gets that extra room from the start, as far as it needs it for so many pairs for each coefficient.
+# With one, most directions of a class had no sampled curvature, and line searches cut the steps to a twentieth.
+LEAST_PAIRS_PER_COEFFICIENT = 4
 NEGLIGIBLE_SHARE = 1e-20  # of a class's curvature, under which a pair is not kept even if all are wanted
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -86,6 +89,10 @@ class SamplePlan:
         coef_bytes = n_features * len(self.classes) * coef.itemsize
         room = max(SAMPLE_BYTES, coef_bytes, kind.least_rows_per_feature * n_features * row_bytes)
         room *= min(factors.max(), MOST_EXTRA_ROOM)
+        if self.problems.coupled and not rows.sparse:
+            least_pairs = LEAST_PAIRS_PER_COEFFICIENT * n_features * len(self.classes)
+            least_bytes = least_pairs * (kind.pair_bytes + row_bytes / (PAIRS_PER_ROW + 1))
+            room = max(room, min(least_bytes, MOST_EXTRA_ROOM * SAMPLE_BYTES))
 
         usual = pairs_wanted(rows.sparse, n_features, rows.n_rows, self.counts, self.problems.coupled)
         if self.problems.coupled:

@@ -15,6 +15,7 @@ from ..objectives.sample_size import PAIRS_PER_ROW, SAMPLE_BYTES, pairs_wanted
 from ..trees.class_order import ClassOrder
 from ..trees.decisions import Decisions
 
+WHOLE_BYTES = 128e6  # Rows up to this size are kept as one block, so that a subsampled Hessian need not copy them.
 # A subsampled Newton step takes as long as this many flops for each pair, and that many for its Python.
 FLOPS_PER_PAIR = 5000
 FLOPS_PER_STEP = 3e7
@@ -174,7 +175,8 @@ class SoftmaxShape:
 def map_reduce_cost(shape: SoftmaxShape, n_workers: int, slots: int, driver_threads: int) -> float:
     """Of an iteration on a cluster. The driver sends and receives the model, and the workers add theirs in a tree."""
     n_bytes = shape.model_bytes * (2 + min(n_workers - 1, 3 * math.log2(n_workers)))
-    n_bytes += min(shape.sample_bytes, shape.pair_bytes + shape.row_bytes / ITERATIONS)  # It may fetch the rows.
+    with_rows_fetched = shape.pair_bytes + shape.row_bytes / ITERATIONS if shape.row_bytes <= WHOLE_BYTES else math.inf
+    n_bytes += min(shape.sample_bytes, with_rows_fetched)
     talking = ROUND_COST + ROUND_COST_PER_WORKER * n_workers + WORKER_BYTE_COST * n_bytes
     return shape.pass_cost / slots + shape.solve_cost / math.sqrt(driver_threads) + talking
 

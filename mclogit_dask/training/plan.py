@@ -22,7 +22,7 @@ from ..objectives.losses import Hinge, Logistic, SquaredHinge
 from ..objectives.subproblem import Method
 from ..trees.class_order import ClassOrder
 from . import costs
-from .costs import SoftmaxShape
+from .costs import WHOLE_BYTES, SoftmaxShape
 from .grid_plan import plan_grid
 from .settings import Settings
 
@@ -113,8 +113,7 @@ def _coef_dtype(dataset: Dataset, settings: Settings) -> np.dtype:
 # The layout of the rows
 
 WIDEST_WHITENED = 4096  # So many columns are whitened even at a loss of time, if the penalty leaves them untamed.
-WHOLE_BYTES = 128e6  # Rows up to this size are kept as one block, so that a subsampled Hessian need only name them.
-ROWS_PER_FEATURE_ALL_SAMPLED = 20  # With fewer dense rows, nearly all would be copied into each subsampled Hessian.
+LEAST_SAMPLED_ROWS_PER_FEATURE = 20  # Of dense rows. With more classes, a Hessian wants about one for each coefficient.
 BLOCK_BYTES = 32e6  # Small enough to spill and move, and large enough to dwarf a task's overhead.
 BYTES_PER_WORK = 16  # Of row blocks, for each unit of the work by which `Threads` judges.
 BLOCKS_PER_SLOT = 3  # On a cluster, so that a worker that joins can be given some.
@@ -128,8 +127,7 @@ def plan_layout(validated: ValidatedInput, settings: Settings) -> Layout:
     dtype = np.dtype(np.float32 if is_single else np.float64)
     tamed = bool(_stiffness(statistics, settings) <= TAME_STIFFNESS)
     nbytes = sum(statistics.block_bytes(dtype).values())
-    is_wide = not statistics.stays_sparse and statistics.n_rows < ROWS_PER_FEATURE_ALL_SAMPLED * statistics.n_features
-    contiguous = validated.is_local and (nbytes <= WHOLE_BYTES or is_wide or settings.by_node)
+    contiguous = validated.is_local and (nbytes <= WHOLE_BYTES or _samples_most_rows(statistics) or settings.by_node)
     return Layout(
         dtype=dtype,
         intercept=settings.fit_intercept,
@@ -139,6 +137,12 @@ def plan_layout(validated: ValidatedInput, settings: Settings) -> Layout:
         n_blocks=_count_blocks(validated, settings, nbytes, contiguous),
         contiguous=contiguous,
     )
+
+
+def _samples_most_rows(statistics: InputStatistics) -> bool:
+    """Whether each subsampled Hessian needs nearly all the rows, so that they are best kept as one block."""
+    rows_per_feature = max(LEAST_SAMPLED_ROWS_PER_FEATURE, statistics.n_classes)
+    return not statistics.stays_sparse and statistics.n_rows < rows_per_feature * statistics.n_features
 
 
 def _whitens(statistics: InputStatistics, settings: Settings, tamed: bool) -> bool:
@@ -249,11 +253,12 @@ def plan_ovr(dataset: Dataset, settings: Settings, classes: np.ndarray) -> Plan:
     )
     if by_map_reduce:
         return replace(plan, map_reduces=groups)
+    repays_joining = dataset.nbytes <= WHOLE_BYTES or _samples_most_rows(dataset.input_statistics)
     return replace(
         plan,
         tasks=groups,
         threads_per_task=1 if executor.remote else max(1, executor.slots // max(len(groups), 1)),
-        gathers_rows=dataset.nbytes <= min(WHOLE_BYTES, executor.room / 2),
+        gathers_rows=repays_joining and dataset.nbytes <= executor.room / 2,
     )
 
 

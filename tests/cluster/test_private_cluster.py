@@ -1,5 +1,6 @@
 """The cluster of `--workers` admits only the process that started it."""
 
+import asyncio
 import os
 import ssl
 import stat
@@ -35,12 +36,13 @@ def test_every_port_of_dask_asks_for_the_clusters_own_certificate(client):
         await comm.close()
 
     own = client.security.get_connection_args("client")["ssl_context"]
+    # Not on the client's own thread, where OpenSSL's error from a refused connection can fail its next read.
     for address in (client.scheduler.address, nanny.address, nanny.worker_address):
         assert address.startswith("tls://127.0.0.1:")
-        client.sync(greet, address, own)
+        asyncio.run(greet(address, own))
         for context in (anonymous, stranger.get_connection_args("client")["ssl_context"]):
             with pytest.raises(OSError):
-                client.sync(greet, address, context)
+                asyncio.run(greet(address, context))
 
 
 def test_the_http_ports_serve_nothing(client):

@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
+from mclogit_dask.objectives import sample_size
 from mclogit_dask.training import plan
 from tests.oracles import dense, documents, ovr_objectives, softmax_objective
 
@@ -209,3 +210,19 @@ def test_wide_separable_rows_under_a_weak_penalty():
     X, y = np.random.default_rng(0).normal(size=(120, 500)) * 100, np.arange(120) % 8
     found = ovr_objectives(OvRClassifier(1e3).fit(X, y), X, y, 1e3)
     assert found[0] < ovr_objectives(oracle(X, y == 0, 1e3), X, y == 0, 1e3)[0] * (1 + 1e-4)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_sample_of_copied_rows_is_not_starved_by_many_coefficients(monkeypatch, lazy, request):
+    """The usual room for a sample is scaled down, to about one pair for each coefficient."""
+    X, y = make_classes(12_000, 96, 200)
+    usual = SoftmaxClassifier().fit(X, y)
+    monkeypatch.setattr(plan, "WHOLE_BYTES", 0)
+    monkeypatch.setattr(sample_size, "SAMPLE_BYTES", 1.2e6)
+    if lazy:
+        request.getfixturevalue("client")
+        monkeypatch.setattr(plan, "plan_grid", lambda shape, executor: None)
+        X = da.from_array(X, (3000, -1))
+    model = SoftmaxClassifier().fit(X, y)
+    assert model.objective_ == pytest.approx(usual.objective_, rel=1e-4)
+    assert model.fit_report_.passes < 2 * usual.fit_report_.passes

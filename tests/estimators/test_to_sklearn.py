@@ -7,8 +7,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from skl2onnx import to_onnx
-from sklearn import linear_model
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 
 from mclogit_dask import OvRClassifier, SoftmaxClassifier, make_classes
 from mclogit_dask.estimators import to_sklearn
@@ -78,14 +77,6 @@ def test_binary_problems_do_not_take_the_weights_of_the_classes_0_and_1(class_we
 
 
 @pytest.mark.parametrize(("C", "alpha"), [(4, 0.25), (np.inf, 0)])
-def test_alpha_is_set_where_it_has_replaced_c(monkeypatch, C, alpha):
-    class WithAlpha(BaseEstimator):
-        """The options that matter here, as scikit-learn 1.10 documents them."""
-
-        def __init__(self, *, alpha=1.0, C="deprecated", fit_intercept=True, class_weight=None):
-            self.alpha, self.C, self.fit_intercept, self.class_weight = alpha, C, fit_intercept, class_weight
-
-    model = SoftmaxClassifier(C=C).fit(X, np.arange(len(X)) % 3)
-    monkeypatch.setattr(linear_model, "LogisticRegression", WithAlpha)
-    exported = model.to_sklearn()
+def test_the_penalty_is_given_as_alpha(C, alpha):
+    exported = SoftmaxClassifier(C=C).fit(X, np.arange(len(X)) % 3).to_sklearn()
     assert (exported.alpha, exported.C) == (alpha, "deprecated")
