@@ -19,8 +19,8 @@ LEAST_RARITY = 0.01
 SAMPLE_BYTES = 120e6  # or the size of the coefficients, or of eight dense rows per feature, if that is more
 MOST_EXTRA_ROOM = 4  # times that, for a problem in trouble
 # A dense softmax gets that extra room from the start, as far as it needs it for so many pairs for each coefficient.
-# With one, most directions of a class had no sampled curvature, and line searches cut the steps to a twentieth.
-LEAST_PAIRS_PER_COEFFICIENT = 4
+# With only one, most directions of a class had no sampled curvature, and line searches cut the steps to a twentieth.
+LEAST_PAIRS_PER_COEFFICIENT = 2 * PAIRS_PER_FEATURE
 NEGLIGIBLE_SHARE = 1e-20  # of a class's curvature, under which a pair is not kept even if all are wanted
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -60,7 +60,7 @@ def pairs_wanted(sparse: bool, d: int, n_rows: int, class_counts: np.ndarray, co
         return np.minimum((PAIRS_PER_ROW + 1) * class_counts + 200, most)
     # Beyond the least that gives a fair d × d block, as many as keep the solve cheap beside the pass.
     cheap = n_rows / 280 * max(1, 32 / len(class_counts) if coupled else 1)
-    least = PAIRS_PER_FEATURE * (2 if coupled else 1) * d + 100
+    least = (LEAST_PAIRS_PER_COEFFICIENT if coupled else PAIRS_PER_FEATURE) * d + 100
     return np.full(len(class_counts), min(max(cheap, least), most))
 
 

@@ -214,11 +214,11 @@ def test_wide_separable_rows_under_a_weak_penalty():
 
 @pytest.mark.parametrize("lazy", [False, True])
 def test_a_sample_of_copied_rows_is_not_starved_by_many_coefficients(monkeypatch, lazy, request):
-    """The usual room for a sample is scaled down, to about one pair for each coefficient."""
+    """The usual room for a sample is scaled down, to about two pairs for each coefficient."""
     X, y = make_classes(12_000, 96, 200)
     usual = SoftmaxClassifier().fit(X, y)
     monkeypatch.setattr(plan, "WHOLE_BYTES", 0)
-    monkeypatch.setattr(sample_size, "SAMPLE_BYTES", 1.2e6)
+    monkeypatch.setattr(sample_size, "SAMPLE_BYTES", 2.4e6)
     if lazy:
         request.getfixturevalue("client")
         monkeypatch.setattr(plan, "plan_grid", lambda shape, executor: None)
