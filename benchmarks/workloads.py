@@ -3,9 +3,9 @@
 `generated-NxPxK` is `make_classes(N, P, K)`. The others are listed in `REAL` and `SYNTHETIC`.
 """
 
+import functools
 import re
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -49,16 +49,21 @@ def long_texts():
     return TfidfVectorizer(min_df=5, max_df=0.1, sublinear_tf=True)
 
 
-def embed(texts, model="Xenova/all-MiniLM-L6-v2", batch=256):
-    """Unit-length sentence embeddings: the mean of the model's token vectors."""
+@functools.cache
+def _embedder(model):
+    """Its tokenizer's function, and its network."""
     from huggingface_hub import hf_hub_download
     from onnxruntime import InferenceSession
     from tokenizers import Padding, Tokenizer
 
     tokenizer = Tokenizer.from_file(hf_hub_download(model, "tokenizer.json"))
     tokenizer.padding = Padding()
-    encode = tokenizer.compile().encode_batch
-    session = InferenceSession(hf_hub_download(model, "onnx/model.onnx"))
+    return tokenizer.compile().encode_batch, InferenceSession(hf_hub_download(model, "onnx/model.onnx"))
+
+
+def embed(texts, model="Xenova/all-MiniLM-L6-v2", batch=256):
+    """Unit-length sentence embeddings: the mean of the model's token vectors."""
+    encode, session = _embedder(model)
     order = np.argsort([len(text) for text in texts])  # texts of like length need little padding
     sums = []
     for start in range(0, len(texts), batch):
@@ -136,7 +141,7 @@ def terms(n, p, k):
 
 
 SYNTHETIC = {"generated": generated, "onehot": one_hot, "terms": terms}
-FIXED = {"generated": partial(generated, 50_000, 128, 1000)}
+FIXED = {"generated": functools.partial(generated, 50_000, 128, 1000)}
 
 
 def shape(name):
