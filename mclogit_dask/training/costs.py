@@ -109,6 +109,7 @@ ROUND_COST_PER_WORKER = 5e6
 TEAM_COST = 2e8  # To form a team on a cluster and hear its result, to which each worker adds the next.
 TEAM_COST_PER_WORKER = 2e7
 SHARD_ROW_COST = 60  # What every shard does for each row of a pass, however few its classes.
+WAVE_SCORE_COST = 0.6  # For a score that leaves the cache, while it waits for the normalisers of other workers.
 NORMALISER_VALUES = 3  # That shards exchange for each row of a pass.
 PAIR_BYTES = 16  # As a pair travels.
 # Of a shard's coefficients: what its solver holds at most, with its sample; and what a pass adds for a whole column.
@@ -188,6 +189,8 @@ def shards_cost(shape: SoftmaxShape, grid: Grid) -> float:
     if grid.processes == 1:
         starting = (TEAM_COST + WORKER_BYTE_COST * shape.model_bytes) * shape.remote
         return computing + SMALL_EXCHANGES * THREAD_EXCHANGE_COST * math.log2(grid.size) + starting / ITERATIONS
+    if grid.processes_per_group > 1:
+        computing += WAVE_SCORE_COST * shape.n_rows * shape.n_classes / grid.size
     # A member sends and receives each array, and as a host as much again.
     n_values = (2 + PRODUCTS) * shape.sampled_rows + NORMALISER_VALUES * rows_per_group * (grid.size > grid.row_groups)
     n_bytes = 4 * (1 - 1 / grid.processes) * n_values * shape.dtype.itemsize
