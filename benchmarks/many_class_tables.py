@@ -42,7 +42,7 @@ def beside_pecos(results):
                     "P@1 / 3 / 5": quality(record),
                     "file": megabytes(record.get("model_bytes")),
                     "µs a row, in a batch": microseconds(record, "batch_row_seconds"),
-                    "alone": microseconds(record, "one_row_seconds"),
+                    "µs for one row": microseconds(record, "one_row_seconds"),
                 }
 
 
