@@ -24,5 +24,5 @@ def write(page, results):
         return opening + markdown(list(rows)) + closing
 
     page.write_text(MARKED.sub(table, page.read_text(encoding="utf-8")), encoding="utf-8")
-    if results.records("contrast"):
+    if "(contrast.png)" in page.read_text(encoding="utf-8") and results.records("contrast"):
         scaling.draw(results, page.with_name("contrast.png"))

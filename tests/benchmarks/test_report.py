@@ -46,7 +46,9 @@ def test_the_exponent_of_a_power_law():
     assert verdicts.exponent([10, 30, 100], [2e3, 54e3, 2e6]) == pytest.approx(3)
 
 
-@pytest.mark.parametrize("published", [PAGE, ROOT / "docs/many-classes.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "published", [PAGE, ROOT / "docs/many-classes.md", ROOT / "docs/workers.md"], ids=lambda page: page.name
+)
 def test_the_page_shows_the_stored_results(tmp_path, published):
     page = shutil.copy(published, tmp_path / "page.md")
     report.write(page, Results(ROOT / "benchmarks/results"))

@@ -167,6 +167,7 @@ def test_subsampling_leaves_a_rare_class_enough_negatives(monkeypatch):
 
 def test_an_interrupt_ends_the_running_tasks(monkeypatch):
     """Each task would go on for hundreds of passes."""
+    pytest.importorskip("polars")  # Its handler of Ctrl-C does not wake a thread that waits.
     passes = []
     run_pass = linear.run_pass
 
