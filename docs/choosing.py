@@ -4,7 +4,6 @@ python docs/choosing.py [--onet data.parquet] [--figures FOLDER] [EXPERIMENT ...
 """
 
 import argparse
-import copy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -122,13 +121,8 @@ def rare(_):
 def subsampling(_):
     train, test = equal_parts(*make_classes(60_000, 32, 300), 2)
     full = tuned(OvRClassifier(), *train)
-    models, counts = {"all negatives": full}, np.bincount(train[1])
-    for ratio in (50, 5):
-        corrected = OvRClassifier(C=full.C, negative_ratio=ratio).fit(*train)
-        uncorrected = copy.copy(corrected)
-        kept = np.minimum(1, ratio * counts / (counts.sum() - counts))
-        uncorrected.intercept_ = corrected.intercept_ - np.log(kept)
-        models |= {f"{ratio}, corrected": corrected, f"{ratio}, uncorrected": uncorrected}
+    models = {"all negatives": full}
+    models |= {ratio: OvRClassifier(C=full.C, negative_ratio=ratio).fit(*train) for ratio in (5, 2)}
     table = pd.DataFrame({name: evaluate(model, *test) for name, model in models.items()}).T
     sums = [model.predict_proba(test[0], normalize=False).sum(axis=1).mean() for model in models.values()]
     return table[["accuracy", "macro_f1", "log_loss"]].assign(sigmoid_sum=sums)

@@ -15,7 +15,9 @@ from .costs import SoftmaxShape
 FEWEST_SHARD_CLASSES = 16  # One vector.
 LEAST_SHARD_SAVING = 4e7  # Nanoseconds of an iteration on a cluster. Less is within the error of the estimates.
 THREAD_SHARD_CLASSES = 64  # With fewer in a shard, what each does for every row costs as much as its classes.
-SHARD_MEMORY_SHARE = 0.65  # Of a worker's limit. Dask pauses it at 0.8, and Python itself takes some.
+SHARD_MEMORY_SHARE = 0.8  # Of a worker's limit, at which Dask pauses it.
+PROCESS_BYTES = 4e8  # That a worker takes with Python, the libraries and the kernels.
+INPUT_COPIES = 2  # Of its part of the rows, which a worker holds beside those of its row group.
 SHARD_ROWS_SHARE = 0.3  # Of that limit, for the rows alone. Dask must hold them all at once, and spills from 0.6.
 # Of the coefficients, which map-reduce holds at once.
 DRIVER_COPIES = 7
@@ -68,7 +70,8 @@ def best_grid(shape: SoftmaxShape, hosts: Sequence[Host]) -> Grid | None:
 
 def _has_room(shape: SoftmaxShape, grid: Grid, memory: float) -> bool:
     holds_rows = shape.row_bytes / grid.row_groups <= SHARD_ROWS_SHARE * memory
-    return holds_rows and costs.shards_memory(shape, grid) <= SHARD_MEMORY_SHARE * memory
+    beside_shards = PROCESS_BYTES + INPUT_COPIES * shape.row_bytes / grid.processes
+    return holds_rows and beside_shards + costs.shards_memory(shape, grid) <= SHARD_MEMORY_SHARE * memory
 
 
 def joins_rows(shape: SoftmaxShape, grid: Grid, memory: float) -> bool:
