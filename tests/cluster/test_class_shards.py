@@ -149,7 +149,7 @@ def test_an_error_in_a_member_reaches_the_caller(client, tmp_path):
         (2000, 1, "solve", [20]),
         pytest.param(None, 1, "pass", [7], marks=slow),
         pytest.param(2000, 2, "pass", [20], marks=slow),
-        pytest.param(None, 1, "solve", range(20, 160, 20), marks=slow),
+        pytest.param(None, 1, "solve", range(15, 120, 15), marks=slow),
     ],
     ids=str,
 )
