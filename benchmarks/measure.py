@@ -14,8 +14,6 @@ from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 
-import psutil
-
 from benchmarks import meter, workloads
 
 TIMED_ONCE = {"contrast", "trees", "minimum"}  # The jobs of "trees" repeat themselves.
@@ -34,21 +32,17 @@ class Clock:
         if self.client:
             self.client.run(meter.start_on_worker)
         self.meter = meter.Meter()
-        self.sent = psutil.net_io_counters().bytes_sent
         signal.setitimer(signal.ITIMER_REAL, self.cap)
         self.start = time.perf_counter()
 
     def __exit__(self, *error):
         seconds = time.perf_counter() - self.start
         signal.setitimer(signal.ITIMER_REAL, 0)
-        sent = psutil.net_io_counters().bytes_sent - self.sent
         readings = [self.meter.read()]
         if self.client:
             readings.extend(self.client.run(meter.read_on_worker).values())
         totals = {name: sum(reading.get(name, 0) for reading in readings) for name in readings[-1]}
         self.figures = {"seconds": seconds, **totals}
-        if self.client:
-            self.figures["host_sent_bytes"] = sent
 
 
 def connect(address):

@@ -1,7 +1,5 @@
 """Dask collections as graphs of chunks, with the rows of X, y and the sample weights lined up."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise

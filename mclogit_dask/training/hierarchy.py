@@ -17,10 +17,10 @@ from ..trees.decisions import Decisions
 from ..trees.node_rows import RowsByClass
 from .class_shard import ClassShard, Coefficients
 from .monitor import Monitor
-from .plan import pack_nodes, plan_tree
 from .settings import Settings
 from .shard_solver import ShardSolver
 from .subtrees import TreeFit
+from .tree_plan import pack_nodes, plan_tree
 
 
 def fit_hierarchy(

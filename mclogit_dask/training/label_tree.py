@@ -22,10 +22,10 @@ from ..trees.decisions import Forest
 from ..trees.node_rows import RowsByClass
 from .class_shard import ClassShard, Coefficients
 from .monitor import Monitor
-from .plan import plan_tree
 from .settings import Settings
 from .shard_solver import ShardSolver
 from .subtrees import TreeFit, as_one_problem
+from .tree_plan import plan_tree
 
 MOST_EPOCHS = 200  # Of the dual. Most nodes take about five.
 

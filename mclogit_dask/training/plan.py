@@ -1,11 +1,10 @@
-"""Every choice of precision, route, grouping and size. `grid_plan` adds to it, and the rest only carry the plan out.
+"""Every choice of precision, route, grouping and size. `grid_plan` and `tree_plan` add to it.
 
 The layout of the rows is chosen first, from the input's statistics. The rest is chosen once the row blocks exist,
 since class weights and folds change which classes have rows.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -18,9 +17,8 @@ from ..dataset.validated_input import ValidatedInput
 from ..execution.memory import available_memory
 from ..execution.team import Grid
 from ..kernels.threads import tiles
-from ..objectives.losses import Hinge, Logistic, SquaredHinge
+from ..objectives.losses import Hinge, Logistic
 from ..objectives.subproblem import Method
-from ..trees.class_order import ClassOrder
 from . import costs
 from .costs import WHOLE_BYTES, SoftmaxShape
 from .grid_plan import plan_grid
@@ -104,7 +102,7 @@ def _suits_float32(statistics: InputStatistics, settings: Settings) -> bool:
     return _stiffness(statistics, settings) <= TAME_STIFFNESS
 
 
-def _coef_dtype(dataset: Dataset, settings: Settings) -> np.dtype:
+def choose_coef_dtype(dataset: Dataset, settings: Settings) -> np.dtype:
     needs_digits = settings.tol < FLOAT32_TOL**2 or settings.needs_hessian or dataset.basis.fragile
     is_single = not needs_digits and _suits_float32(dataset.input_statistics, settings)
     return np.dtype(np.float32 if is_single else np.float64)
@@ -178,7 +176,7 @@ def _count_blocks(validated: ValidatedInput, settings: Settings, nbytes: int, co
     return side_by_side * int(nbytes / (side_by_side * BLOCK_BYTES) + 1)
 
 
-def _room(dataset: Dataset) -> float:
+def task_room(dataset: Dataset) -> float:
     """The bytes of rows that one task may depend on."""
     if dataset.blocks.streamed:
         return min(available_memory() / 8, dataset.nbytes / 2)
@@ -207,7 +205,7 @@ def plan_softmax(dataset: Dataset, settings: Settings, classes: np.ndarray) -> P
     fits_driver = dataset.nbytes <= WHOLE_BYTES and not dataset.blocks.streamed
     return Plan(
         layout=dataset.layout,
-        coef_dtype=_coef_dtype(dataset, settings),
+        coef_dtype=choose_coef_dtype(dataset, settings),
         method=method,
         map_reduces=[np.zeros(1, int)],
         gathers_rows=samples_many_rows and fits_driver and not grid,
@@ -247,7 +245,7 @@ def plan_ovr(dataset: Dataset, settings: Settings, classes: np.ndarray) -> Plan:
     groups = [classes[group] for group in tiles(len(classes), size)]
     plan = Plan(
         layout=dataset.layout,
-        coef_dtype=_coef_dtype(dataset, settings),
+        coef_dtype=choose_coef_dtype(dataset, settings),
         method=_ovr_method(dataset, settings, classes, by_map_reduce) if rates is None else Method.SUBSAMPLED,
         negative_rates=rates,
     )
@@ -264,7 +262,7 @@ def plan_ovr(dataset: Dataset, settings: Settings, classes: np.ndarray) -> Plan:
 
 def _ovr_needs_map_reduce(dataset: Dataset, settings: Settings, n_groups: int) -> bool:
     """A task needs all the rows. That rules tasks out for too many rows, and for many rows with few groups."""
-    if dataset.nbytes > _room(dataset):
+    if dataset.nbytes > task_room(dataset):
         return True
     leaves_workers_idle = dataset.executor.remote and n_groups < dataset.executor.slots
     return leaves_workers_idle and dataset.nbytes > WHOLE_BYTES and not settings.classes_per_task
@@ -318,129 +316,14 @@ def _suits_dual(dataset: Dataset, settings: Settings) -> bool:
     # The dual needs a ridge, and is slow to give the last digits.
     if settings.l1_ratio or settings.precise or not (dataset.sparse and has_few_labels):
         return False
-    reach = _dual_reach(dataset, settings)
+    reach = dual_reach(dataset, settings)
     # Under a strong penalty nearly every row is inside the margin, and the squared hinge nearly a quadratic.
     # Under a weak one, as with measurements in large units, the dual crawls.
     return bool(reach < MOST_DUAL_REACH and (isinstance(settings.loss, Hinge) or reach > LEAST_DUAL_REACH))
 
 
-def _dual_reach(dataset: Dataset, settings: Settings) -> float:
+def dual_reach(dataset: Dataset, settings: Settings) -> float:
     basis = dataset.basis
     penalised = basis.unit > 0
     squared_length = (basis.mean_squares[penalised] / basis.unit[penalised] ** 2).sum()
     return settings.C * squared_length * dataset.class_statistics.weight / dataset.class_statistics.count
-
-
-# Trees
-
-TASKS_PER_SLOT = 8  # So that the last tasks to end are short, and a lost worker costs little.
-LEAST_TASK_WORK = 1e6  # Values of X times edges. Less does not repay a task.
-SLOW_NODE_SHARE = 0.6  # Of one thread's work. A task with more would outlast the others, and leave cores idle.
-NEWTON_OVER_DUAL = 5  # Map-reduce takes Newton steps, which cost a label tree about this many times its dual.
-WORTH_MAP_REDUCE = 2e7  # Values of X.
-# Small nodes are solved side by side, to share the few milliseconds that a solve holds the GIL. But every row then
-# meets the edges of all those nodes, so a pack ends once its work would outweigh that.
-PACK_WORK = 1e6
-
-
-def plan_tree(dataset: Dataset, settings: Settings, order: ClassOrder) -> Plan:
-    """Groups hold decisions. A task gets whole subtrees, and only the rows beneath them."""
-    executor = dataset.executor
-    row_shares = order.rows_beneath(dataset.class_statistics) / dataset.class_statistics.count
-    values = row_shares * dataset.stored
-    work = values * np.maximum(order.nodes.widths, VECTOR_CLASSES)
-    # A task holds its rows a second time, by node. If they do not all fit, its pieces are copies as well.
-    room = _room(dataset)
-    task_bytes = room / 2 if dataset.nbytes <= room else room / 4
-    is_too_large = row_shares * dataset.nbytes > task_bytes
-    in_dual = isinstance(settings.loss, SquaredHinge) and _suits_sibling_dual(dataset, settings)
-    slow_share = SLOW_NODE_SHARE * NEWTON_OVER_DUAL if in_dual else SLOW_NODE_SHARE
-    is_too_slow = (work > slow_share * work.sum() / executor.slots) & (values > WORTH_MAP_REDUCE)
-    is_large = is_too_large | is_too_slow
-
-    task_work = max(work[~is_large].sum() / (TASKS_PER_SLOT * executor.slots), LEAST_TASK_WORK)
-    tasks = _group_subtrees(order, np.where(is_large, np.inf, work), task_work, _SpanSizes(dataset, order), task_bytes)
-    tasks.sort(key=lambda decisions: -work[decisions].sum())  # The longest start first.
-    copies_rows = executor.remote or not dataset.is_local or len(dataset.blocks) > 1 or (in_dual and not dataset.sparse)
-    return Plan(
-        layout=dataset.layout,
-        coef_dtype=_coef_dtype(dataset, settings),
-        method=Method.DUAL if in_dual else Method.SUBSAMPLED,
-        map_reduces=[np.array([decision]) for decision in np.flatnonzero(is_large)],
-        tasks=tasks,
-        waves=_waves(dataset, order, tasks) if copies_rows else [slice(None)],
-        copies_rows=copies_rows,
-    )
-
-
-def _suits_sibling_dual(dataset: Dataset, settings: Settings) -> bool:
-    """The dual needs a ridge, is slow to give the last digits, and crawls under a weak penalty."""
-    return not settings.precise and bool(_dual_reach(dataset, settings) < MOST_DUAL_REACH)
-
-
-class _SpanSizes:
-    """The bytes of the rows beneath runs of decisions."""
-
-    def __init__(self, dataset: Dataset, order: ClassOrder) -> None:
-        self._nodes = order.nodes
-        self._all_bytes = dataset.nbytes
-        statistics = dataset.class_statistics
-        self._bytes_before = order.labels_before(statistics) * (dataset.nbytes / statistics.count)
-
-    def of(self, first: int, stop: int) -> float:
-        last_position = self._nodes.stops[first:stop].max()
-        return min(self._bytes_before[last_position] - self._bytes_before[self._nodes.starts[first]], self._all_bytes)
-
-
-def _group_subtrees(
-    order: ClassOrder, work: np.ndarray, task_work: float, sizes: _SpanSizes, task_bytes: float
-) -> list[np.ndarray]:
-    """Runs of consecutive decisions, without those of infinite work. A subtree is split only if it is too much work."""
-    subtree_stops = order.subtree_stops()
-    runs: list[range] = []
-    decision = 0
-    while decision < len(work):
-        stop = subtree_stops[decision]
-        if work[decision:stop].sum() > task_work:
-            stop = decision + 1
-        first = runs[-1].start if runs else decision
-        if runs and work[first:stop].sum() <= task_work and sizes.of(first, stop) <= task_bytes:
-            runs[-1] = range(first, stop)
-        elif work[decision] < np.inf:
-            runs.append(range(decision, stop))
-        decision = stop
-    return [np.array(run) for run in runs]
-
-
-def _waves(dataset: Dataset, order: ClassOrder, tasks: list[np.ndarray]) -> list[slice]:
-    executor = dataset.executor
-    wave_bytes = _room(dataset) / 2 if dataset.blocks.streamed else executor.scratch * executor.slots
-    sizes = _SpanSizes(dataset, order)
-    task_bytes = np.array([sizes.of(task[0], task[-1] + 1) for task in tasks])
-    return _runs(len(tasks), lambda run: task_bytes[run].sum() <= wave_bytes)
-
-
-def pack_nodes(widths: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
-    """The nodes of one task that are solved in lockstep, given their edges and their values of X.
-
-    Neighbours in the tree share features, so they go together. Binary nodes have another loss, and keep to themselves.
-    """
-    is_binary = widths == 2
-    coef_rows = np.where(is_binary, 1, widths)
-
-    def pack(alike: np.ndarray) -> list[np.ndarray]:
-        runs = _runs(len(alike), lambda run: values[alike[run]].sum() * coef_rows[alike[run]].sum() <= PACK_WORK)
-        return [alike[run] for run in runs]
-
-    return pack(np.flatnonzero(is_binary)) + pack(np.flatnonzero(~is_binary))
-
-
-def _runs(n_items: int, fits: Callable[[slice], bool]) -> list[slice]:
-    """The items in runs that are as long as `fits` allows, and at least one long."""
-    runs: list[slice] = []
-    for item in range(n_items):
-        if runs and fits(slice(runs[-1].start, item + 1)):
-            runs[-1] = slice(runs[-1].start, item + 1)
-        else:
-            runs.append(slice(item, item + 1))
-    return runs

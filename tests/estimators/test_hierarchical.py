@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 from mclogit_dask import HierarchicalClassifier, SoftmaxClassifier, make_classes
-from mclogit_dask.training import plan
+from mclogit_dask.training import tree_plan
 from tests.forms import FORMS, computed
 from tests.oracles import dense, documents
 
@@ -66,7 +66,7 @@ def test_nodes_by_map_reduce_give_the_same_model(seed, form, monkeypatch):
     X, y, parents = random_case(seed)
     model = HierarchicalClassifier(hierarchy=parents, n_jobs=8)
     expected = model.fit(X, y).predict_proba(X)
-    monkeypatch.setattr(plan, "WORTH_MAP_REDUCE", 0)
+    monkeypatch.setattr(tree_plan, "WORTH_MAP_REDUCE", 0)
     assert_allclose(model.fit(FORMS[form](X), y).predict_proba(X), expected, atol=1e-7)
     assert "map-reduce" in model.fit_report_.route
 

@@ -27,7 +27,7 @@ from mclogit_dask import (
     make_classes,
 )
 from mclogit_dask.persistence import ModelFileError
-from mclogit_dask.training import plan
+from mclogit_dask.training import tree_plan
 from tests.oracles import dense, documents
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -218,7 +218,7 @@ def test_threads_chunks_and_workers_give_the_same_model(labels, request):
 
 @pytest.mark.parametrize("labels", [y, several_labels(y)], ids=["one label", "several"])
 def test_nodes_whose_rows_do_not_fit_in_a_task_are_solved_by_map_reduce(labels, client, monkeypatch):
-    monkeypatch.setattr(plan, "_room", lambda dataset: 0.9 * dataset.nbytes)
+    monkeypatch.setattr(tree_plan, "task_room", lambda dataset: 0.9 * dataset.nbytes)
     model = LabelTreeClassifier(n_trees=2, prune=0, **SMALL).fit(in_chunks(X), labels)
     assert model.fit_report_.route == "map-reduce and tasks"
     assert_gaps_hold(model, X, labels, np.ones(len(y)), most_nodes=2)

@@ -27,7 +27,7 @@ from mclogit_dask.solvers.direction import newton_direction
 from mclogit_dask.solvers.interfaces import HessianRequest
 from mclogit_dask.solvers.newton import Start, minimise
 from mclogit_dask.solvers.stopping import Stop
-from mclogit_dask.training import grid_plan, plan, shard_member
+from mclogit_dask.training import grid_plan, shard_member, tree_plan
 from mclogit_dask.training.costs import SoftmaxShape
 from tests.cluster.support import in_shards
 from tests.cluster.test_checkpoints import interrupt, saved_files
@@ -257,7 +257,7 @@ def test_a_large_node_of_a_hierarchy_uses_shards(monkeypatch):
         return minimise(objective, *arguments)
 
     monkeypatch.setattr(shard_member, "minimise", recording)
-    monkeypatch.setattr(plan, "WORTH_MAP_REDUCE", 0)
+    monkeypatch.setattr(tree_plan, "WORTH_MAP_REDUCE", 0)
     with in_shards():
         assert model.fit(X, y).objective_ == pytest.approx(expected, rel=1e-4)
     assert widths == [20, 20, 20]
