@@ -54,6 +54,7 @@ JOBS = {
     "sparse": Job(400_000, 24_000, 2400, is_sparse=True),
     "30,000 classes": Job(90_000, 32, 30_000),
     "1.2 GB": Job(60_000, 100_000, 3000, is_sparse=True),
+    "many rows": Job(4_000_000, 500_000, 64, is_sparse=True),
 }
 
 

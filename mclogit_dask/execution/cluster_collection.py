@@ -13,7 +13,7 @@ from .graph_builder import GraphBuilder, identity
 from .memory import measure
 from .placement import Placement, Workers, place
 from .retries import restart_killed_tasks
-from .tree_sum import PartialSum, SumTask, add_in_tree, sum_items
+from .tree_sum import PartialSum, SumTask, add_in_tree, fan_in_for, sum_items
 
 
 class ClusterCollection[Item](Collection[Item]):
@@ -114,6 +114,7 @@ class ClusterCollection[Item](Collection[Item]):
         groups_by_worker = self._group_items(at_most)
         builder = GraphBuilder()
         shared_argument = self._send_shared(builder, shared, groups_by_worker)
+        fan_in = fan_in_for(measure(shared), self._bytes_per_task)  # A gradient is as large as its coefficients.
 
         worker_sums = []
         for worker, groups in groups_by_worker.items():
@@ -121,8 +122,8 @@ class ClusterCollection[Item](Collection[Item]):
             for group in groups:
                 task = builder.add("map", sum_items, function, self._inputs(group), shared_argument, near=worker)
                 group_sums.append(SumTask(task, worker))
-            worker_sums.append(add_in_tree(builder, group_sums, across_workers=False))
-        root = add_in_tree(builder, worker_sums, across_workers=True)
+            worker_sums.append(add_in_tree(builder, group_sums, fan_in, across_workers=False))
+        root = add_in_tree(builder, worker_sums, fan_in, across_workers=True)
         futures = self.link.start(builder, [root.task])
         total: PartialSum[Total] = self.link.gather(futures)[0]
 

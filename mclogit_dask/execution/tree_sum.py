@@ -11,7 +11,7 @@ from .executor import Summer
 from .graph_builder import GraphBuilder
 from .memory import Measured, measure
 
-FAN_IN = 4  # How many sums one task adds.
+MOST_FAN_IN = 4  # How many sums one task adds.
 
 
 @dataclass
@@ -36,12 +36,17 @@ def sum_items[Item, Shared, Total](
     return PartialSum(function(items, shared))
 
 
-def add_in_tree(builder: GraphBuilder, sums: list[SumTask], across_workers: bool) -> SumTask:
+def fan_in_for(sum_bytes: float, bytes_per_task: float) -> int:
+    """A task's inputs must all be in memory at once."""
+    return int(min(max(bytes_per_task / (sum_bytes + 1), 2), MOST_FAN_IN))
+
+
+def add_in_tree(builder: GraphBuilder, sums: list[SumTask], fan_in: int, across_workers: bool) -> SumTask:
     """Extend the graph with tasks that add up `sums`, and return the last. Each runs where its first input is."""
     while len(sums) > 1:
         next_level = []
-        for start in range(0, len(sums), FAN_IN):
-            group = sums[start : start + FAN_IN]
+        for start in range(0, len(sums), fan_in):
+            group = sums[start : start + fan_in]
             inputs = List(*(member.task for member in group))
             worker = group[0].worker
             task = builder.add("add", _add, inputs, across_workers, near=worker)

@@ -10,10 +10,8 @@ from ..kernels.arrays import plain
 from ..kernels.hessian import add_binary_hessian, add_softmax_hessian
 from ..kernels.sampling import Drawn, RowDraws, RowTally, SoftmaxPlan, sample_binary, sample_shard, sample_softmax
 from ..kernels.shards import Truth
-from .messages import PassRequest, PassSums, Sample, ShardSample
-
-MOST_OVERRUN = 3  # times its planned size: a sample that grows beyond this, as when the curvature has jumped ...
-THINNING = 4  # ... goes on this many times thinner
+from .messages import PassRequest, PassSums, Sample, Sampling, ShardSample
+from .sample_budget import SampleBudget
 
 
 def room_for_pairs(size: int, dtype: np.dtype) -> Drawn:
@@ -27,27 +25,27 @@ def row_draws(block: RowBlock, rows: slice) -> RowDraws:
 class PairCollector:
     """Collects a sample of pairs from each block."""
 
-    def __init__(self, request: PassRequest, sums: PassSums, tile_size: int) -> None:
-        assert request.sampling
-        self.sampling = request.sampling
+    def __init__(self, blocks: list[RowBlock], request: PassRequest, sums: PassSums, tile_size: int) -> None:
+        self.budget = SampleBudget(blocks, request)
         self.curvature_floor = request.curvature_floor
         self.sums = sums
-        self.thresholds = self.sampling.thresholds
-        self.limit = MOST_OVERRUN * self.sampling.expected
         self.out = room_for_pairs(tile_size, sums.gradient.dtype)
         self.pieces: list[Drawn] = []
-        self.count = 0.0
+
+    @property
+    def sampling(self) -> Sampling:
+        return self.budget.sampling
 
     def add_softmax(self, block: RowBlock, rows: slice, residuals: np.ndarray, truth: np.ndarray) -> None:
         n = sample_softmax(residuals, truth, row_draws(block, rows), self._softmax_plan(), self.sums.masses, self.out)
         self._keep(rows, n)
-        self._count(n)
+        self.budget.spend(n, len(residuals), self.sums.masses)
 
     def _softmax_plan(self) -> SoftmaxPlan:
         sampling = self.sampling
         return SoftmaxPlan(
             sampling.phases,
-            self.thresholds,
+            sampling.thresholds,
             sampling.rarities,
             sampling.per_row,
             sampling.mean_misfit,
@@ -56,21 +54,22 @@ class PairCollector:
 
     def add_binary(self, block: RowBlock, rows: slice, curvatures: np.ndarray, residuals: np.ndarray) -> None:
         draws = row_draws(block, rows)
+        sampling = self.sampling
         n = sample_binary(
-            curvatures, residuals, draws, self.sampling.phases, self.thresholds, self.sums.masses, self.out
+            curvatures, residuals, draws, sampling.phases, sampling.thresholds, self.sums.masses, self.out
         )
         self._keep(rows, n)
-        self._count(n)
+        self.budget.spend(n, len(residuals), self.sums.masses)
 
     def add_listed(self, block: RowBlock, candidates: Drawn) -> None:
         """Sample from pairs that are listed one by one, with their true curvatures."""
         rows, classes, curvatures, residuals = candidates
         leverage = block.leverage.take(rows)
-        thresholds = self.thresholds.take(classes)
+        thresholds = self.sampling.thresholds.take(classes)
         uniform = block.draws.take(rows) + self.sampling.phases.take(classes)
         kept = np.flatnonzero(curvatures * leverage > (uniform - np.floor(uniform)) * thresholds)
         values = np.maximum(curvatures, thresholds / leverage)
-        self.sums.masses += np.bincount(classes, curvatures * leverage, len(self.thresholds))
+        self.sums.masses += np.bincount(classes, curvatures * leverage, len(self.sums.masses))
         self.pieces.append(Drawn(rows.take(kept), classes.take(kept), values.take(kept), residuals.take(kept)))
 
     def _keep(self, rows: slice, n: int) -> None:
@@ -79,13 +78,6 @@ class PairCollector:
         self.pieces.append(
             Drawn(out.rows[:n] + rows.start, out.classes[:n].copy(), out.values[:n].copy(), out.duals[:n].copy())
         )
-
-    def _count(self, n: float) -> None:
-        """Note so many more pairs, and thin the sample from here on if it has outgrown its plan."""
-        self.count += n
-        if self.count > self.limit:
-            self.thresholds = self.thresholds * THINNING
-            self.limit = self.count + self.sampling.expected / 2
 
     def end_block(self, block: RowBlock) -> None:
         """Join the block's pairs into one sample, with a copy of the rows that they use if that was asked for."""
@@ -113,7 +105,7 @@ class ShardCollector(PairCollector):
     def add_shard(self, block: RowBlock, rows: slice, residuals: np.ndarray, truth: Truth) -> None:
         tally = RowTally(self.sums.masses, self.planned_pairs[rows])
         self._keep(rows, sample_shard(residuals, truth, row_draws(block, rows), self._softmax_plan(), tally, self.out))
-        self._count(float(tally.planned_pairs.sum()))
+        self.budget.spend(float(tally.planned_pairs.sum()), len(residuals), self.sums.masses)
 
     def _sample_of(self, block: RowBlock, pairs: Drawn) -> ShardSample:
         kept_so_far = (self.planned_pairs > 0).cumsum(dtype=np.int32)

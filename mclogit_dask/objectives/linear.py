@@ -113,8 +113,7 @@ class LinearObjective:
 
     def losses(self, coef: np.ndarray) -> np.ndarray:
         """Each problem's loss, from a pass that samples nothing."""
-        never = np.full(len(self.columns), np.inf, coef.dtype)
-        no_pairs = Sampling(thresholds=never, phases=np.zeros_like(never), rarities=never, expected=1, with_rows=False)
+        no_pairs = Sampling.nothing(len(self.columns), coef.dtype)
         return self.problems.sum(self._run_pass(coef, no_pairs).losses)
 
     def exact_hessian(self, coef: np.ndarray) -> np.ndarray:

@@ -18,9 +18,24 @@ class Sampling:
     phases: np.ndarray  # per class; see `kernels.sampling`
     rarities: np.ndarray  # see `kernels.sampling.SoftmaxPlan`
     expected: float  # pairs, at most
+    n_rows: int  # that they are drawn from
+    n_labels: int  # of these classes, in those rows
     with_rows: bool  # whether the sample must carry its rows of X
     per_row: float = 1.0  # pairs, for a softmax's row of the mean misfit
-    mean_misfit: float = 1.0
+    mass: float = 1.0  # the curvature that it is planned for, of all classes
+
+    @property
+    def mean_misfit(self) -> float:
+        return self.mass / self.n_labels
+
+    @staticmethod
+    def nothing(n_classes: int, dtype: np.dtype) -> Sampling:
+        never = np.full(n_classes, np.inf, dtype)
+        return Sampling(never, np.zeros_like(never), never, expected=1, n_rows=1, n_labels=1, with_rows=False)
+
+    def thinned(self, factor: float) -> Sampling:
+        """As it would have been planned for so many times the curvature."""
+        return replace(self, thresholds=self.thresholds * factor, mass=self.mass * factor)
 
 
 @dataclass(frozen=True)

@@ -84,12 +84,12 @@ class _Tiles:
         self.sums = sums
         longest_block = max(map(len, blocks))
         self.tile_rows = max(1, min(_tile_rows(blocks[0].X, scores_per_row, request), longest_block))
-        self.collector = self._make_collector(self.tile_rows * scores_per_row)
+        self.collector = self._make_collector(blocks, self.tile_rows * scores_per_row)
         self._buffers: dict[str, np.ndarray] = {}
 
-    def _make_collector(self, tile_size: int) -> PairCollector | MatrixCollector:
+    def _make_collector(self, blocks: list[RowBlock], tile_size: int) -> PairCollector | MatrixCollector:
         if self.request.sampling:
-            return PairCollector(self.request, self.sums, tile_size)
+            return PairCollector(blocks, self.request, self.sums, tile_size)
         return MatrixCollector(self.request, self.sums)
 
     def begin(self, block: RowBlock) -> None:
@@ -151,8 +151,8 @@ class _ShardWaves(_Tiles):
         self.tile_rows *= max(1, round(wave_bytes / (self.tile_rows * mean_width * W.itemsize)))
         self.terms = aligned_empty((min(self.tile_rows, max(map(len, blocks))), W.shape[1]), W.dtype)
 
-    def _make_collector(self, tile_size: int) -> ShardCollector:
-        return ShardCollector(self.request, self.sums, self.tile_rows * self.request.coef.shape[1])
+    def _make_collector(self, blocks: list[RowBlock], tile_size: int) -> ShardCollector:
+        return ShardCollector(blocks, self.request, self.sums, self.tile_rows * self.request.coef.shape[1])
 
     def begin(self, block: RowBlock) -> None:
         self.truth = Truth(self.request.column_of.take(block.labels), self.first, np.empty(len(block)))

@@ -108,10 +108,12 @@ class SamplePlan:
             thresholds=self._thresholds(demand, kept, masses, coef.dtype),
             phases=phases(self.classes, turn).astype(coef.dtype),
             rarities=rarities.astype(coef.dtype),
-            expected=kept @ demand.row_pairs,
+            expected=max(float(kept @ demand.row_pairs), 1),
+            n_rows=rows.n_rows,
+            n_labels=max(int(self.counts.sum()), 1),
             with_rows=rows.whole is None,
             per_row=float(demand.per_row),
-            mean_misfit=max(masses.sum() / max(self.counts.sum(), 1), np.finfo(float).tiny),
+            mass=max(float(masses.sum()), np.finfo(float).tiny ** 0.5),
         )
 
     def _softmax_demand(self, usual: np.ndarray, factors: np.ndarray, n_features: int, room: float) -> _Demand:

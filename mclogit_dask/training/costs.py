@@ -11,7 +11,7 @@ from ..dataset.statistics import InputStatistics
 from ..dataset.training_rows import TrainingRows
 from ..execution.peers import THREAD_EXCHANGE_COST, WORKER_BYTE_COST, WORKER_EXCHANGE_COST
 from ..execution.team import Grid
-from ..objectives.sample_size import PAIRS_PER_ROW, SAMPLE_BYTES, pairs_wanted
+from ..objectives.sample_size import MOST_EXTRA_ROOM, PAIRS_PER_ROW, SAMPLE_BYTES, pairs_wanted
 from ..trees.class_order import ClassOrder
 from ..trees.decisions import Decisions
 
@@ -112,9 +112,10 @@ SHARD_ROW_COST = 60  # What every shard does for each row of a pass, however few
 WAVE_SCORE_COST = 0.6  # For a score that leaves the cache, while it waits for the normalisers of other workers.
 NORMALISER_VALUES = 3  # That shards exchange for each row of a pass.
 PAIR_BYTES = 16  # As a pair travels.
-# Of a shard's coefficients: what its solver holds at most, with its sample; and what a pass adds for a whole column.
+# Of a shard's coefficients: what its solver holds at most, and what a pass adds for a whole column.
 SHARD_COPIES = 7.5
 COLUMN_COPIES = 4
+SOLVED_PAIR_BYTES = 80  # With all that a shard keeps for it.
 
 
 @dataclass(frozen=True)
@@ -213,7 +214,9 @@ def _sample_bytes_per_process(shape: SoftmaxShape, grid: Grid) -> float:
 
 def shards_memory(shape: SoftmaxShape, grid: Grid) -> float:
     """The most bytes that one process needs."""
-    needed = SHARD_COPIES * shape.model_bytes / grid.processes + shape.row_bytes / grid.row_groups
+    most_pairs = MOST_EXTRA_ROOM * shape.pair_bytes / PAIR_BYTES
+    solver_bytes = SHARD_COPIES * shape.model_bytes + SOLVED_PAIR_BYTES * most_pairs
+    needed = solver_bytes / grid.processes + shape.row_bytes / grid.row_groups
     if grid.row_groups > 1:
         needed += COLUMN_COPIES * shape.model_bytes / grid.processes_per_group
         needed += _sample_bytes_per_process(shape, grid)

@@ -1,7 +1,7 @@
 """The part of the plan that is about class shards: whether to use them, on what grid, and how to deal the classes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from ..objectives.linear import most_threads_in_a_pass
 from . import costs
 from .costs import SoftmaxShape
 
-FEWEST_SHARD_CLASSES = 16  # One vector.
+FEWEST_COLUMN_CLASSES = 16  # That a member passes over its rows: one vector.
+FEWEST_SHARD_CLASSES = 4  # That it solves for.
 LEAST_SHARD_SAVING = 4e7  # Nanoseconds of an iteration on a cluster. Less is within the error of the estimates.
 THREAD_SHARD_CLASSES = 64  # With fewer in a shard, what each does for every row costs as much as its classes.
 SHARD_MEMORY_SHARE = 0.8  # Of a worker's limit, at which Dask pauses it.
@@ -22,6 +23,7 @@ SHARD_ROWS_SHARE = 0.3  # Of that limit, for the rows alone. Dask must hold them
 # Of the coefficients, which map-reduce holds at once.
 DRIVER_COPIES = 7
 WORKER_COPIES = 3
+ADDED_COPIES = 2  # More on a worker that adds up the gradients of others.
 DEALT_TOGETHER = 16  # Classes that share a cache line of the model.
 SAVE_BYTES_PER_SECOND = 1e8
 SAVE_SECONDS_PER_WORKER = 0.01
@@ -30,7 +32,7 @@ SAVE_SHARE = 0.05  # Of the time.
 
 def plan_grid(shape: SoftmaxShape, executor: Executor) -> Grid | None:
     """The team for a softmax with a subsampled Hessian, or None if the driver does better to solve it."""
-    if shape.n_classes < FEWEST_SHARD_CLASSES:
+    if shape.n_classes < FEWEST_COLUMN_CLASSES:
         return None
     hosts = executor.hosts
     grid = best_grid(shape, hosts)
@@ -51,21 +53,30 @@ def _suits_threads(shape: SoftmaxShape, grid: Grid) -> bool:
 
 
 def _fits_map_reduce(shape: SoftmaxShape, executor: Executor) -> bool:
-    fits_workers = WORKER_COPIES * shape.model_bytes <= 2 * executor.scratch
+    fits_workers = (WORKER_COPIES + ADDED_COPIES) * shape.model_bytes <= 2 * executor.scratch
     return fits_workers and DRIVER_COPIES * shape.model_bytes <= available_memory()
 
 
 def best_grid(shape: SoftmaxShape, hosts: Sequence[Host]) -> Grid | None:
     """The cheapest on the first so many hosts, among those for which they have the memory."""
-    most_shards = max(1, shape.n_classes // FEWEST_SHARD_CLASSES)
-    grids = []
-    for n_processes in range(1, min(len(hosts), most_shards) + 1):
-        threads = min(most_shards // n_processes, *(host.threads for host in hosts[:n_processes]))
-        memory = min(host.memory for host in hosts[:n_processes])
-        for row_groups in range(1, min(n_processes, shape.n_blocks) + 1):
-            if n_processes % row_groups == 0 and _has_room(shape, Grid(n_processes, threads, row_groups), memory):
-                grids.append(Grid(n_processes, threads, row_groups))
+    grids = [
+        grid
+        for n_processes in range(1, len(hosts) + 1)
+        for grid in _grids_on(hosts[:n_processes], shape)
+        if _has_room(shape, grid, min(host.memory for host in hosts[:n_processes]))
+    ]
     return min(grids, key=lambda grid: costs.shards_cost(shape, grid), default=None)
+
+
+def _grids_on(hosts: Sequence[Host], shape: SoftmaxShape) -> Iterator[Grid]:
+    """For each number of row groups, the grid on all these hosts with the most threads that the classes can occupy."""
+    most_columns = max(1, shape.n_classes // FEWEST_COLUMN_CLASSES)
+    most_shards = max(1, shape.n_classes // FEWEST_SHARD_CLASSES)
+    most_threads = min(host.threads for host in hosts)
+    for row_groups in range(1, min(len(hosts), shape.n_blocks) + 1):
+        threads = min(most_threads, min(most_columns * row_groups, most_shards) // len(hosts))
+        if threads and len(hosts) % row_groups == 0:
+            yield Grid(len(hosts), threads, row_groups)
 
 
 def _has_room(shape: SoftmaxShape, grid: Grid, memory: float) -> bool:

@@ -56,7 +56,7 @@ def in_shards(row_groups=1):
 
     with (
         patch.object(costs, "shards_cost", cost),
-        patch.object(grid_plan, "FEWEST_SHARD_CLASSES", 10),
+        patch.object(grid_plan, "FEWEST_COLUMN_CLASSES", 10),
         patch.object(grid_plan, "_suits_threads", lambda shape, grid: grid.size > 1),
     ):
         yield

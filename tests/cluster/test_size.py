@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks import critical_path
 from mclogit_dask import HierarchicalClassifier, OvRClassifier, SoftmaxClassifier, make_classes
 from mclogit_dask.dataset.dask_input import FEWEST_CHUNKS, chunk_graphs
 from mclogit_dask.execution.cluster_executor import ClusterExecutor
@@ -122,3 +123,19 @@ def test_more_rows_than_can_be_kept(tmp_path, strategy, case, gigabytes):
     assert run["objective"] == pytest.approx(expected, rel=1e-4)
     assert run["driver_peak_mb"] < 1000
     assert not run.get("restarted_workers")
+
+
+@slow
+@pytest.mark.timeout(1800)
+def test_rows_and_weights_that_are_both_too_large_for_a_worker():
+    """Each worker has room for half of the rows, and for a quarter of what solving for the weights takes."""
+    job = critical_path.JOBS["many rows"]
+    with own_cluster(8, memory_limit="1.5GB") as client:
+        workers = set(client.nthreads())
+        X, y = critical_path.lazy_rows(job)
+        softmax = SoftmaxClassifier(C=job.C).fit(X, y)
+        ovr = OvRClassifier(C=job.C).fit(X, y)
+        assert set(client.nthreads()) == workers
+    assert softmax.converged_ and ovr.converged_
+    assert 1 < softmax.fit_report_.plan["row_groups"] < softmax.fit_report_.plan["class_shards"]
+    assert ovr.fit_report_.route == "map-reduce"

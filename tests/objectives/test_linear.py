@@ -13,8 +13,11 @@ from mclogit_dask import make_classes
 from mclogit_dask.dataset.dataset import Layout
 from mclogit_dask.dataset.validated_input import ValidatedInput
 from mclogit_dask.execution.context import execution
+from mclogit_dask.objectives import passes
 from mclogit_dask.objectives.linear import LinearObjective
 from mclogit_dask.objectives.losses import Hinge, Logistic, Softmax, SquaredHinge
+from mclogit_dask.objectives.messages import PassRequest
+from mclogit_dask.objectives.passes import run_pass
 from mclogit_dask.objectives.penalties import ElasticNet
 from mclogit_dask.objectives.subproblem import Method, Subproblem
 from mclogit_dask.solvers.conjugate_gradients import Tolerance
@@ -90,6 +93,36 @@ def test_the_sample_is_small_and_unbiased(widths, loss):
     found = np.mean([np.bincount(pairs.classes, pairs.own) for pairs in samples], axis=0)
     assert max(map(len, samples)) < 0.05 * scores.size
     assert_allclose(found, (shares * (1 - shares)).sum(axis=0), rtol=0.2)
+
+
+def pairs_in_tasks(objective, W, masses, n_tasks):
+    """(planned, drawn), if the last point had these masses and each task passes over its own rows."""
+    sampling = objective.plan.sampling(W, np.ones(len(objective.problems)), masses, turn=0)
+    request = PassRequest(W, objective.subproblem.loss, objective.column_of, objective.rivals, sampling)
+    sums = [run_pass([block], request) for block in objective.training_rows.whole.split(n_tasks)]
+    return sampling.expected, sum(len(sample.pairs.rows) for some in sums for sample in some.samples)
+
+
+@pytest.mark.parametrize("n_tasks", [1, 8])
+@pytest.mark.parametrize("form", [np.asarray, mostly_zero])
+@pytest.mark.parametrize("widths, loss", [([60], Softmax()), ([1] * 60, Logistic())])
+def test_a_jump_in_curvature_leaves_the_sample_near_its_plan(monkeypatch, widths, loss, form, n_tasks):
+    monkeypatch.setattr(passes, "_tile_rows", lambda *_: 20)  # So that a tile is small beside the plan.
+    X, y = make_classes(40_000, 3, 60)
+    objective = objective_for(form(X), y, widths, loss)
+    planned, drawn = pairs_in_tasks(objective, np.zeros((4, 60)), objective.masses * 1e-6, n_tasks)
+    assert planned / 2 < drawn < 7 * planned < 60 * len(y) / 2
+
+
+def test_sorted_labels_do_not_thin_the_sample():
+    X, y = make_classes(40_000, 3, 60)
+    W = np.array([[0], [0], [0], [-8.0]])
+    drawn = []
+    for order in np.arange(len(y)), np.argsort(y):
+        objective = objective_for(X[order], y[order], [1], Logistic())
+        evaluate(objective, W)
+        drawn.append(pairs_in_tasks(objective, W, objective.masses, n_tasks=16)[1])
+    assert drawn[1] == pytest.approx(drawn[0], rel=0.2)
 
 
 @pytest.mark.parametrize("form", [np.asarray, mostly_zero])

@@ -273,7 +273,8 @@ def test_the_grid_follows_the_memory_of_the_workers():
     assert grid_plan.best_grid(wide_model, [Host(1, 2e9)] * 8) == Grid(8, 1)
     assert grid_plan.best_grid(wide_model, [Host(1, 2e9)] * 4) is None
     tight = SoftmaxShape(4_000_000, 52_000_000, True, 500_001, 64, np.dtype(np.float32), 24, True)
-    assert grid_plan.best_grid(tight, [Host(1, 1.5e9)] * 8) is None  # Real workers of that size were killed.
+    assert grid_plan.best_grid(tight, [Host(1, 1.5e9)] * 8) == Grid(8, 1, row_groups=2)
+    assert grid_plan.best_grid(tight, [Host(1, 1.5e9)] * 4) is None
     both_too_large = shape_of(30_000_000, 13, 200_000, 3000)
     assert min(both_too_large.row_bytes, both_too_large.model_bytes) > 2e9
     grid = grid_plan.best_grid(both_too_large, [Host(1, 2e9)] * 256)
