@@ -1,18 +1,22 @@
 # Every target makes .venv and installs what it needs. It takes Python 3.14 or later, and make.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 # For `make benchmark`: cases to run (all by default), the folder of real data sets, and where results go.
 CASES ?=
 DATA ?= data
 RESULTS ?= build/results
 
-.PHONY: demo test test-slow lint benchmark contrast
+.PHONY: demo test test-thorough test-slow lint benchmark contrast
 
 demo: .venv/installed
 	$(BIN)/python -m benchmarks demo
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not thorough and not slow"
+
+test-thorough: .venv/installed-dev
+	$(PYTEST) -m "thorough and not slow"
 
 test-slow: .venv/installed-dev
 	$(BIN)/python -m pytest -m slow -rs

@@ -17,6 +17,7 @@ def command(tmp_path):
     return lambda *arguments: CliRunner().invoke(main, ["run", *arguments, *folders])
 
 
+@pytest.mark.thorough
 def test_both_sides_are_measured_stored_and_not_measured_twice(command, tmp_path):
     assert command(TABLE, "--side", "ours").exit_code == 0
     assert command(TABLE, "--list").output.splitlines() == [f"{TABLE} peer 1", f"{TABLE} peer 2"]

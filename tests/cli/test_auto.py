@@ -39,6 +39,7 @@ def test_the_default_is_pythons_choice_and_the_printed_options_repeat_it(shell, 
 
 
 @pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.thorough
 def test_a_large_file_gives_the_same_choice(shell, typos, in_chunks, request, remote):
     line = f"{FIT} --loss squared_hinge --C 1"
     shell(line)

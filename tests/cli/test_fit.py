@@ -38,6 +38,7 @@ def test_a_spreadsheet_export_gives_the_clean_model(shell, jobs):
 
 @pytest.mark.parametrize("data", ["jobs.csv", "jobs.parquet"])
 @pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.thorough
 def test_chunks_and_a_cluster_give_the_same_model(shell, jobs, in_chunks, request, data, remote):
     jobs.assign(weight=np.arange(len(jobs)) % 3).to_csv("jobs.csv", index=False)
     pd.read_csv("jobs.csv", na_filter=False).to_parquet("jobs.parquet", row_group_size=50)

@@ -12,6 +12,7 @@ def kill(pid):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="the tripwire needs symbolic links")
+@pytest.mark.thorough
 def test_predict_finishes_when_a_worker_dies(shell, jobs, in_chunks, tmp_path):
     shell("fit jobs.csv --label code --strategy softmax --C 10 -o m")
     jobs.to_parquet("jobs.parquet", row_group_size=10)

@@ -28,6 +28,7 @@ def assert_same(model, expected):
 
 
 @pytest.mark.parametrize("rows", [LAZY, pytest.param(X, marks=pytest.mark.slow)], ids=["lazy", "in memory"])
+@pytest.mark.thorough
 def test_a_fit_outlives_a_killed_worker(undisturbed, rows, tmp_path):
     with (
         own_cluster() as client,

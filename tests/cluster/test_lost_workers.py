@@ -48,6 +48,7 @@ def kill_all(client):
     ],
     ids=str,
 )
+@pytest.mark.thorough
 def test_a_fit_outlives_killed_workers(client, tmp_path, strategy, chunks, stage, at):
     with tripping(client, tmp_path, f"mclogit-{stage}", at, kill):
         model = STRATEGIES[strategy]().fit(*rows(chunks))

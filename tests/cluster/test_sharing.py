@@ -53,6 +53,7 @@ def persisted(client):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.thorough
 def test_nothing_remains_after_a_fit(persisted, strategy):
     assert_undisturbed(STRATEGIES[strategy]().fit(*persisted), strategy)
     assert_undisturbed(STRATEGIES[strategy]().fit(*rows()), strategy)

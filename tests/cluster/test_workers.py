@@ -105,6 +105,7 @@ def test_independent_tasks_wait_for_whichever_worker_is_free(client):
 
 
 @pytest.mark.parametrize("chunks", [None, 1000])
+@pytest.mark.thorough
 def test_few_rows_on_hundreds_of_threads_make_few_tasks(client, monkeypatch, chunks):
     data = make_classes(4000, 30, 60, chunks=chunks)
     estimators = [SoftmaxClassifier, OvRClassifier, HierarchicalClassifier]

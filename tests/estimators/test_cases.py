@@ -96,6 +96,7 @@ class TestEveryStrategy:
         matrix.indices, matrix.indptr = matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
         close(p4(estimator(), lambda _: matrix), expected)
 
+    @pytest.mark.thorough
     def test_on_workers(self, estimator, expected, client):
         for name in ("numpy", "dask-csr", "dask-frame"):
             close(p4(estimator(), FORMS[name]), expected)
@@ -175,6 +176,7 @@ def test_one_name_under_two_parents():
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.thorough
 def test_no_rows_by_classes_temporary(estimator):
     rows, labels = make_classes(200_000, 5, 1000)
     tracemalloc.start()

@@ -34,6 +34,7 @@ def assert_gaps_hold(draw):
 
 
 @pytest.mark.parametrize("seed", range(32, 42))
+@pytest.mark.thorough
 def test_random_awkward_fits_converge_and_their_gaps_hold(seed):
     draw = draw_fit(seed)
     assert not fit_quietly(draw), draw.description
@@ -51,6 +52,7 @@ def test_the_gap_of_an_unfinished_fit_holds_too(name, l1_ratio, max_iter):
 
 
 @pytest.mark.parametrize("name", ["logistic", "squared_hinge", "hinge"])
+@pytest.mark.thorough
 def test_the_gaps_of_texts_hold(name):
     X, y = documents(3000, 300, 12)
     draw = Draw(MODELS[name]().fit(X, y), X, y, np.ones(len(y)), name)
@@ -59,6 +61,7 @@ def test_the_gaps_of_texts_hold(name):
 
 
 @pytest.mark.parametrize("name", ["softmax", "logistic", "squared_hinge", "tree"])
+@pytest.mark.thorough
 def test_the_gaps_hold_on_workers(name, client):
     random = np.random.default_rng(0)
     X, y = make_classes(9000, 60, 12)
@@ -74,6 +77,7 @@ def test_the_gaps_hold_on_workers(name, client):
     "name, options",
     [("hinge", {}), ("logistic", {"l1_ratio": 1}), ("softmax", {"l1_ratio": 0.5}), ("softmax", {"C": np.inf})],
 )
+@pytest.mark.thorough
 def test_the_gaps_of_corners_and_of_no_penalty_hold_on_workers(name, options, client):
     X, y = make_classes(5000, 40, 8)
     X = X.astype(float)
@@ -123,6 +127,7 @@ def hard_problems(data_folder):
         ("spectra", "logistic", {"C": 100, "l1_ratio": 0.5}, 6097.1),
     ],
 )
+@pytest.mark.thorough
 def test_hard_problems_reach_the_lowest_known_objectives(hard_problems, problem, name, options, reachable):
     X, y, sample_weight = hard_problems[problem]()
     model = MODELS[name](**options).fit(X, y, sample_weight)
@@ -130,6 +135,7 @@ def test_hard_problems_reach_the_lowest_known_objectives(hard_problems, problem,
 
 
 @pytest.mark.parametrize("name", ["softmax", "logistic"])
+@pytest.mark.thorough
 def test_neither_row_order_nor_form_matters(hard_problems, name):
     X, y, _ = hard_problems["rare_column_with_a_code"]()
     order = np.random.default_rng(1).permutation(len(y))

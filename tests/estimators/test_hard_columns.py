@@ -27,6 +27,7 @@ def prices(n, n_classes):
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 @pytest.mark.parametrize("form", ["numpy", "csr"])
 @pytest.mark.parametrize("shape", [(2500, 25), (120, 3)])
+@pytest.mark.thorough
 def test_a_trace_of_l1_on_net_and_gross_prices_changes_nothing(estimator, form, shape):
     X, y = prices(*shape)
     found = estimator(l1_ratio=1e-9).fit(FORMS[form](X), y)

@@ -115,6 +115,7 @@ def beam_search(model, X):
 @given(
     st.integers(0, 1000), st.booleans(), st.booleans(), st.sampled_from([0.01, 1, 20]), st.sampled_from([0.05, 1e-4])
 )
+@pytest.mark.thorough
 def test_no_node_is_further_from_its_minimum_than_its_gap(seed, multilabel, intercept, C, tol):
     sample_weight = np.random.default_rng(seed).integers(4, size=len(y)) / 2
     labels = several_labels(y) if multilabel else y
@@ -217,6 +218,7 @@ def test_threads_chunks_and_workers_give_the_same_model(labels, request):
 
 
 @pytest.mark.parametrize("labels", [y, several_labels(y)], ids=["one label", "several"])
+@pytest.mark.thorough
 def test_nodes_whose_rows_do_not_fit_in_a_task_are_solved_by_map_reduce(labels, client, monkeypatch):
     monkeypatch.setattr(tree_plan, "task_room", lambda dataset: 0.9 * dataset.nbytes)
     model = LabelTreeClassifier(n_trees=2, prune=0, **SMALL).fit(in_chunks(X), labels)

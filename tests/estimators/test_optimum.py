@@ -114,6 +114,7 @@ def test_each_tol_is_met(estimator, tol):
 @pytest.mark.parametrize("name", ["dense", "text"])
 @pytest.mark.parametrize("l1_ratio", [1, 0.5])
 @pytest.mark.parametrize("loss", ["softmax", "logistic", "squared_hinge"])
+@pytest.mark.thorough
 def test_l1_meets_its_optimality_conditions(name, l1_ratio, loss):
     (X, y), C = rows(name), 0.05 if name == "dense" else 2
     model = SoftmaxClassifier(C) if loss == "softmax" else OvRClassifier(C, loss=loss)

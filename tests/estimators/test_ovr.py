@@ -58,6 +58,7 @@ class TestSubsampledNegatives:
     X, y = make_classes(20_000, 12, 300)
 
     @pytest.mark.parametrize("weighted", [False, True])
+    @pytest.mark.thorough
     def test_sigmoids_stay_calibrated(self, form, weighted):
         weights = np.random.default_rng(0).uniform(0.5, 3, len(self.y)) if weighted else np.ones(len(self.y))
         model = OvRClassifier(negative_ratio=5).fit(form(self.X), self.y, weights)
@@ -66,6 +67,7 @@ class TestSubsampledNegatives:
         assert model.objective_ < 0.7 * OvRClassifier().fit(self.X, self.y, weights).objective_
 
     @pytest.mark.parametrize("loss", ["logistic", "squared_hinge"])
+    @pytest.mark.thorough
     def test_the_draw_follows_the_seed_and_not_the_chunks(self, form, loss, client):
         model = OvRClassifier(negative_ratio=5, loss=loss)
         first = model.fit(form(self.X), self.y).coef_

@@ -94,6 +94,7 @@ def test_the_scale_of_a_matrix_only_moves_C(scale):
     assert scaled.best_params_["C"] * scale**2 == pytest.approx(plain.best_params_["C"])
 
 
+@pytest.mark.thorough
 def test_lazy_rows_on_workers_give_the_same_choice(client):
     titles, codes = misspelt_titles()
     model = AutoClassifier("label-tree", {"C": 1})

@@ -188,6 +188,7 @@ def test_the_seed_draws_the_folds():
         (HierarchicalClassifier(hierarchy=TREE), y, "numpy"),
     ],
 )
+@pytest.mark.thorough
 def test_on_a_cluster(client, model, labels, form):
     with dask.config.set(scheduler="threads"):
         expected = RegularizationPathCV(model, [0.1, 1], 2).fit(X, labels)

@@ -147,6 +147,7 @@ def test_float32_keeps_the_curvature_of_rows_that_fit_all_but_perfectly():
 @pytest.mark.parametrize("form", [np.asarray, mostly_zero])
 @pytest.mark.parametrize("grid", [Grid(1, 3), Grid(4, 1, row_groups=2)], ids=str)
 @pytest.mark.parametrize("strengths", [(1.0, 0.0), (1e-3, 0.0), (0.0, 3.0), (1.0, 3.0)], ids=str)
+@pytest.mark.thorough
 def test_the_gap_of_shards_bounds_the_distance_from_the_minimum(form, grid, strengths):
     whole = whole_objective(form, *strengths)
     best = minimise(whole, Start(np.zeros((7, N_CLASSES)), np.ones(N_CLASSES)), Stop(1e-10, 200))
@@ -193,6 +194,7 @@ def with_sentinels(X):
     ],
     ids=lambda value: getattr(value, "__name__", str(value)),
 )
+@pytest.mark.thorough
 def test_a_fit_in_shards_ends_at_the_minimum(form, options):
     X, y = make_classes(5000, 20, 60)
     X = form(X)
