@@ -229,6 +229,7 @@ FEWEST_NEGATIVES = 50  # A rare class that drew none, or two, would claim every 
 # The dual of a hinge is quick if C times the mean weight and squared length of a row lies between these.
 LEAST_DUAL_REACH = 0.25
 MOST_DUAL_REACH = 1e5
+SUPPORT_VECTORS_PER_POSITIVE = 5
 MOST_DUAL_LABELS_PER_ROW = 4  # The dual keeps a copy of a row for each of its labels.
 
 
@@ -289,6 +290,8 @@ def _group_size(dataset: Dataset, n_classes: int, negative_rates: np.ndarray | N
     n_groups = slots * math.ceil(n_classes / (slots * size))
     even_size = n_classes / n_groups if n_groups else 1
     size = min(size, VECTOR_CLASSES * math.ceil(even_size / VECTOR_CLASSES))
+    if size == VECTOR_CLASSES and n_classes:  # A pass costs the same for fewer classes than that, but a solve less.
+        size = math.ceil(n_classes / math.ceil(n_classes / size))
 
     if negative_rates is not None:
         statistics = dataset.class_statistics
@@ -316,10 +319,17 @@ def _suits_dual(dataset: Dataset, settings: Settings) -> bool:
     # The dual needs a ridge, and is slow to give the last digits.
     if settings.l1_ratio or settings.precise or not (dataset.sparse and has_few_labels):
         return False
+    if not isinstance(settings.loss, Hinge) and _has_more_support_vectors_than_features(dataset):
+        return False  # The dual then has nearly flat directions, and Newton steps are quicker.
     reach = dual_reach(dataset, settings)
     # Under a strong penalty nearly every row is inside the margin, and the squared hinge nearly a quadratic.
     # Under a weak one, as with measurements in large units, the dual crawls.
     return bool(reach < MOST_DUAL_REACH and (isinstance(settings.loss, Hinge) or reach > LEAST_DUAL_REACH))
+
+
+def _has_more_support_vectors_than_features(dataset: Dataset) -> bool:
+    """In the mean class."""
+    return SUPPORT_VECTORS_PER_POSITIVE * dataset.class_statistics.class_counts.mean() > dataset.basis.size
 
 
 def dual_reach(dataset: Dataset, settings: Settings) -> float:
