@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import kernel, step
+from .jit import borrowing_kernel, kernel, step
 from .matmul import add_scaled, dot, prefetch_run
 from .pairs import LOOKAHEAD
 from .simd import prefetch
@@ -32,6 +32,22 @@ class WantedEntries(NamedTuple):
 
     features: np.ndarray
     offsets: np.ndarray
+    wanted: np.ndarray
+
+
+class FullRows(NamedTuple):
+    """The last `n_full` values of each row."""
+
+    indptr: np.ndarray
+    data: np.ndarray
+    n_full: int
+
+
+class WantedPairs(NamedTuple):
+    """Pairs in order of row, and for which classes a product is needed."""
+
+    rows: np.ndarray
+    classes: np.ndarray
     wanted: np.ndarray
 
 
@@ -190,7 +206,7 @@ def sparse_diagonal(
 def sparse_scores(
     pairs: PairsByClass, entries: WantedEntries, covers_rows: bool, vector: np.ndarray, scores: np.ndarray
 ) -> None:
-    """At each place of the wanted classes, the row times its class's part of `vector`.
+    """At each place of the wanted classes, the row without its full columns times its class's part of `vector`.
 
     `covers_rows` says that a class has an entry for every feature of its rows.
     """
@@ -203,8 +219,6 @@ def sparse_scores(
             score = pairs.data.dtype.type(0)
             for at in _scattered_at(pairs, place):
                 score += pairs.data[at] * spread[np.uint32(pairs.indices[at])]
-            if pairs.n_full:
-                score += dot(pairs.data, _full_at(pairs, place), spread, len(spread) - pairs.n_full, pairs.n_full)
             scores[np.uintp(place)] = score
         if not covers_rows:
             for entry in _entries(offsets, k):
@@ -220,7 +234,10 @@ def sparse_sums(
     vector: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """For the wanted classes, the sum of rows times their pairs' residuals, plus `shifts` times `vector`."""
+    """For the wanted classes, the sum of rows times their pairs' residuals, plus `shifts` times `vector`.
+
+    The rows' full columns are left out.
+    """
     features, offsets, wanted = entries
     spread = np.zeros(pairs.n_features, pairs.data.dtype)  # one class's entries, by feature
     for k in range(len(wanted)):
@@ -231,8 +248,30 @@ def sparse_sums(
             residual = residuals[np.uintp(pairs.order[np.uintp(place)])]
             for at in _scattered_at(pairs, place):
                 spread[np.uint32(pairs.indices[at])] += pairs.data[at] * residual
-            if pairs.n_full:
-                first_full = len(spread) - pairs.n_full
-                add_scaled(spread, first_full, residual, pairs.data, _full_at(pairs, place), pairs.n_full)
         for entry in _entries(offsets, k):
             out[entry] = spread[np.uint32(features[entry])]
+
+
+@step
+def _start_of_full(X: FullRows, rows: np.ndarray, pair: int) -> int:
+    """Where the full columns of a pair's row start. Also asks the processor for a later pair's."""
+    ahead = rows[np.uintp(min(pair + 3 * LOOKAHEAD, len(rows) - 1))]
+    prefetch_run(X.data, X.indptr[np.uintp(ahead + 1)] - X.n_full, X.n_full)
+    return X.indptr[np.uintp(rows[np.uintp(pair)] + 1)] - X.n_full
+
+
+@borrowing_kernel
+def add_full_scores(X: FullRows, pairs: WantedPairs, V: np.ndarray, scores: np.ndarray) -> None:
+    """What `sparse_scores` leaves out. V is (classes, full columns padded to whole cache lines)."""
+    for pair, k in enumerate(pairs.classes):
+        if pairs.wanted[np.uintp(k)]:
+            scores[np.uintp(pair)] += dot(X.data, _start_of_full(X, pairs.rows, pair), V, k * V.shape[1], X.n_full)
+
+
+@borrowing_kernel
+def add_full_sums(X: FullRows, pairs: WantedPairs, residuals: np.ndarray, sums: np.ndarray) -> None:
+    """What `sparse_sums` leaves out. `sums` is shaped like V above."""
+    for pair, k in enumerate(pairs.classes):
+        if pairs.wanted[np.uintp(k)]:
+            start = _start_of_full(X, pairs.rows, pair)
+            add_scaled(sums, k * sums.shape[1], residuals[np.uintp(pair)], X.data, start, X.n_full)

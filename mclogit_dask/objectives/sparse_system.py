@@ -4,6 +4,7 @@ Those are a small share of all. For the others the damped Hessian is diagonal, a
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,6 +28,7 @@ from ..kernels.sparse_pairs import (
 )
 from ..solvers.interfaces import Penalty
 from .costs import Costs, of_slowest_shard
+from .full_columns import FullColumns
 from .pair_system import PairSystem
 from .pairs import PairSample, joined, with_end
 from .preconditioners import Diagonal, Factors
@@ -158,6 +160,9 @@ class SparseSystem(PairSystem):
 
     def multiply(self, vector: np.ndarray, wanted: np.ndarray, out: np.ndarray) -> None:
         pairs = self.pairs
+        full = self._full_columns
+        if full:
+            full.adopt(vector)
 
         def entries_of(classes: slice) -> WantedEntries:
             return WantedEntries(self.features, self.offsets[with_end(classes)], wanted[classes])
@@ -170,10 +175,22 @@ class SparseSystem(PairSystem):
 
         def in_order_of_rows(some: slice) -> None:
             gather(self._scores, self._places[some], self._residuals[some])
+            if full:
+                full.add_scores(some, wanted, self._residuals[some])
 
         self._over_classes(to_scores)
         pairs.fill_residuals(in_order_of_rows, self._residuals, 4 * len(pairs))
         self._over_classes(to_sums)
+        if full:
+            full.add_sums(self._residuals, wanted, out)
+
+    @cached_property
+    def _full_columns(self) -> FullColumns | None:
+        n_features = self.by_class.n_features
+        features = np.arange(n_features - self.by_class.n_full, n_features)
+        if not len(features):
+            return None
+        return FullColumns(self.pairs, self.locate(np.tile(features, (self.problems.n_classes, 1))))
 
     def diagonal(self) -> Diagonal:
         return Diagonal(self._diagonal, self._crossed, self._pivots)
