@@ -34,7 +34,7 @@ def as_matrix(X: Any, allow_empty: bool = True) -> Matrix:
     refuse_lazy_polars(X, "X")
     if sp.issparse(X):
         X = checked_csr(X, "X")
-    elif hasattr(X, "column_names"):  # An Arrow table.
+    elif hasattr(X, "to_pandas"):  # An Arrow table, or a polars frame, whose float32 `check_array` would widen.
         X = X.to_pandas()
     if isinstance(X, pd.DataFrame):
         X = _as_numbers(X)

@@ -213,3 +213,14 @@ def test_options_can_name_nanosecond_labels():
     days, second = np.datetime64("2024-01-01", "ns") + y * np.timedelta64(1, "D"), pd.Timestamp("2024-01-02")
     model = SoftmaxClassifier(reference_class=second, class_weight={second: 2}).fit(X, days)
     assert_allclose(model.coef_, SoftmaxClassifier(reference_class=1, class_weight={1: 2}).fit(X, y).coef_)
+
+
+def test_a_frame_of_polars_keeps_its_float32():
+    polars = pytest.importorskip("polars")
+    X, y = make_classes(300, 4, 3)
+    frame = polars.DataFrame(X)
+    model = SoftmaxClassifier().fit(frame, polars.Series(y))
+    expected = SoftmaxClassifier().fit(X, y)
+    assert model.coef_.dtype == np.float32
+    assert model.feature_names_in_.tolist() == frame.columns
+    np.testing.assert_allclose(model.predict_proba(frame), expected.predict_proba(X), atol=1e-6)
