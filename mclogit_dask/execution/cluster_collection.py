@@ -13,6 +13,7 @@ from .graph_builder import GraphBuilder, identity
 from .memory import measure
 from .placement import Placement, Workers, place
 from .retries import restart_killed_tasks
+from .shipping import lasting_node
 from .tree_sum import PartialSum, SumTask, add_in_tree, fan_in_for, sum_items
 
 
@@ -59,7 +60,7 @@ class ClusterCollection[Item](Collection[Item]):
     ) -> Collection[Result]:
         def start(chosen: Sequence[Recipe]) -> list[Future]:
             builder = GraphBuilder()
-            shared_argument = builder.add("send", identity, DataNode(None, shared))
+            shared_argument = builder.add("send", identity, lasting_node(self.link.client, None, shared))
             tasks = []
             for recipe in chosen:
                 inputs = self._inputs(recipe.inputs)

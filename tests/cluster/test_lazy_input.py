@@ -10,6 +10,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine
 from distributed import get_worker
 
@@ -146,6 +147,15 @@ def test_a_large_model_lasts_as_long_as_what_is_made_from_its_prediction(client,
     gc.collect()
     for lazy in (chunk, series):
         np.testing.assert_array_equal(lazy.compute(), model.predict(rows))
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_a_fit_of_many_features_makes_no_large_graph_and_leaves_nothing_behind(client):
+    labels = np.arange(300) % 3
+    rows = sp.csr_array((np.ones(300), (np.arange(300), 250_000 * labels + np.arange(300) % 50)), (300, 600_000))
+    lazy = da.from_array(sp.csr_matrix(rows), (100, -1), asarray=False)
+    assert SoftmaxClassifier().fit(lazy, labels).score(rows, labels) == 1
+    wait_until(lambda: not client.cluster.scheduler.tasks, 20)
 
 
 def test_a_small_models_prediction_needs_no_cluster(client):
