@@ -34,9 +34,15 @@ METER = (
 )
 
 
-def shell(line):
+def limit_memory():
+    """Dask reads the hard limit, and so does a fit. Linux does not enforce it, so see the peak."""
+    resource.setrlimit(resource.RLIMIT_RSS, (MEMORY_LIMIT, MEMORY_LIMIT))
+
+
+def shell(line, before=None):
     """The standard output of one command, and its wall time, peak memory and the stages that it reported."""
-    result = subprocess.run([sys.executable, "-c", METER, COMMAND, *line.split()], capture_output=True, text=True)
+    command = [sys.executable, "-c", METER, COMMAND, *line.split()]
+    result = subprocess.run(command, capture_output=True, text=True, preexec_fn=before)
     if result.returncode:
         sys.exit(result.stderr)
     seconds, processor_seconds, kilobytes = result.stderr.split()[-3:]
@@ -69,10 +75,7 @@ def many_rows(n_rows, data):
         table = rows[["text"]].take(drawn).assign(label=rows["label"].take(labelled_as).array)
         table = table.assign(amount=random.normal(drawn % 7), channel=random.choice(list("abcdefgh"), len(drawn)))
         table.to_parquet(f"rows/{part}.parquet", index=False)
-    limits = resource.getrlimit(resource.RLIMIT_RSS)
-    resource.setrlimit(resource.RLIMIT_RSS, (MEMORY_LIMIT, limits[1]))  # Linux only reports it, so see the peak.
-    fit = shell("fit rows --label label --text text --strategy softmax --C 1 -o rows.model")[1]
-    resource.setrlimit(resource.RLIMIT_RSS, limits)
+    fit = shell("fit rows --label label --text text --strategy softmax --C 1 -o rows.model", limit_memory)[1]
     return {"fit": fit, **json.loads(shell("inspect rows.model --json --top 1")[0])["convergence"]}
 
 
