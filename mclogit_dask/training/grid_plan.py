@@ -59,12 +59,11 @@ def _fits_map_reduce(shape: SoftmaxShape, executor: Executor) -> bool:
 
 def best_grid(shape: SoftmaxShape, hosts: Sequence[Host]) -> Grid | None:
     """The cheapest on the first so many hosts, among those for which they have the memory."""
-    grids = [
-        grid
-        for n_processes in range(1, len(hosts) + 1)
-        for grid in _grids_on(hosts[:n_processes], shape)
-        if _has_room(shape, grid, min(host.memory for host in hosts[:n_processes]))
-    ]
+    grids = []
+    for n_processes in range(1, len(hosts) + 1):
+        chosen = hosts[:n_processes]
+        memory = min(host.memory for host in chosen)
+        grids += [grid for grid in _grids_on(chosen, shape) if _has_room(shape, grid, memory)]
     return min(grids, key=lambda grid: costs.shards_cost(shape, grid), default=None)
 
 
@@ -74,7 +73,8 @@ def _grids_on(hosts: Sequence[Host], shape: SoftmaxShape) -> Iterator[Grid]:
     most_shards = max(1, shape.n_classes // FEWEST_SHARD_CLASSES)
     most_threads = min(host.threads for host in hosts)
     for row_groups in range(1, min(len(hosts), shape.n_blocks) + 1):
-        threads = min(most_threads, min(most_columns * row_groups, most_shards) // len(hosts))
+        most_members = min(most_columns * row_groups, most_shards)
+        threads = min(most_threads, most_members // len(hosts))
         if threads and len(hosts) % row_groups == 0:
             yield Grid(len(hosts), threads, row_groups)
 

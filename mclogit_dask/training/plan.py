@@ -229,7 +229,7 @@ FEWEST_NEGATIVES = 50  # A rare class that drew none, or two, would claim every 
 # The dual of a hinge is quick if C times the mean weight and squared length of a row lies between these.
 LEAST_DUAL_REACH = 0.25
 MOST_DUAL_REACH = 1e5
-SUPPORT_VECTORS_PER_POSITIVE = 5
+SUPPORT_VECTORS_PER_POSITIVE = 5  # Set where the dual and Newton steps took equally long, on texts and tables.
 MOST_DUAL_LABELS_PER_ROW = 4  # The dual keeps a copy of a row for each of its labels.
 
 
@@ -291,7 +291,8 @@ def _group_size(dataset: Dataset, n_classes: int, negative_rates: np.ndarray | N
     even_size = n_classes / n_groups if n_groups else 1
     size = min(size, VECTOR_CLASSES * math.ceil(even_size / VECTOR_CLASSES))
     if size == VECTOR_CLASSES and n_classes:  # A pass costs the same for fewer classes than that, but a solve less.
-        size = math.ceil(n_classes / math.ceil(n_classes / size))
+        n_vectors = math.ceil(n_classes / VECTOR_CLASSES)
+        size = math.ceil(n_classes / n_vectors)
 
     if negative_rates is not None:
         statistics = dataset.class_statistics
