@@ -308,19 +308,19 @@ def _affordable_group(dataset: Dataset) -> int:
 
 def _ovr_method(dataset: Dataset, settings: Settings, classes: np.ndarray, by_map_reduce: bool) -> Method:
     if not isinstance(settings.loss, Logistic):
-        return Method.DUAL if not by_map_reduce and _suits_dual(dataset, settings) else Method.SUBSAMPLED
+        return Method.DUAL if not by_map_reduce and _suits_dual(dataset, settings, classes) else Method.SUBSAMPLED
     if len(classes) == 1 and costs.exact_hessian_is_cheaper(dataset, classes, settings.precise):
         return Method.EXACT_AT_LAST
     return Method.SUBSAMPLED
 
 
-def _suits_dual(dataset: Dataset, settings: Settings) -> bool:
+def _suits_dual(dataset: Dataset, settings: Settings, classes: np.ndarray) -> bool:
     statistics = dataset.class_statistics
     has_few_labels = statistics.class_counts.sum() < MOST_DUAL_LABELS_PER_ROW * dataset.n_rows
     # The dual needs a ridge, and is slow to give the last digits.
     if settings.l1_ratio or settings.precise or not (dataset.sparse and has_few_labels):
         return False
-    if not isinstance(settings.loss, Hinge) and _has_more_support_vectors_than_features(dataset):
+    if not isinstance(settings.loss, Hinge) and _has_more_support_vectors_than_features(dataset, classes):
         return False  # The dual then has nearly flat directions, and Newton steps are quicker.
     reach = dual_reach(dataset, settings)
     # Under a strong penalty nearly every row is inside the margin, and the squared hinge nearly a quadratic.
@@ -328,9 +328,10 @@ def _suits_dual(dataset: Dataset, settings: Settings) -> bool:
     return bool(reach < MOST_DUAL_REACH and (isinstance(settings.loss, Hinge) or reach > LEAST_DUAL_REACH))
 
 
-def _has_more_support_vectors_than_features(dataset: Dataset) -> bool:
-    """In the mean class."""
-    return SUPPORT_VECTORS_PER_POSITIVE * dataset.class_statistics.class_counts.mean() > dataset.basis.size
+def _has_more_support_vectors_than_features(dataset: Dataset, classes: np.ndarray) -> bool:
+    """On average over these classes."""
+    n_positives = dataset.class_statistics.class_counts[classes].sum()
+    return SUPPORT_VECTORS_PER_POSITIVE * n_positives > len(classes) * dataset.basis.size
 
 
 def dual_reach(dataset: Dataset, settings: Settings) -> float:
